@@ -1,0 +1,3 @@
+from tiltyard.cli.app import main
+
+main()

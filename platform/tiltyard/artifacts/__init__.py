@@ -1,0 +1,1 @@
+"""Where checkpoints come from, and where the prepared ones are kept."""

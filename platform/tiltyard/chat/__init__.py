@@ -1,0 +1,1 @@
+"""From a conversation to the model's input, and from its candidates to one reply."""

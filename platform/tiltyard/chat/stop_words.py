@@ -1,0 +1,42 @@
+"""Where a reply ends."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tiltyard.chat.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Candidate:
+    text: str
+    tokens: int
+    was_capped: bool
+
+
+class StopWords:
+    def __init__(self, words: Iterable[str], end_token_ids: Iterable[int], tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        token_ids, strings = set(end_token_ids), []
+        for word in words:
+            # Special tokens are dropped before text is matched, so "</s>" has to be known by its id.
+            special = {token_id for token, token_id in tokenizer.special_tokens.items() if token in word}
+            token_ids |= special
+            if not special:
+                strings.append(word)
+        self.token_ids = frozenset(token_ids)
+        self.strings = tuple(strings)
+
+    def reached(self, token_ids: Sequence[int]) -> bool:
+        if token_ids and token_ids[-1] in self.token_ids:
+            return True
+        return bool(self.strings) and self._first_stop(self._tokenizer.decode(token_ids)) is not None
+
+    def candidate(self, token_ids: Sequence[int]) -> Candidate:
+        """The reply in these sampled tokens. Both engines end here, so both cut text alike."""
+        ended = bool(token_ids) and token_ids[-1] in self.token_ids
+        text = self._tokenizer.decode(token_ids[:-1] if ended else token_ids)
+        stop = self._first_stop(text)
+        return Candidate(text[:stop].strip(), len(token_ids), was_capped=not ended and stop is None)
+
+    def _first_stop(self, text: str) -> int | None:
+        return min((at for word in self.strings if (at := text.find(word)) >= 0), default=None)

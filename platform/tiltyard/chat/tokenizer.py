@@ -1,0 +1,41 @@
+"""The little that chat needs of a Hugging Face tokenizer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+class Tokenizer:
+    def __init__(self, pretrained: Any) -> None:
+        self._pretrained = pretrained
+        self.has_chat_template = bool(pretrained.chat_template)
+        self.special_tokens: dict[str, int] = {
+            token.content: token_id
+            for token_id, token in pretrained.added_tokens_decoder.items()
+            if token.special
+        }
+        bos = pretrained.bos_token_id
+        self._start = [bos] if bos is not None and pretrained.encode("a")[:1] == [bos] else []
+
+    def encode(self, text: str) -> list[int]:
+        """The tokens of the text and no others."""
+        return list(self._pretrained.encode(text, add_special_tokens=False, verbose=False))
+
+    def encode_from_start(self, text: str) -> list[int]:
+        """With exactly one BOS for a model that expects it, whether or not the text spells it out."""
+        token_ids = self.encode(text)
+        return token_ids if token_ids[:1] == self._start else self._start + token_ids
+
+    def decode(self, token_ids: Sequence[int]) -> str:
+        return str(
+            self._pretrained.decode(token_ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        )
+
+    def token_starts(self, text: str) -> list[int]:
+        """The index in the text at which each token starts: the places where it can be cut."""
+        encoded = self._pretrained(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        return [start for start, _ in encoded["offset_mapping"]]
+
+    def apply_chat_template(self, messages: list[dict[str, str]], open_reply: bool) -> str:
+        return str(
+            self._pretrained.apply_chat_template(messages, tokenize=False, add_generation_prompt=open_reply)
+        )

@@ -1,0 +1,144 @@
+"""The `tiltyard` command."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tiltyard import api
+from tiltyard.cli.terminal import exit_on_bad_input, print_json, printable
+
+app = typer.Typer(
+    help="Quantize, serve and measure a chat model on Ray, then give the GPUs back.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # It can print local variables, tokens among them.
+)
+
+_SUBMISSION_HELP = "A submission file (YAML or JSON), a Hub repo or a model folder."
+Submission = Annotated[str, typer.Argument(metavar="SUBMISSION", help=_SUBMISSION_HELP)]
+Id = Annotated[str, typer.Argument(metavar="ID", help="A submission's id, as `tiltyard list` shows it.")]
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML file of settings.")]
+Conversations = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="JSON Lines, one chat request a line.", show_default="a starter set"),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+_INTERRUPTED = 130
+
+
+@app.command()
+def run(
+    submissions: Annotated[list[str], typer.Argument(metavar="SUBMISSION...", help=_SUBMISSION_HELP)],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="For records.json and report.html.", show_default="under TILTYARD_HOME"
+        ),
+    ] = None,
+    conversations: Conversations = None,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Quantize, serve, stress check and sweep each submission, then tear it down."""
+    from tiltyard.lifecycle.run import Run
+
+    queued = Run.queue(submissions, conversations, config, out)
+
+    from tiltyard.cli.progress import Progress
+    from tiltyard.cli.tables import print_summary
+
+    with Progress(queued.store) as progress:
+        queued.see_through(progress.watch)
+
+    from tiltyard.web.report import write_results
+
+    records = write_results(queued.store, queued.ids, queued.out)
+    if as_json:
+        print_json(records)
+    else:
+        print_summary(records)
+    print(f"Report: {queued.out / 'report.html'}", file=sys.stderr)
+    if queued.interrupted:
+        raise typer.Exit(_INTERRUPTED)
+    raise typer.Exit(int(any(record["status"] == "failed" for record in records)))
+
+
+@app.command()
+def check(submission: Submission, config: Config = None, as_json: Json = False) -> None:
+    """Check a submission, and print it with its defaults filled in. Needs no network."""
+    from tiltyard.reading.documents import to_yaml
+
+    checked = api.check(submission, config=config)
+    if as_json:
+        print_json(checked)
+    else:
+        print(to_yaml(checked), end="")
+    if checked["formatter"] is None:
+        note = "The formatter will be the model's own chat template, or pygmalion if it has none."
+        print(note, file=sys.stderr)
+
+
+@app.command()
+def prompt(
+    submission: Submission,
+    conversation: Annotated[Path, typer.Argument(metavar="CONVERSATION", help="A chat request, as JSON.")],
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Print the exact text that the model would get."""
+    result = api.prompt(submission, conversation, config=config)
+    if as_json:
+        print_json(result)
+    elif sys.stdout.isatty():
+        print(printable(result["model_input"]))
+    else:
+        sys.stdout.buffer.write(result["model_input"].encode())
+
+
+@app.command("list")
+def list_(as_json: Json = False) -> None:
+    """List the submissions, oldest first."""
+    from tiltyard.cli.tables import print_list
+
+    (print_json if as_json else print_list)(api.list_submissions())
+
+
+@app.command()
+def show(submission_id: Id, as_json: Json = False) -> None:
+    """Show a submission's record."""
+    from tiltyard.cli.tables import print_details
+
+    (print_json if as_json else print_details)(api.show(submission_id))
+
+
+@app.command()
+def logs(submission_id: Id, as_json: Json = False) -> None:
+    """Print a submission's log."""
+    lines = api.logs(submission_id)
+    if as_json:
+        print_json(lines)
+        return
+    for line in lines:
+        print(f"{line['timestamp']} {line['level']:<7} {printable(line['entry'])}")
+
+
+@app.command()
+def export(
+    submission_id: Id,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    as_json: Json = False,
+) -> None:
+    """Copy out the weights that were measured, and the settings to serve them with."""
+    folder = api.export(submission_id, out)
+    if as_json:
+        files = sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+        print_json({"submission_id": submission_id, "folder": str(folder), "files": files})
+    else:
+        print(folder)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    exit_on_bad_input(lambda: app(arguments, prog_name="tiltyard"))

@@ -1,0 +1,93 @@
+"""Ray Serve applications, started and deleted without waiting for them."""
+
+import logging
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray import serve
+from ray.serve.context import _get_global_client  # Ray internals: the proxy's address, and a quiet look.
+from ray.util.state import get_log
+
+from tiltyard.cluster.connection import Cluster
+from tiltyard.cluster.leftovers import actors_of
+from tiltyard.cluster.local import free_port
+from tiltyard.errors import Fault
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_EXCEPTION = re.compile(r"(?:^|\s)(?:[\w.]+\.)?(\w*(?:Error|Exception|Fault)): (.+)$", re.MULTILINE)
+_LOST = re.compile("ActorDiedError|ActorUnavailableError|NodeDiedError|WorkerCrashedError|died unexpectedly")
+
+
+@dataclass(frozen=True)
+class State:
+    running: bool
+    failure: str | None
+
+
+class Applications:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        logging.getLogger("ray.serve").disabled = True  # It would write over the progress display.
+
+    def state(self, name: str) -> State | None:
+        if self._client() is None or (application := serve.status().applications.get(name)) is None:
+            return None
+        failure = None
+        if application.status == "DEPLOY_FAILED":
+            messages = [deployment.message for deployment in application.deployments.values()]
+            failure = _COLOUR.sub("", "\n".join([application.message, *messages]))
+        return State(running=application.status == "RUNNING", failure=failure)
+
+    def start(self, name: str, application: Any, route: str | None = None) -> None:
+        if self._client() is None:
+            # The proxy has no authentication of its own. Whoever starts Serve fixes its address.
+            serve.start(proxy_location="HeadOnly", http_options={"host": "127.0.0.1", "port": free_port()})
+        target = serve.RunTarget(application, name=name, route_prefix=route)
+        serve.run_many(
+            [target], wait_for_ingress_deployment_creation=False, wait_for_applications_running=False
+        )
+
+    def delete(self, name: str) -> bool:
+        """True once it is gone."""
+        if self.state(name) is None:
+            return True
+        serve.delete(name, _blocking=False)
+        return False
+
+    def root_url(self) -> str:
+        return re.sub(r"//(0\.0\.0\.0|\[::\])", "//127.0.0.1", self._client().root_url)
+
+    def output(self, name: str) -> str:
+        """What the application's last replica, and its engine's processes, wrote."""
+        replicas = actors_of(name, self._cluster, [])
+        if not replicas:
+            return ""
+        newest = max(replicas, key=lambda actor: actor.pid or 0).actor_id
+        address = self._cluster.dashboard_url
+        streams = (get_log(address, actor_id=newest, suffix=suffix, tail=200) for suffix in ("err", "out"))
+        return _COLOUR.sub("", "".join(chunk for stream in streams for chunk in stream))
+
+    def _client(self) -> Any:
+        return _get_global_client(raise_if_no_controller_running=False)
+
+
+def why_it_failed(failure: str, output: str) -> Fault:
+    """The cause in Serve's message, which is a traceback."""
+    if _LOST.search(failure):
+        return Fault("A replica was lost while it started.", passing=True)
+    kind, message = (_EXCEPTION.findall(failure) or [("Fault", failure.strip())])[-1]
+    if "root cause above" in message:  # vLLM's way of saying that it is in a child's output.
+        kind, message = (_EXCEPTION.findall(output) or [(kind, message)])[0]
+    return Fault(message if kind == "Fault" else f"The engine did not start: {kind}: {message}")
+
+
+def listen_on_node_address() -> None:
+    """Call in a replica's constructor. Serve then opens a gRPC port, on every interface if left to itself."""
+    from ray._common.network_utils import build_address  # Ray internals, as is the function that is replaced.
+    from ray._common.tls_utils import add_port_to_grpc_server
+    from ray.serve._private import replica
+
+    address = build_address(ray.util.get_node_ip_address(), 0)
+    replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)

@@ -1,0 +1,94 @@
+"""Joining the cluster at `RAY_ADDRESS`, or else one that is started for the purpose."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiltyard.cluster.local import local_cluster
+from tiltyard.cluster.names import NAMESPACE
+from tiltyard.errors import Fault, describe
+
+_ON_THE_HEAD = (
+    "Run on the cluster's head, with RAY_ADDRESS=auto, or send jobs/driver.py with `ray job submit`."
+)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    dashboard_url: str
+    gpus: int
+
+
+@contextmanager
+def connect(state: Path) -> Iterator[Cluster]:
+    """A process that has already joined a cluster stays on that one."""
+    with ExitStack() as stack:
+        import ray
+
+        if not ray.is_initialized():
+            if not os.environ.get("RAY_ADDRESS"):
+                stack.enter_context(environment(stack.enter_context(local_cluster(state))))
+            stack.callback(ray.shutdown)
+            _join(os.environ["RAY_ADDRESS"])
+        # Ray internals: nothing public gives the dashboard's address to a process that did not call init.
+        dashboard = ray._private.worker.get_dashboard_url()
+        if not dashboard:
+            raise Fault("This Ray cluster has no dashboard, and Ray Jobs need one. Start it with one.")
+        address, gpus = ray.get_runtime_context().gcs_address, int(ray.cluster_resources().get("GPU", 0))
+        yield Cluster(address, f"http://{dashboard.removeprefix('http://')}", gpus)
+
+
+def _join(address: str) -> None:
+    import ray
+
+    # Ray internals: both of these are read once, which may have been before the environment was set.
+    from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader
+
+    AuthenticationTokenLoader.instance().reset_cache()
+    if os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") == "0":
+        ray_constants.ENABLE_RAY_CLUSTER = False
+
+    _check_reachable(address)
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address, namespace=NAMESPACE, log_to_driver=False, logging_level=logging.ERROR)
+    except Exception as error:
+        raise Fault(f"The Ray cluster at {address} cannot be joined: {describe(error)}") from error
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler exits without cleaning up.
+
+
+def _check_reachable(address: str) -> None:
+    """Ray would keep trying for many minutes."""
+    if "://" in address or address == "local":
+        raise Fault(f"RAY_ADDRESS is {address}, which is not a cluster to join directly. {_ON_THE_HEAD}")
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, ValueError, OverflowError) as error:
+        raise Fault(f"RAY_ADDRESS is {address}, but no cluster answers there ({error}).") from None
+
+
+@contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

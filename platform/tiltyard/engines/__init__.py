@@ -1,0 +1,1 @@
+"""The engines that sample candidates from a model."""

@@ -1,0 +1,80 @@
+"""Growing several candidates from one prompt, which is computed once."""
+
+import inspect
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+
+class Branches(Protocol):
+    first_logits: Tensor
+
+    def advance(self, parents: Tensor, tokens: Tensor) -> Tensor:
+        """Continue branch `parents[i]` of the last step with `tokens[i]`; the logits of each new branch."""
+
+
+def _read_prompt(model: Any, prompt: Tensor) -> tuple[Tensor, Any]:
+    last_only = (
+        {"logits_to_keep": 1} if "logits_to_keep" in inspect.signature(model.forward).parameters else {}
+    )
+    output = model(input_ids=prompt[None], use_cache=True, **last_only)
+    return output.logits[0, -1:], output.past_key_values
+
+
+class SharedBranches:
+    """All branches lie in one sequence behind the prompt, and a mask shows each only its own tokens.
+
+    The prompt's cache exists once, so a step moves a fraction of the memory that a batch would.
+    """
+
+    def __init__(self, model: Any, prompt: Tensor) -> None:
+        self._model = model
+        self.first_logits, self._cache = _read_prompt(model, prompt)
+        self._position = len(prompt)
+        self._visible = torch.ones(1, len(prompt), dtype=torch.bool, device=prompt.device)
+
+    def advance(self, parents: Tensor, tokens: Tensor) -> Tensor:
+        own = torch.eye(len(tokens), dtype=torch.bool, device=tokens.device)
+        self._visible = torch.cat([self._visible[parents], own], dim=1)
+        mask = torch.zeros_like(self._visible, dtype=self._model.dtype)
+        mask.masked_fill_(~self._visible, torch.finfo(mask.dtype).min)
+        output = self._model(
+            input_ids=tokens[None],
+            position_ids=torch.full_like(tokens, self._position)[None],
+            attention_mask=mask[None, None],
+            past_key_values=self._cache,
+            use_cache=True,
+        )
+        self._position += 1
+        logits: Tensor = output.logits[0]
+        return logits
+
+
+class CopiedBranches:
+    """Each branch is a row of a batch with a copy of the cache, which works for any architecture."""
+
+    def __init__(self, model: Any, prompt: Tensor) -> None:
+        self._model = model
+        self.first_logits, self._cache = _read_prompt(model, prompt)
+        self._rows = 1
+
+    def advance(self, parents: Tensor, tokens: Tensor) -> Tensor:
+        if parents.tolist() != list(range(self._rows)):
+            self._cache.reorder_cache(parents)
+            self._rows = len(parents)
+        output = self._model(input_ids=tokens[:, None], past_key_values=self._cache, use_cache=True)
+        logits: Tensor = output.logits[:, -1]
+        return logits
+
+
+# Their attention is the mask and the position ids and nothing else: no ALiBi, convolution or recurrence.
+_PLAIN_ATTENTION = {"llama", "mistral", "mixtral", "qwen2", "qwen3", "gemma", "gpt2", "gpt_neox"}
+
+
+def branch(model: Any, prompt: Tensor, new_tokens: int) -> Branches:
+    """`new_tokens` is the most that all candidates together will add."""
+    window = getattr(model.config, "sliding_window", None)
+    if model.config.model_type in _PLAIN_ATTENTION and (not window or len(prompt) + new_tokens < window):
+        return SharedBranches(model, prompt)
+    return CopiedBranches(model, prompt)

@@ -1,0 +1,80 @@
+"""Opening the parts of a checkpoint folder. A repo's own code is never run."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+from tiltyard.errors import Fault, describe
+
+
+def load_tokenizer(folder: Path) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:
+        raise Fault(f"The tokenizer cannot be loaded: {describe(error)}") from error
+    # With no tokenizer files, transformers builds an empty tokenizer from the config instead of failing.
+    if set(tokenizer.encode("a b", add_special_tokens=False)) <= set(tokenizer.all_special_ids):
+        raise Fault("There is no tokenizer. Save it beside the weights, with tokenizer.save_pretrained.")
+    return tokenizer
+
+
+def load_model(auto_class: Any, folder: Path, dtype: str, on_gpu: bool) -> Any:
+    """The model for inference, with all of its weights from the checkpoint."""
+    from transformers import CompressedTensorsConfig
+
+    compressed = quantization_method(folder) == "compressed-tensors"
+    # Expanding once at load is much faster than unpacking every layer on every token.
+    options = {"quantization_config": CompressedTensorsConfig(dequantize=True)} if compressed else {}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "You passed `quantization_config`")
+        model, loading = auto_class.from_pretrained(
+            folder,
+            dtype=dtype,
+            device_map="cuda:0" if on_gpu else "cpu",
+            trust_remote_code=False,
+            output_loading_info=True,
+            **options,
+        )
+    if missing := sorted(loading["missing_keys"]):
+        # transformers would carry on with random numbers in their place.
+        raise Fault(f"The checkpoint lacks {len(missing)} of the model's weights, such as {missing[0]}.")
+    if compressed:
+        _unwrap(model)
+    return model.eval()
+
+
+def _unwrap(model: Any) -> None:
+    """Leaves plain layers that hold the rounded weights.
+
+    compressed-tensors wraps each one to move tensors between devices and to emulate the rounding of
+    activations, which costs time on every token.
+    """
+    from compressed_tensors.offload import remove_dispatch
+
+    remove_dispatch(model, onload_tensors=True)
+    for module in model.modules():
+        if hasattr(module, "quantization_scheme"):
+            vars(module).pop("forward", None)
+
+
+def quantization_method(folder: Path) -> str | None:
+    config = _read_json(folder / "config.json").get("quantization_config")
+    return str(config.get("quant_method", "unknown")) if config else None
+
+
+def end_token_ids(folder: Path, tokenizer: Any) -> set[int]:
+    """Chat models often end a turn with another token than the tokenizer's EOS."""
+    found = {tokenizer.eos_token_id}
+    for name in ("generation_config.json", "config.json"):
+        listed = _read_json(folder / name).get("eos_token_id")
+        if listed is not None:
+            found.update(listed if isinstance(listed, list) else [listed])
+            break
+    return found - {None}
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}

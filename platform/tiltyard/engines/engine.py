@@ -1,0 +1,46 @@
+"""What an engine is, and how one is started."""
+
+from pathlib import Path
+from typing import Protocol
+
+from tiltyard.chat.stop_words import Candidate, StopWords
+from tiltyard.reading.fields import Frozen
+from tiltyard.settings import Dtype
+from tiltyard.submissions.generation import GenerationParams
+from tiltyard.submissions.submission import EngineName
+
+
+class EngineConfig(Frozen):
+    name: EngineName
+    folder: Path
+    context_tokens: int
+    dtype: Dtype = "auto"
+    on_gpu: bool = False
+    tensor_parallel: int = 1
+    gpu_memory_utilization: float = 0.9
+
+
+class Engine(Protocol):
+    async def generate(
+        self, token_ids: list[int], params: GenerationParams, stops: StopWords, cache_salt: str | None = None
+    ) -> list[Candidate]:
+        """`params.candidates` samples. Cancelling the call stops the work.
+
+        Only requests with the same `cache_salt` may share cached work.
+        """
+
+    async def check_health(self) -> None:
+        """Raises if the engine can no longer answer."""
+
+    def shutdown(self) -> None:
+        """Ends every thread and process of the engine."""
+
+
+def start_engine(config: EngineConfig) -> Engine:
+    if config.name == "vllm":
+        from tiltyard.engines.vllm import VllmEngine
+
+        return VllmEngine(config)
+    from tiltyard.engines.transformers import TransformersEngine
+
+    return TransformersEngine(config)

@@ -1,0 +1,55 @@
+"""The machine that this process runs on."""
+
+import os
+import platform
+import re
+from collections import Counter
+from pathlib import Path
+
+from tiltyard.reading.fields import Frozen
+from tiltyard.settings import Dtype
+
+
+class Hardware(Frozen):
+    cpu: str
+    cpu_threads: int
+    gpu_counts: dict[str, int]
+
+    def __str__(self) -> str:
+        gpus = ", ".join(f"{count} x {name}" for name, count in self.gpu_counts.items())
+        return gpus or f"{self.cpu}, {self.cpu_threads} threads"
+
+
+def this_hardware(on_gpu: bool) -> Hardware:
+    import torch
+
+    names = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())] if on_gpu else []
+    cpu = _cpu_info("model name") or platform.processor() or platform.machine()
+    return Hardware(cpu=cpu, cpu_threads=torch.get_num_threads(), gpu_counts=dict(Counter(names)))
+
+
+def use_threads(sharers: int = 1) -> None:
+    """Take this process's share of the cores. Ray gives one thread to an actor that reserves no CPU."""
+    from ray._private.utils import get_num_cpus  # Ray internals: the count that respects a container's limit.
+
+    cores = min(get_num_cpus(), len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1 << 16)
+    threads = max(1, cores // sharers)
+    os.environ["OMP_NUM_THREADS"] = str(threads)  # For the processes that vLLM starts.
+    import torch
+
+    torch.set_num_threads(threads)
+
+
+def choose_dtype(dtype: Dtype, on_gpu: bool) -> Dtype:
+    """A GPU keeps the checkpoint's type. A CPU without bfloat16 instructions is fastest in float32."""
+    if dtype != "auto" or on_gpu:
+        return dtype
+    return "bfloat16" if {"avx512_bf16", "amx_bf16"} & set(_cpu_info("flags").split()) else "float32"
+
+
+def _cpu_info(field: str) -> str:
+    try:
+        found = re.search(rf"^{field}\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    except OSError:
+        return ""
+    return found[1].strip() if found else ""

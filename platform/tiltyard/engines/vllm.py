@@ -1,0 +1,105 @@
+"""The production engine. vLLM is imported late, because it reads its environment at import."""
+
+import os
+import uuid
+from typing import Any
+
+from tiltyard.chat.stop_words import Candidate, StopWords
+from tiltyard.engines.engine import EngineConfig
+from tiltyard.engines.hardware import choose_dtype
+from tiltyard.errors import Fault
+from tiltyard.submissions.generation import GenerationParams
+
+_GIB = 2**30
+# Left free on the first GPU for the reward model's activations.
+_GPU_HEADROOM = 2 * _GIB
+
+# A replica's workers share one node, so they meet on loopback.
+_ALWAYS = {
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",  # A fork of a Ray worker inherits its threads' locks.
+}
+_UNLESS_SET = {"VLLM_CPU_KVCACHE_SPACE": "2", "VLLM_CPU_NUM_OF_RESERVED_CPU": "0"}
+
+
+def engine_arguments(config: EngineConfig, free_share: float = 1.0) -> dict[str, Any]:
+    """For `AsyncEngineArgs`. `free_share` is how much of the GPU's memory may still be taken."""
+    arguments: dict[str, Any] = {
+        "model": str(config.folder),
+        "dtype": choose_dtype(config.dtype, config.on_gpu),
+        "max_model_len": config.context_tokens,
+        "tensor_parallel_size": config.tensor_parallel,
+        "enable_prefix_caching": True,
+        "generation_config": "vllm",  # Or the checkpoint's sampling defaults would join the submission's.
+        "seed": uuid.uuid4().int % 2**31,  # Or every replica would sample the same candidates.
+        "disable_log_stats": True,
+    }
+    if config.tensor_parallel > 1:
+        arguments["distributed_executor_backend"] = "mp"  # The replica already holds the GPUs from Ray.
+    if config.on_gpu:
+        return arguments | {"gpu_memory_utilization": min(config.gpu_memory_utilization, free_share)}
+    # Each candidate computes the prompt's last partial block again, and the CPU default is 128 tokens.
+    return arguments | {"enforce_eager": True, "block_size": 32}
+
+
+def sampling_arguments(params: GenerationParams, stops: StopWords) -> dict[str, Any]:
+    """For `SamplingParams`."""
+    return {
+        "n": params.candidates,
+        "temperature": params.sampling_temperature,
+        "top_p": params.top_p,
+        "top_k": max(params.top_k, 0),
+        "min_p": params.min_p,
+        "presence_penalty": params.presence_penalty,
+        "frequency_penalty": params.frequency_penalty,
+        "repetition_penalty": params.repetition_penalty,
+        "max_tokens": params.max_output_tokens,
+        "stop": list(stops.strings),
+        "stop_token_ids": sorted(stops.token_ids),
+    }
+
+
+def _free_share() -> float:
+    import torch
+
+    free, total = torch.cuda.mem_get_info(0)
+    if free < 2 * _GPU_HEADROOM:
+        raise Fault(f"The GPU has only {free / _GIB:.1f} GiB free. Is something outside Ray using it?")
+    return (free - _GPU_HEADROOM) / total
+
+
+class VllmEngine:
+    def __init__(self, config: EngineConfig) -> None:
+        os.environ.update(_UNLESS_SET | os.environ | _ALWAYS)
+        from vllm.engine.arg_utils import AsyncEngineArgs
+        from vllm.v1.engine.async_llm import AsyncLLM
+
+        arguments = engine_arguments(config, _free_share() if config.on_gpu else 1.0)
+        self._llm = AsyncLLM.from_engine_args(AsyncEngineArgs(**arguments))
+
+    async def generate(
+        self, token_ids: list[int], params: GenerationParams, stops: StopWords, cache_salt: str | None = None
+    ) -> list[Candidate]:
+        from vllm.inputs import tokens_input
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+        prompt = tokens_input(token_ids, cache_salt=cache_salt)
+        sampling = SamplingParams(
+            **sampling_arguments(params, stops), output_kind=RequestOutputKind.FINAL_ONLY
+        )
+        # AsyncLLM aborts the request and all of its candidates when this is cancelled.
+        results = [result async for result in self._llm.generate(prompt, sampling, uuid.uuid4().hex)]
+        outputs = results[-1].outputs
+        reasons = [output.finish_reason for output in outputs]
+        if len(outputs) != params.candidates or not set(reasons) <= {"stop", "length"}:
+            raise Fault(f"vLLM was asked for {params.candidates} candidates, and they ended as {reasons}.")
+        return [stops.candidate(list(output.token_ids)) for output in outputs]
+
+    async def check_health(self) -> None:
+        await self._llm.check_health()
+
+    def shutdown(self) -> None:
+        self._llm.shutdown()

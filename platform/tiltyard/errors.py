@@ -1,0 +1,24 @@
+"""The two kinds of failure that a user is told about."""
+
+
+class InputError(ValueError):
+    """A mistake in what the user gave. The message says where it is and what would be right."""
+
+
+class Fault(Exception):
+    """Why a stage could not finish. Only a `passing` fault (network, lost node or actor) is retried."""
+
+    def __init__(self, message: str, passing: bool = False) -> None:
+        super().__init__(message, passing)  # Both go in `args`, so that both survive pickling.
+        self.message = message
+        self.passing = passing
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def describe(error: BaseException) -> str:
+    """A cause that is never empty, even for an exception without a message."""
+    if isinstance(error, InputError | Fault):
+        return str(error)
+    return f"{type(error).__name__}: {error}".strip().removesuffix(":")

@@ -1,0 +1,1 @@
+"""The driver, and the stages through which it takes a submission."""

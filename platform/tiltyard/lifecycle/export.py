@@ -1,0 +1,64 @@
+"""The weights that were measured, and what it takes to serve them the same way."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from tiltyard.artifacts.local import LocalArtifacts
+from tiltyard.errors import Fault, InputError
+from tiltyard.lifecycle.plan import plan_of
+from tiltyard.lifecycle.record import record
+from tiltyard.reading.documents import to_yaml
+from tiltyard.store.entries import Entry
+
+_SERVING_SETTINGS = {
+    "replicas",
+    "tensor_parallel",
+    "dtype",
+    "gpu_memory_utilization",
+    "reward_max_tokens",
+    "max_input_tokens_limit",
+    "best_of_limit",
+}
+
+
+def export(entry: Entry, artifacts: LocalArtifacts, out: Path) -> None:
+    """`out` is filled completely or not at all."""
+    if not entry.result("quantize"):
+        raise InputError(f"{entry.id} has no weights to export: it is {entry.status}, and was not quantized.")
+    try:
+        if out.exists() and any(out.iterdir()):
+            raise InputError(f"{out} is not empty. Export to a new folder.")
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out, prefix=".") as draft:
+            _write(entry, artifacts, Path(draft))
+            for path in Path(draft).iterdir():
+                path.rename(out / path.name)
+    except OSError as error:
+        raise InputError(f"{out} cannot be written: {error.strerror}.") from None
+    except Fault as fault:
+        raise InputError(f"{entry.id} cannot be exported. {fault}") from None
+
+
+def _write(entry: Entry, artifacts: LocalArtifacts, folder: Path) -> None:
+    plan = plan_of(entry)
+    artifacts.copy(plan.model.key, folder)
+    if plan.reward:
+        artifacts.copy(plan.reward.key, folder / "reward")
+    as_exported = {
+        "model_repo": ".",
+        "revision": None,
+        "model_name": plan.submission.model_name or entry.id,
+        "reward_repo": "./reward" if plan.reward else None,
+        "quantization": "none",  # That is: no further.
+        "engine": plan.engine,
+    }
+    documents = {
+        "submission.yaml": plan.submission.model_copy(update=as_exported).model_dump(
+            mode="json", exclude_none=True
+        ),
+        "settings.yaml": entry.settings.model_dump(mode="json", include=_SERVING_SETTINGS),
+    }
+    for name, document in documents.items():
+        (folder / name).write_text(to_yaml(document), encoding="utf-8")
+    (folder / "record.json").write_text(json.dumps(record(entry), indent=2) + "\n", encoding="utf-8")

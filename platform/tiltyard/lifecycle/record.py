@@ -1,0 +1,134 @@
+"""A submission's record: Chaiverse's fields and ours. What is not known is None, never 0."""
+
+import hashlib
+import json
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+from tiltyard.lifecycle.plan import plan_of
+from tiltyard.lifecycle.steps import MEASUREMENTS
+from tiltyard.load.statistics import CHAIVERSE_LIMIT, Level, throughput_at
+from tiltyard.quantization.preflight import Plan
+from tiltyard.store.entries import Attempt, Entry, LogLine
+from tiltyard.submissions.ids import service_name
+
+Record = dict[str, Any]
+
+FORMAT_VERSION = 1
+_BEHIND_THE_FIGURES = {
+    "replicas",
+    "tensor_parallel",
+    "reward_max_tokens",
+    "stress_requests",
+    "sweep_requests",
+}
+
+
+def record(entry: Entry) -> Record:
+    plan = plan_of(entry) if entry.result("preflight") else None
+    submission = plan.submission if plan else entry.submission
+    submitted = submission.model_dump(mode="json")
+    params = submission.generation_params
+    hardware = next((a.result for a in reversed(entry.attempts) if a.stage == "deploy" and a.result), None)
+    limit = submission.latency_limit or entry.settings.latency_limit
+    latencies = entry.result("sweep").get("latencies")
+    levels = [Level.model_validate(row) for row in latencies or []]
+    return {
+        "format_version": FORMAT_VERSION,
+        "submission_id": entry.id,
+        "service_name": service_name(entry.id),
+        "status": entry.status.value,
+        "error": entry.error,
+        "developer_uid": entry.developer_uid,
+        "timestamp": iso_time(entry.submitted_at),
+        "submission_type": "basic",
+        "model_name": submission.model_name or entry.id,
+        "model_repo": submission.model_repo,
+        "model_group": submission.model_repo[:24],
+        "revision": submission.revision,
+        "model_version": plan and plan.model.source.version,
+        "model_architecture": plan and plan.architecture,
+        "model_num_parameters": plan and plan.parameters,
+        "model_size": plan and model_size(plan.parameters),
+        "best_of": params.best_of,
+        "max_input_tokens": params.max_input_tokens,
+        "max_output_tokens": params.max_output_tokens,
+        "generation_params": submitted["generation_params"],
+        "formatter": submitted["formatter"],
+        "reward_model": submission.reward_repo if params.candidates > 1 else None,
+        "reward_formatter": submitted["reward_formatter"],
+        "quantization": plan and plan.model.scheme,
+        "artifact": entry.result("quantize") or None,
+        "engine": plan and plan.engine,
+        "hardware": hardware,
+        "gpu_counts": hardware and hardware["gpu_counts"],
+        "latency_limit": limit,
+        "stress_check": _stress_check(entry),
+        "latencies": latencies,
+        "throughput_3p7s": throughput_at(levels, CHAIVERSE_LIMIT),
+        "throughput_at_limit": limit and throughput_at(levels, limit),
+        "traffic": _traffic(entry),
+        "conversations": entry.conversations.model_dump(),
+        "fingerprint": plan and _fingerprint(entry, plan),
+        "stages": [_stage(attempt) for attempt in entry.attempts],
+        "settings": entry.settings.model_dump(mode="json"),
+    }
+
+
+def log_entry(line: LogLine) -> dict[str, str]:
+    return {"timestamp": iso_time(line.logged_at), "level": line.level, "entry": line.entry}
+
+
+def iso_time(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+
+
+def model_size(parameters: int) -> str:
+    for unit, size in (("B", 1e9), ("M", 1e6)):
+        if parameters >= size * 0.9995:
+            return f"{parameters / size:.0f}{unit}"
+    return f"{parameters / 1e3:.0f}K"
+
+
+def _stress_check(entry: Entry) -> dict[str, Any] | None:
+    """The round that decided, and all of them."""
+    rounds = entry.result("stress").get("rounds")
+    return {**rounds[-1], "rounds": rounds} if rounds else None
+
+
+def _traffic(entry: Entry) -> dict[str, float] | None:
+    totals: Counter[str] = Counter()
+    for stage in MEASUREMENTS:
+        totals.update(entry.result(stage).get("totals", {}))
+    if not (replies := totals["replies"]):
+        return None
+    means = {f"{name}_mean": totals[name] / replies for name in ("input_tokens", "output_tokens")}
+    shares = {
+        f"{name}_share": totals[name] / replies for name in ("inputs_cut", "replies_capped", "replies_empty")
+    }
+    return {"replies": replies, **means, **shares}
+
+
+def _fingerprint(entry: Entry, plan: Plan) -> str:
+    """Of the work that was asked for. Two records with the same one differ in the model and how it runs."""
+    params = plan.submission.generation_params
+    work = [
+        entry.conversations.fingerprint,
+        plan.reward and plan.reward.source.version,
+        [params.candidates, params.max_input_tokens, params.max_output_tokens],
+        entry.settings.model_dump(include=_BEHIND_THE_FIGURES),
+    ]
+    return hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _stage(attempt: Attempt) -> dict[str, Any]:
+    return {
+        "stage": attempt.stage,
+        "attempt": attempt.number,
+        "outcome": attempt.outcome,
+        "started_at": iso_time(attempt.started_at),
+        "seconds": attempt.finished_at and round(attempt.finished_at - attempt.started_at, 3),
+        "ray_name": attempt.ray_name,
+        "error": attempt.error,
+    }

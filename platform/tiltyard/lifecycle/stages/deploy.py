@@ -1,0 +1,69 @@
+"""Bringing up a model's Serve application, and the gateway in front of it."""
+
+from dataclasses import dataclass
+
+from ray import serve
+
+from tiltyard.cluster.applications import why_it_failed
+from tiltyard.cluster.leftovers import kill_engine_processes
+from tiltyard.cluster.mailbox import CALL_SECONDS, Report
+from tiltyard.engines.hardware import Hardware
+from tiltyard.errors import Fault
+from tiltyard.lifecycle.plan import plan_of
+from tiltyard.lifecycle.stages.site import Site
+from tiltyard.serving.chat import chat_application
+from tiltyard.serving.config import ServingConfig
+from tiltyard.serving.gateway import gateway_application, gateway_route
+from tiltyard.store.entries import Attempt, Entry
+
+
+@dataclass(frozen=True)
+class Deploy:
+    site: Site
+
+    def ray_name(self, entry: Entry, number: int) -> str:
+        return self.site.names.application(entry.id)
+
+    def poll(self, entry: Entry, attempt: Attempt) -> Report | None:
+        name = self.ray_name(entry, attempt.number)
+        model_is_up = self._model(entry, name, is_retry=attempt.number > 1)
+        if not (self._gateway() and model_is_up):
+            return None
+        replica: Hardware = serve.get_app_handle(name).hardware.remote().result(timeout_s=CALL_SECONDS)
+        gpu_counts = {gpu: count * entry.settings.replicas for gpu, count in replica.gpu_counts.items()}
+        hardware = replica.model_copy(update={"gpu_counts": gpu_counts})
+        self.site.store.log(entry.id, f"Serving with {plan_of(entry).engine} on {hardware}.")
+        return Report(hardware.model_dump())
+
+    def _model(self, entry: Entry, name: str, is_retry: bool) -> bool:
+        site = self.site
+        state = site.applications.state(name)
+        if state is None:
+            if is_retry and kill_engine_processes(name):
+                return False
+            plan = plan_of(entry)
+            folders = [site.artifacts.folder(recipe.key) for recipe in plan.recipes]
+            config = ServingConfig.of(entry.id, plan, entry.settings, folders)
+            site.applications.start(name, chat_application(config, name))
+            site.store.log(entry.id, f"Started the Serve application {name}.")
+            return False
+        if state.failure:
+            output = site.applications.output(name)
+            site.log_output(entry, "the replica", f"{output}\n{state.failure}")
+            site.applications.delete(name)
+            raise why_it_failed(state.failure, output)
+        return state.running
+
+    def _gateway(self) -> bool:
+        site, name = self.site, self.site.names.gateway
+        state = site.applications.state(name)
+        if state is None:
+            gateway = gateway_application(site.names, site.store.gateway_secret)
+            site.applications.start(name, gateway, gateway_route(site.names))
+            return False
+        if state.failure:
+            site.applications.delete(name)
+            raise Fault(
+                f"The gateway did not start: {state.failure}", why_it_failed(state.failure, "").passing
+            )
+        return state.running

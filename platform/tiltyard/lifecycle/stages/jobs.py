@@ -1,0 +1,115 @@
+"""The stages that are Ray Jobs: quantization, the stress check and the sweep."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tiltyard.cluster.mailbox import Report
+from tiltyard.errors import Fault
+from tiltyard.lifecycle.plan import latency_limit, plan_of
+from tiltyard.lifecycle.stages.site import Site
+from tiltyard.load.job import StressOrder, SweepOrder
+from tiltyard.load.lanes import Target
+from tiltyard.load.prompts import choose_prompts
+from tiltyard.quantization.job import QuantizeOrder
+from tiltyard.serving.gateway import chat_url
+from tiltyard.serving.keys import issue_key
+from tiltyard.store.entries import Attempt, Entry
+
+
+@dataclass(frozen=True)
+class Quantize:
+    site: Site
+
+    def ray_name(self, entry: Entry, number: int) -> str:
+        return self.site.names.job(entry.id, "quantize", number)
+
+    def poll(self, entry: Entry, attempt: Attempt) -> Report | None:
+        site, plan, name = self.site, plan_of(entry), self.ray_name(entry, attempt.number)
+        if site.jobs.exists(name):
+            report = _poll(site, entry, name)
+            return report if report is None or report.fault else self._made(entry)
+        missing = tuple(recipe for recipe in plan.recipes if site.artifacts.find(recipe.key) is None)
+        if not missing:
+            return self._made(entry)
+        order = QuantizeOrder(
+            recipes=missing,
+            artifacts=site.artifacts.root,
+            owner=site.names.application(entry.id),
+            on_gpu=bool(entry.settings.gpus),
+            token=site.store.hf_token(entry.id),
+        )
+        _submit(site, entry, name, "tiltyard.quantization", order)
+        return None
+
+    def _made(self, entry: Entry) -> Report:
+        artifacts = self.site.artifacts
+        manifest = artifacts.find(plan_of(entry).model.key)
+        if manifest is None:
+            raise Fault(f"The job's artifact is not in {artifacts.root}. Every node must share that folder.")
+        reused = manifest.made_by != self.site.names.application(entry.id)
+        if reused:
+            self.site.store.log(entry.id, f"Reusing artifact {manifest.key}, made from the same weights.")
+        return Report({"key": manifest.key, "size_bytes": manifest.size_bytes, "reused": reused})
+
+
+@dataclass(frozen=True)
+class Measure:
+    site: Site
+    stage: str
+
+    def ray_name(self, entry: Entry, number: int) -> str:
+        return self.site.names.job(entry.id, self.stage, number)
+
+    def poll(self, entry: Entry, attempt: Attempt) -> Report | None:
+        site, name = self.site, self.ray_name(entry, attempt.number)
+        application = site.names.application(entry.id)
+        if site.jobs.exists(name):
+            report = _poll(site, entry, name)
+            if report and any(timing["error"] for timing in report.requests):
+                site.log_output(entry, "the replica", site.applications.output(application))
+            return report
+        for needed in (application, site.names.gateway):
+            state = site.applications.state(needed)
+            if state is None or not state.running:
+                raise Fault(f"The Serve application {needed} is no longer running.", passing=True)
+        _submit(site, entry, name, "tiltyard.load", self._order(entry, attempt))
+        return None
+
+    def _order(self, entry: Entry, attempt: Attempt) -> StressOrder | SweepOrder:
+        site, settings = self.site, entry.settings
+        assert settings.request_timeout and settings.stress_requests and settings.load_actors
+        assert settings.sweep_requests and settings.sweep_batch_sizes
+        target = Target(
+            url=chat_url(site.applications.root_url(), site.names, entry.id),
+            timeout=settings.request_timeout,
+            key=issue_key(site.store.gateway_secret, entry.id, expires_at=attempt.deadline),
+        )
+        conversations = site.store.conversations(entry.conversations.fingerprint)
+        if self.stage == "stress":
+            return StressOrder(
+                target=target,
+                prompts=choose_prompts(conversations, settings.stress_requests),
+                limit=latency_limit(entry),
+                rounds=settings.stress_rounds,
+                required=settings.stress_required,
+            )
+        return SweepOrder(
+            target=target,
+            prompts=choose_prompts(conversations, settings.sweep_requests),
+            batch_sizes=settings.sweep_batch_sizes,
+            actors=settings.load_actors,
+        )
+
+
+def _submit(site: Site, entry: Entry, name: str, module: str, order: Any) -> None:
+    # An attempt that the driver lost sight of may still hold the GPU, or load the replica.
+    if not site.jobs.stop_all(site.names.application(entry.id)):
+        site.jobs.submit(name, module, order, entry.id)
+        site.store.log(entry.id, f"Submitted the Ray Job {name}.")
+
+
+def _poll(site: Site, entry: Entry, name: str) -> Report | None:
+    report = site.jobs.poll(name, site.say(entry))
+    if report and report.fault and not report.requests:
+        site.log_output(entry, f"the Ray Job {name}", site.jobs.output(name))
+    return report

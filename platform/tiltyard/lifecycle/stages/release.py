@@ -1,0 +1,30 @@
+"""Giving everything back: the teardown after a success, and the release after a failure."""
+
+from dataclasses import dataclass
+
+from tiltyard.cluster.leftovers import kill_engine_processes, live_actors
+from tiltyard.cluster.mailbox import Report
+from tiltyard.lifecycle.stages.site import Site
+from tiltyard.store.entries import Attempt, Entry
+
+
+@dataclass(frozen=True)
+class Release:
+    site: Site
+
+    def ray_name(self, entry: Entry, number: int) -> None:
+        return None
+
+    def poll(self, entry: Entry, attempt: Attempt) -> Report | None:
+        """Done only once each kind of thing has been looked for and not found."""
+        site, owner = self.site, self.site.names.application(entry.id)
+        jobs, application_is_gone = site.jobs.stop_all(owner), site.applications.delete(owner)
+        if (
+            jobs
+            or not application_is_gone
+            or kill_engine_processes(owner)
+            or live_actors(owner, site.cluster)
+        ):
+            return None
+        site.artifacts.delete_drafts(owner)
+        return Report()

@@ -1,0 +1,1 @@
+"""From a source checkpoint to the artifact that is served."""

@@ -1,0 +1,57 @@
+"""The quantization job, and the actor that holds the GPU for it."""
+
+import time
+from pathlib import Path
+
+import ray
+
+from tiltyard.artifacts.local import LocalArtifacts
+from tiltyard.artifacts.sources import fetch
+from tiltyard.cluster.mailbox import Report
+from tiltyard.engines.hardware import use_threads
+from tiltyard.quantization.preflight import Say
+from tiltyard.quantization.recipes import Recipe
+from tiltyard.reading.fields import Frozen
+
+
+class QuantizeOrder(Frozen):
+    recipes: tuple[Recipe, ...]
+    artifacts: Path
+    owner: str
+    on_gpu: bool
+    token: str | None
+
+
+class Quantizer:
+    def download(self, recipe: Recipe, token: str | None) -> Path:
+        return fetch(recipe.source, token)
+
+    def build(self, recipe: Recipe, folder: Path, artifacts: Path, owner: str) -> str:
+        """Makes the artifact; returns the device that did the work."""
+        use_threads()
+        import torch
+
+        from tiltyard.quantization.convert import convert
+
+        device = "cuda:0" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
+        with LocalArtifacts(artifacts).create(recipe.key, recipe.summary(), owner) as draft:
+            convert(recipe, folder, draft, device)
+        return device
+
+
+def quantize(order: QuantizeOrder, name: str, say: Say) -> Report:
+    gpus = int(order.on_gpu and any(recipe.scheme != "none" for recipe in order.recipes))
+    say(f"Starting an actor with {'a GPU' if gpus else 'no GPU'}.")
+    actor = ray.remote(Quantizer).options(name=f"{name}.quantizer", num_cpus=0, num_gpus=gpus).remote()
+    try:
+        for recipe in order.recipes:
+            repo = recipe.source.repo
+            say(f"Fetching {repo}.")
+            folder = ray.get(actor.download.remote(recipe, order.token))
+            say(f"Storing {repo}." if recipe.scheme == "none" else f"Quantizing {repo} to {recipe.scheme}.")
+            started = time.monotonic()
+            device = ray.get(actor.build.remote(recipe, folder, order.artifacts, order.owner))
+            say(f"Made artifact {recipe.key} on {device} in {time.monotonic() - started:.0f} s.")
+    finally:
+        ray.kill(actor)
+    return Report()

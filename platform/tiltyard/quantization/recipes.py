@@ -1,0 +1,41 @@
+"""What is to be made of a source, and the key under which the result is kept."""
+
+import hashlib
+import json
+from importlib.metadata import version
+from typing import Any, Self
+
+from tiltyard.artifacts.sources import Source
+from tiltyard.reading.fields import Frozen
+from tiltyard.submissions.submission import Scheme
+
+# llmcompressor's names. Both scale weights by channel and activations by token, so neither needs data.
+PRESETS = {"fp8": "FP8_DYNAMIC", "int8": "W8A8"}
+_LIBRARIES = ("llmcompressor", "compressed-tensors", "torch")
+
+
+class Recipe(Frozen):
+    source: Source
+    scheme: Scheme
+    ignore: tuple[str, ...] = ()
+    libraries: dict[str, str] = {}  # noqa: RUF012 - pydantic copies it.
+
+    @classmethod
+    def of(cls, source: Source, scheme: Scheme, ignore: tuple[str, ...] = ()) -> Self:
+        if scheme == "none":
+            return cls(source=source, scheme=scheme)
+        libraries = {name: version(name) for name in _LIBRARIES}
+        return cls(source=source, scheme=scheme, ignore=ignore, libraries=libraries)
+
+    @property
+    def key(self) -> str:
+        """The same weights have the same key, whatever their repo or folder is called."""
+        identity = [self.source.version, self.scheme, self.ignore, self.libraries]
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "repo": self.source.repo,
+            "version": self.source.version,
+            **self.model_dump(mode="json", exclude={"source"}),
+        }

@@ -1,0 +1,144 @@
+"""Text, YAML, JSON and JSON Lines, as editors really save them."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from tiltyard.errors import InputError
+
+_LINE_END = re.compile(r"\r\n?")
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise InputError(f"{path}: there is no such file.") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+    try:
+        text = _decode(data)
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return _LINE_END.sub("\n", text.removesuffix("\x1a"))
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16")
+    if b"\0" in data[:2]:
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        # UTF-8 with one damaged byte would turn into mojibake from end to end.
+        if not data.decode("utf-8", errors="ignore").isascii():
+            raise
+        return data.decode("cp1252")
+
+
+def read_document(path: Path) -> Any:
+    """The one JSON or YAML value in a file."""
+    text = read_text(path)
+    try:
+        return _parse_json(text, str(path))
+    except json.JSONDecodeError as error:
+        if path.suffix.lower() in (".json", ".jsonl"):
+            raise _json_error(path, error.lineno, error) from None
+    return _parse_yaml(text, path)
+
+
+def read_records(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each value of a JSON Lines file or a JSON list, after the words that say where it stands."""
+    text = read_text(path)
+    try:
+        whole = _parse_json(text, str(path))
+    except json.JSONDecodeError as error:
+        if text.lstrip().startswith("["):
+            raise _json_error(path, error.lineno, error) from None
+    else:
+        if isinstance(whole, list):
+            yield from ((f"{path}, item {number}", item) for number, item in enumerate(whole, 1))
+        else:
+            yield str(path), whole
+        return
+    # Not splitlines(): it also splits at U+2028, which JSON allows inside a string.
+    for number, line in enumerate(text.split("\n"), 1):
+        # Files that were joined with `cat` have a byte-order mark at each seam.
+        if line := line.removeprefix("\ufeff").strip():
+            where = f"{path}, line {number}"
+            try:
+                yield where, _parse_json(line, where)
+            except json.JSONDecodeError as error:
+                raise _json_error(path, number, error) from None
+
+
+def _json_error(path: Path, line: int, error: json.JSONDecodeError) -> InputError:
+    return InputError(f"{path}, line {line}: this is not valid JSON: {error.msg} (column {error.colno}).")
+
+
+def _parse_json(text: str, where: str) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise InputError(f"{where}: {key} is given twice. Remove one.")
+            found[key] = value
+        return found
+
+    try:
+        return json.loads(text, object_pairs_hook=without_repeats)
+    except RecursionError:
+        raise InputError(f"{where}: this is nested too deeply to read.") from None
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for the field's type to convert, so `007` and `no` stay what was typed."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"{key.value} is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _parse_yaml(text: str, path: Path) -> Any:
+    # PyYAML's own message quotes the line, which may hold a token.
+    try:
+        return yaml.load(text, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: this is not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError:
+        raise InputError(f"{path}: this is not valid YAML: it holds a control character.") from None
+    except RecursionError:
+        raise InputError(f"{path}: this is nested too deeply to read.") from None
+
+
+def to_yaml(document: Any) -> str:
+    """YAML that reads back the same, with newlines as escapes where PyYAML would fold them into blank lines."""
+    return yaml.dump(document, Dumper=_EscapingDumper, sort_keys=False, allow_unicode=True, width=1000)
+
+
+class _EscapingDumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, None if data.isprintable() else '"')
+
+
+_EscapingDumper.add_representer(str, _EscapingDumper.represent_str)

@@ -1,0 +1,148 @@
+"""Typed fields whose errors name the place, the value and what would be right."""
+
+import difflib
+import json
+import math
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from tiltyard.errors import InputError
+
+_SECRET_FIELDS = {"hf_token"}
+_LONGEST_VALUE = 60
+_EXPECTED = {
+    "string_type": "text",
+    "string_unicode": "valid Unicode text",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+    "tuple_type": "a list",
+    "model_type": "a mapping of fields to values",
+}
+
+
+class Frozen(BaseModel):
+    """Data that crosses a boundary: a process, a job or the database."""
+
+    model_config = ConfigDict(frozen=True, protected_namespaces=(), hide_input_in_errors=True)
+
+
+class Form(Frozen):
+    """Data that a user typed. An unknown field is a mistake, and an empty one takes its default."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for name in data:
+            if name not in cls.model_fields:
+                raise unknown_field(str(name), cls.model_fields)
+        return {name: value for name, value in data.items() if value is not None}
+
+
+FrozenT = TypeVar("FrozenT", bound=Frozen)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence with the nearest choice, or with all of them."""
+    choices = list(choices)
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if near := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"Did you mean {by_lower_case[near[0]]}?"
+    return f"The choices are {', '.join(choices)}."
+
+
+def unknown_field(name: str, known: Iterable[str]) -> PydanticCustomError:
+    return PydanticCustomError("unknown_field", "unknown", {"name": name, "hint": suggest(name, known)})
+
+
+def number(
+    *,
+    whole: bool = False,
+    above: float | None = None,
+    at_least: float | None = None,
+    at_most: float | None = None,
+) -> BeforeValidator:
+    bounds = {"above": above, "at least": at_least, "at most": at_most}
+    in_range = " and ".join(f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None)
+
+    def check(given: Any) -> float:
+        try:
+            value = math.nan if isinstance(given, bool) else float(given)
+        except (TypeError, ValueError, OverflowError):
+            value = math.nan
+        if not math.isfinite(value) or (whole and not value.is_integer()):
+            raise ValueError(f"it must be a {'whole ' if whole else ''}number, {in_range}")
+        if (
+            (above is not None and value <= above)
+            or (at_least is not None and value < at_least)
+            or (at_most is not None and value > at_most)
+        ):
+            raise ValueError(f"it must be {in_range}")
+        return int(value) if whole else value
+
+    return BeforeValidator(check)
+
+
+def _encodable(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ValueError("it holds half of a surrogate pair, which is not a character") from None
+    return text
+
+
+Text = Annotated[str, AfterValidator(_encodable)]
+Count = Annotated[int, number(whole=True, at_least=1)]
+Seconds = Annotated[float, number(above=0)]
+
+
+def parse(kind: type[FrozenT], data: Any, where: str) -> FrozenT:
+    try:
+        return kind.model_validate(data)
+    except ValidationError as error:
+        raise InputError("\n".join(f"{where}: {_explain(detail)}" for detail in error.errors()[:5])) from None
+
+
+def _explain(detail: ErrorDetails) -> str:
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])
+    field = field.removeprefix(".")
+    context = detail.get("ctx", {})
+    match detail["type"]:
+        case "unknown_field":
+            return f"unknown field {field}{'.' if field else ''}{context['name']}. {context['hint']}"
+        case "missing":
+            return f"{field} is missing."
+        case "value_error":
+            rule = str(context["error"])
+        case "literal_error":
+            rule = "it must be " + context["expected"].replace("'", "")
+        case kind if kind in _EXPECTED:
+            rule = f"it must be {_EXPECTED[kind]}"
+        case _:
+            rule = detail["msg"]
+    value = "not usable" if field in _SECRET_FIELDS else _show(detail["input"], whole_file=not field)
+    return f"{field or 'the content'} is {value}; {rule}{'' if rule.endswith(('.', '?')) else '.'}"
+
+
+def _show(value: Any, whole_file: bool) -> str:
+    # Anything that could hold a token further in is named by its kind only.
+    if isinstance(value, dict):
+        return "a mapping"
+    if isinstance(value, list):
+        return "a list"
+    if whole_file:
+        return "empty" if value is None else "a single value"
+    text = value if isinstance(value, str) and _is_number(value) else json.dumps(value, default=str)
+    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

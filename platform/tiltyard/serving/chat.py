@@ -1,0 +1,70 @@
+"""The Serve application of one model."""
+
+from typing import Any
+
+from ray import serve
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.reply import Reply
+from tiltyard.cluster.applications import listen_on_node_address
+from tiltyard.cluster.processes import APPLICATION_MARK, marking
+from tiltyard.engines.hardware import Hardware, this_hardware, use_threads
+from tiltyard.errors import Fault
+from tiltyard.serving.config import ServingConfig
+from tiltyard.serving.http import MOST_ONGOING_REQUESTS, answer
+
+
+class ChatModel:
+    def __init__(self, config: ServingConfig) -> None:
+        listen_on_node_address()
+        if not config.engine.folder.is_dir():
+            raise Fault(f"This node has no folder {config.engine.folder}. Every node must share it.")
+        use_threads(sharers=config.replicas)
+        import torch
+
+        from tiltyard.serving.responder import Responder
+
+        # Ray's count of GPUs is bookkeeping. Without a real one behind it, the record shows the CPU.
+        on_gpu = config.engine.on_gpu and torch.cuda.is_available()
+        self._hardware = this_hardware(on_gpu)
+        engine = config.engine.model_copy(update={"on_gpu": on_gpu})
+        self._responder = Responder(config.model_copy(update={"engine": engine}))
+
+    async def reply(self, conversation: Conversation, cache_salt: str | None = None) -> Reply:
+        return await self._responder.reply(conversation, cache_salt)
+
+    async def hardware(self) -> Hardware:
+        return self._hardware
+
+    async def __call__(self, request: Request) -> JSONResponse:
+        """Only `serve run` gives a model a route. The driver's models are reached through the gateway."""
+        return await answer(request, self.reply)
+
+    async def check_health(self) -> None:
+        await self._responder.engine.check_health()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_responder"):
+            self._responder.engine.shutdown()
+
+
+def chat_application(config: ServingConfig, name: str) -> Any:
+    gpus = config.engine.tensor_parallel if config.engine.on_gpu else 0
+    deployment = serve.deployment(
+        ChatModel,
+        name=name.partition(".")[0],
+        num_replicas=config.replicas,
+        ray_actor_options={
+            "num_cpus": 0,
+            "num_gpus": gpus,
+            "runtime_env": {"env_vars": marking(APPLICATION_MARK, name)},
+        },
+        max_ongoing_requests=MOST_ONGOING_REQUESTS,
+        max_constructor_retry_count=1,  # A bad checkpoint fails once. The driver retries what may pass.
+        graceful_shutdown_wait_loop_s=0.2,
+        health_check_timeout_s=120,
+        logging_config={"enable_access_log": False},
+    )
+    return deployment.bind(config)

@@ -1,0 +1,56 @@
+"""All that a replica needs to know. It holds no secret: the weights are already on disk."""
+
+from pathlib import Path
+from typing import Self
+
+from tiltyard.chat.templates import FormatterChoice
+from tiltyard.engines.engine import EngineConfig
+from tiltyard.quantization.preflight import Plan
+from tiltyard.reading.fields import Frozen
+from tiltyard.settings import Settings
+from tiltyard.submissions.generation import GenerationParams
+
+
+class RewardConfig(Frozen):
+    folder: Path
+    formatter: FormatterChoice
+    max_tokens: int
+
+
+class ServingConfig(Frozen):
+    model_name: str
+    params: GenerationParams
+    formatter: FormatterChoice
+    engine: EngineConfig
+    reward: RewardConfig | None = None
+    replicas: int = 1
+
+    @classmethod
+    def of(cls, model_name: str, plan: Plan, settings: Settings, folders: list[Path]) -> Self:
+        """`folders` holds the checkpoint of each of `plan.recipes`."""
+        submission, reward = plan.submission, None
+        assert submission.formatter is not None
+        if plan.reward:
+            assert submission.reward_formatter is not None
+            reward = RewardConfig(
+                folder=folders[1],
+                formatter=submission.reward_formatter,
+                max_tokens=settings.reward_max_tokens,
+            )
+        engine = EngineConfig(
+            name=plan.engine,
+            folder=folders[0],
+            context_tokens=submission.generation_params.context_tokens,
+            dtype=settings.dtype,
+            on_gpu=bool(settings.gpus),
+            tensor_parallel=settings.tensor_parallel,
+            gpu_memory_utilization=settings.gpu_memory_utilization,
+        )
+        return cls(
+            model_name=submission.model_name or model_name,
+            params=submission.generation_params,
+            formatter=submission.formatter,
+            engine=engine,
+            reward=reward,
+            replicas=settings.replicas,
+        )

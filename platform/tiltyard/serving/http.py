@@ -1,0 +1,41 @@
+"""A chat request over HTTP: its body, and the JSON that every outcome gets."""
+
+import json
+from collections.abc import Awaitable, Callable
+
+from ray.exceptions import RayTaskError
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.reply import Reply
+from tiltyard.cluster.faults import as_fault
+from tiltyard.errors import InputError
+from tiltyard.reading.fields import parse
+
+# Requests share cached prompt work only if they send the same value, or none.
+CACHE_SALT_HEADER = "X-Cache-Salt"
+# Serve's default of 5 would queue a sweep's requests outside the engine, and cap its throughput in silence.
+MOST_ONGOING_REQUESTS = 1024
+
+
+def refusal(status: int, message: str) -> JSONResponse:
+    return JSONResponse({"error": message}, status_code=status)
+
+
+async def answer(
+    request: Request, reply: Callable[[Conversation, str | None], Awaitable[Reply]]
+) -> JSONResponse:
+    try:
+        body = json.loads(await request.body())
+    except (ValueError, RecursionError) as error:
+        return refusal(422, f"The request is not valid JSON: {error}.")
+    try:
+        conversation = parse(Conversation, body, "The request")
+        result = await reply(conversation, request.headers.get(CACHE_SALT_HEADER) or None)
+    except InputError as error:
+        return refusal(422, str(error.cause if isinstance(error, RayTaskError) else error))
+    except Exception as error:
+        fault = as_fault(error)
+        return refusal(503 if fault.passing else 500, fault.message)
+    return JSONResponse(result.model_dump())

@@ -1,0 +1,60 @@
+"""From a conversation to the best reply: format, sample, score, choose."""
+
+import asyncio
+
+from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.formatter import make_formatter
+from tiltyard.chat.reply import Reply, ScoredCandidate, best
+from tiltyard.chat.stop_words import StopWords
+from tiltyard.chat.tokenizer import Tokenizer
+from tiltyard.chat.truncation import truncate
+from tiltyard.engines.checkpoint import end_token_ids, load_tokenizer
+from tiltyard.engines.engine import start_engine
+from tiltyard.errors import InputError
+from tiltyard.scorers.reward import RewardModel
+from tiltyard.serving.config import ServingConfig
+
+
+class Responder:
+    def __init__(self, config: ServingConfig) -> None:
+        self._name = config.model_name
+        self._params = config.params
+        folder = config.engine.folder
+        pretrained = load_tokenizer(folder)
+        self._tokenizer = Tokenizer(pretrained)
+        self._formatter = make_formatter(config.formatter, self._tokenizer)
+        words = config.params.stopping_words or ()
+        self._stops = StopWords(words, end_token_ids(folder, pretrained), self._tokenizer)
+        # The reward model goes first, because vLLM fills whatever GPU memory it finds free.
+        self._reward = None
+        if reward := config.reward:
+            self._reward = RewardModel(
+                reward.folder, reward.formatter, reward.max_tokens, config.engine.on_gpu
+            )
+        self.engine = start_engine(config.engine)
+
+    async def reply(self, conversation: Conversation, cache_salt: str | None = None) -> Reply:
+        budget = self._params.max_input_tokens
+        model_input = await asyncio.to_thread(
+            truncate, conversation, self._formatter, self._tokenizer, budget
+        )
+        if not model_input.token_ids:
+            raise InputError("The formatter turns this conversation into no text at all.")
+        candidates = await self.engine.generate(model_input.token_ids, self._params, self._stops, cache_salt)
+        texts = [candidate.text for candidate in candidates]
+        scores = await self._reward.score(conversation, texts) if self._reward else None
+        chosen = candidates[best(scores.rewards) if scores else 0]
+        return Reply(
+            model_input=model_input.text,
+            reward_input=scores.context if scores else None,
+            model_output=chosen.text,
+            model_name=self._name,
+            candidates=tuple(
+                ScoredCandidate(text=text, reward=scores.rewards[index] if scores else None)
+                for index, text in enumerate(texts)
+            ),
+            input_tokens=len(model_input.token_ids),
+            output_tokens=chosen.tokens,
+            input_cut=model_input.was_cut,
+            reply_capped=chosen.was_capped,
+        )

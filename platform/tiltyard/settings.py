@@ -1,0 +1,110 @@
+"""The operator's settings: one YAML file, overridden by `TILTYARD_*` variables."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator
+
+from tiltyard.errors import InputError
+from tiltyard.reading.documents import read_document
+from tiltyard.reading.fields import Count, Form, Seconds, number, parse, suggest
+
+_PREFIX = "TILTYARD_"
+# These say where Tiltyard's state or service is, not how it behaves.
+_NOT_SETTINGS = {"TILTYARD_HOME", "TILTYARD_URL", "TILTYARD_KEY"}
+
+Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in value.strip("[] ").split(",")]
+    return [value] if isinstance(value, int) else value
+
+
+def _ascending(sizes: tuple[int, ...]) -> tuple[int, ...]:
+    if not sizes:
+        raise ValueError("it must hold at least one batch size")
+    return tuple(sorted(set(sizes)))
+
+
+BatchSizes = Annotated[tuple[Count, ...], BeforeValidator(_listed), AfterValidator(_ascending)]
+
+
+class Settings(Form):
+    """docs/settings.md describes each one. `None` follows the hardware: see `for_hardware`."""
+
+    gpus: Annotated[int, number(whole=True, at_least=0)] | None = None
+    replicas: Count = 1
+    tensor_parallel: Count = 1
+    dtype: Dtype = "auto"
+    gpu_memory_utilization: Annotated[float, number(above=0, at_most=1)] = 0.9
+
+    reward_repo: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    reward_max_tokens: Annotated[int, number(whole=True, at_least=8)] = 256
+    max_input_tokens_limit: Count = 4096
+    best_of_limit: Count = 16
+
+    latency_limit: Seconds | None = None
+    stress_requests: Count | None = None
+    stress_rounds: Count = 3
+    stress_required: bool = True
+    sweep_batch_sizes: BatchSizes | None = None
+    sweep_requests: Count | None = None
+    load_actors: Count | None = None
+    request_timeout: Seconds | None = None
+
+    stage_attempts: Count = 3
+    stage_timeout: Seconds = 7200
+    artifact_retention_days: Annotated[float, number(at_least=0)] = 7
+
+    def for_hardware(self, cluster_gpus: int) -> Self:
+        """These settings with nothing left open."""
+        gpus = cluster_gpus if self.gpus is None else self.gpus
+        defaults = _ON_GPU if gpus else _ON_CPU
+        open_ones = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        return self.model_copy(update={"gpus": gpus, **open_ones})
+
+    @property
+    def gpus_to_serve(self) -> int:
+        return self.replicas * self.tensor_parallel if self.gpus else 0
+
+
+_ON_GPU = {
+    "latency_limit": 3.5,
+    "stress_requests": 30,
+    "sweep_batch_sizes": (1, 3, 5, 6, 8, 10),
+    "sweep_requests": 100,
+    "load_actors": 2,
+    "request_timeout": 60.0,
+}
+_ON_CPU = {
+    "latency_limit": 30.0,
+    "stress_requests": 5,
+    "sweep_batch_sizes": (1, 2, 4),
+    "sweep_requests": 4,
+    "load_actors": 1,
+    "request_timeout": 600.0,
+}
+
+
+def home() -> Path:
+    return Path(os.environ.get("TILTYARD_HOME") or "~/.tiltyard").expanduser().absolute()
+
+
+def read_settings(path: Path | None = None) -> Settings:
+    given: dict[str, Any] = {}
+    if path is not None:
+        document = read_document(path)
+        given = parse(Settings, {} if document is None else document, str(path)).model_dump()
+    variables = {_PREFIX + name.upper(): name for name in Settings.model_fields}
+    for variable, value in os.environ.items():
+        if not variable.startswith(_PREFIX) or variable in _NOT_SETTINGS or not value:
+            continue
+        if variable not in variables:
+            hint = suggest(variable, [*variables, "TILTYARD_HOME"])
+            raise InputError(f"The environment variable {variable} is not a setting. {hint}")
+        name = variables[variable]
+        given[name] = getattr(parse(Settings, {name: value}, variable), name)
+    return Settings.model_validate(given)

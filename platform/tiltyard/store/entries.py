@@ -1,0 +1,71 @@
+"""What the store gives back."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tiltyard.reading.fields import Frozen
+from tiltyard.settings import Settings
+from tiltyard.store.statuses import Status
+from tiltyard.submissions.submission import Submission
+
+Outcome = Literal["running", "done", "retried", "failed"]
+LogLevel = Literal["INFO", "WARNING", "ERROR"]
+
+
+class ConversationSet(Frozen):
+    name: str
+    fingerprint: str
+    conversations: int
+    prompts: int
+
+
+@dataclass(frozen=True)
+class Attempt:
+    id: int
+    submission_id: str
+    stage: str
+    number: int
+    ray_name: str | None
+    started_at: float
+    deadline: float
+    finished_at: float | None
+    outcome: Outcome
+    error: str | None
+    result: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A submission and its history so far."""
+
+    id: str
+    developer_uid: str
+    submitted_at: float
+    status: Status
+    submission: Submission
+    settings: Settings
+    conversations: ConversationSet
+    attempts: tuple[Attempt, ...]
+    stop_reason: str | None = None  # A request to the driver, which carries it out.
+    error: str | None = None
+    settled_at: float | None = None  # From then on the driver has nothing more to do for it.
+
+    @property
+    def running(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and self.attempts[-1].outcome == "running" else None
+
+    def latest(self, stage: str) -> Attempt | None:
+        return next((attempt for attempt in reversed(self.attempts) if attempt.stage == stage), None)
+
+    def result(self, stage: str) -> dict[str, Any]:
+        attempt = self.latest(stage)
+        return attempt.result if attempt else {}
+
+
+@dataclass(frozen=True)
+class LogLine:
+    id: int
+    submission_id: str
+    logged_at: float
+    level: LogLevel
+    entry: str

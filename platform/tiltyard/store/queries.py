@@ -1,0 +1,97 @@
+"""Everything that is read from the store."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Engine, Row, Select, func, select, true
+
+from tiltyard.chat.conversation import Conversation
+from tiltyard.errors import InputError
+from tiltyard.reading.fields import suggest
+from tiltyard.settings import Settings
+from tiltyard.store import tables
+from tiltyard.store.entries import Attempt, ConversationSet, Entry, LogLine
+from tiltyard.store.statuses import Status
+from tiltyard.submissions.submission import Submission
+
+
+class Queries:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        identity = self._rows(select(tables.identity))[0]
+        self.id: str = identity.store_id
+        self.gateway_secret: str = identity.gateway_secret
+
+    def get(self, submission_id: str) -> Entry:
+        if found := self._entries(tables.submissions.c.id == submission_id):
+            return found[0]
+        newest = select(tables.submissions.c.id).order_by(tables.submissions.c.arrival.desc()).limit(10)
+        ids = [row.id for row in self._rows(newest)]
+        hint = suggest(submission_id, ids) if ids else f"{self._engine.url.database} holds none yet."
+        raise InputError(f"There is no submission {submission_id}. {hint}")
+
+    def all(self) -> list[Entry]:
+        return self._entries(true())
+
+    def unsettled(self) -> list[Entry]:
+        """In order of arrival."""
+        return self._entries(tables.submissions.c.settled_at.is_(None))
+
+    def hf_token(self, submission_id: str) -> str | None:
+        rows = self._rows(select(tables.secrets).where(tables.secrets.c.submission_id == submission_id))
+        return rows[0].hf_token if rows else None
+
+    def conversations(self, fingerprint: str) -> list[Conversation]:
+        table = tables.conversations
+        query = select(table.c.body).where(table.c.fingerprint == fingerprint).order_by(table.c.position)
+        return [Conversation.model_validate(row.body) for row in self._rows(query)]
+
+    def requests(self, attempt: Attempt) -> list[dict[str, Any]]:
+        table = tables.requests
+        query = select(table.c.timing).where(table.c.attempt_id == attempt.id).order_by(table.c.id)
+        return [row.timing for row in self._rows(query)]
+
+    def log_lines(self, submission_ids: Sequence[str], after: int = 0) -> list[LogLine]:
+        table = tables.log_lines
+        query = select(table).where(table.c.submission_id.in_(submission_ids), table.c.id > after)
+        return [LogLine(**row._asdict()) for row in self._rows(query.order_by(table.c.id))]
+
+    def artifacts_unused_since(self, moment: float) -> list[str]:
+        """The keys whose every user had settled by then."""
+        uses, settled_at = tables.artifact_uses, tables.submissions.c.settled_at
+        query = select(uses.c.key).join(tables.submissions).group_by(uses.c.key)
+        query = query.having(func.count() == func.count(settled_at), func.max(settled_at) <= moment)
+        return [row.key for row in self._rows(query)]
+
+    def _rows(self, query: Select[Any]) -> Sequence[Row[Any]]:
+        with self._engine.connect() as connection:
+            return connection.execute(query).all()
+
+    def _entries(self, condition: ColumnElement[bool]) -> list[Entry]:
+        submissions, attempts = tables.submissions, tables.attempts
+        history = defaultdict(list)
+        with self._engine.connect() as connection:  # One transaction, so that the two agree.
+            rows = connection.execute(
+                select(submissions).where(condition).order_by(submissions.c.arrival)
+            ).all()
+            for row in connection.execute(
+                select(attempts).join(submissions).where(condition).order_by(attempts.c.id)
+            ):
+                history[row.submission_id].append(Attempt(**row._asdict()))
+        return [
+            Entry(
+                id=row.id,
+                developer_uid=row.developer_uid,
+                submitted_at=row.submitted_at,
+                status=Status(row.status),
+                submission=Submission.model_validate(row.submission),
+                settings=Settings.model_validate(row.settings),
+                conversations=ConversationSet.model_validate(row.conversations),
+                attempts=tuple(history[row.id]),
+                stop_reason=row.stop_reason,
+                error=row.error,
+                settled_at=row.settled_at,
+            )
+            for row in rows
+        ]

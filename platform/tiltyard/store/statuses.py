@@ -1,0 +1,20 @@
+"""A submission's statuses, and the only changes between them."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    DEPLOYED = "deployed"
+    INACTIVE = "inactive"
+    FAILED = "failed"
+    TORNDOWN = "torndown"
+
+
+TRANSITIONS: dict[Status, set[Status]] = {
+    Status.PENDING: {Status.DEPLOYED, Status.FAILED},
+    Status.DEPLOYED: {Status.INACTIVE, Status.FAILED},
+    Status.INACTIVE: {Status.TORNDOWN, Status.FAILED},
+    Status.FAILED: set(),
+    Status.TORNDOWN: set(),
+}

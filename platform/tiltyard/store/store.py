@@ -1,0 +1,201 @@
+"""Everything that is written to the store. Each method is one transaction, log line included."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, delete, exists, func, insert, select, update
+
+from tiltyard.chat.conversation import Conversation
+from tiltyard.settings import Settings
+from tiltyard.store import tables
+from tiltyard.store.database import open_database
+from tiltyard.store.entries import Attempt, ConversationSet, Entry, LogLevel, Outcome
+from tiltyard.store.queries import Queries
+from tiltyard.store.statuses import TRANSITIONS, Status
+from tiltyard.submissions.ids import slug, submission_id
+from tiltyard.submissions.submission import Submission
+
+
+class Store(Queries):
+    def __init__(self, home: Path) -> None:
+        super().__init__(open_database(home / "tiltyard.db"))
+
+    def add_conversations(self, name: str, conversations: Sequence[Conversation]) -> ConversationSet:
+        digest = hashlib.sha256()
+        for conversation in conversations:
+            digest.update(conversation.model_dump_json().encode())
+        fingerprint = digest.hexdigest()[:16]
+        with self._write() as connection:
+            if not connection.scalar(
+                select(exists().where(tables.conversations.c.fingerprint == fingerprint))
+            ):
+                rows = [
+                    {"fingerprint": fingerprint, "position": position, "body": conversation.model_dump()}
+                    for position, conversation in enumerate(conversations)
+                ]
+                connection.execute(insert(tables.conversations), rows)
+        prompts = sum(len(conversation.prompt_lengths()) for conversation in conversations)
+        return ConversationSet(
+            name=name, fingerprint=fingerprint, conversations=len(conversations), prompts=prompts
+        )
+
+    def add(
+        self, submission: Submission, settings: Settings, conversations: ConversationSet, developer: str
+    ) -> str:
+        """Queues a submission, and returns its id."""
+        table, repo = tables.submissions, submission.model_repo
+        with self._write() as connection:
+            version = 1 + (
+                connection.scalar(select(func.max(table.c.version)).where(table.c.slug == slug(repo))) or 0
+            )
+            while connection.scalar(select(exists().where(table.c.id == submission_id(repo, version)))):
+                version += 1  # Two long names can be cut and hashed to the same id.
+            new_id = submission_id(repo, version)
+            connection.execute(
+                insert(table).values(
+                    id=new_id,
+                    slug=slug(repo),
+                    version=version,
+                    developer_uid=developer,
+                    submitted_at=time.time(),
+                    status=Status.PENDING,
+                    submission=submission.model_dump(mode="json"),
+                    settings=settings.model_dump(mode="json"),
+                    conversations=conversations.model_dump(),
+                )
+            )
+            if submission.token:
+                connection.execute(
+                    insert(tables.secrets).values(submission_id=new_id, hf_token=submission.token)
+                )
+            _log(connection, new_id, "INFO", f"Status is pending: {developer} submitted {repo}.")
+        return new_id
+
+    def log(self, submission_id: str, entry: str, level: LogLevel = "INFO") -> None:
+        with self._write() as connection:
+            _log(connection, submission_id, level, entry)
+
+    def request_stop(self, submission_id: str, reason: str) -> None:
+        self._update(submission_id, stop_reason=reason)
+
+    def apply_settings(self, submission_id: str, settings: Settings) -> None:
+        self._update(submission_id, settings=settings.model_dump(mode="json"))
+
+    def use_artifacts(self, submission_id: str, keys: Sequence[str]) -> None:
+        uses = tables.artifact_uses
+        with self._write() as connection:
+            connection.execute(delete(uses).where(uses.c.submission_id == submission_id))
+            connection.execute(
+                insert(uses), [{"key": key, "submission_id": submission_id} for key in set(keys)]
+            )
+
+    def forget_artifact(self, key: str) -> None:
+        with self._write() as connection:
+            connection.execute(delete(tables.artifact_uses).where(tables.artifact_uses.c.key == key))
+
+    def begin(self, entry: Entry, stage: str, number: int, ray_name: str | None) -> Attempt:
+        now = time.time()
+        values = insert(tables.attempts).values(
+            submission_id=entry.id,
+            stage=stage,
+            number=number,
+            ray_name=ray_name,
+            started_at=now,
+            deadline=now + entry.settings.stage_timeout,
+            outcome="running",
+            result={},
+        )
+        with self._write() as connection:
+            attempt = Attempt(**connection.execute(values.returning(tables.attempts)).one()._asdict())
+            _log(
+                connection,
+                entry.id,
+                "INFO",
+                f"Starting {stage}{f', attempt {number}' if number > 1 else ''}.",
+            )
+        return attempt
+
+    def finish(
+        self,
+        attempt: Attempt,
+        outcome: Outcome,
+        error: str | None = None,
+        result: dict[str, Any] | None = None,
+        requests: Sequence[dict[str, Any]] = (),
+    ) -> None:
+        """Ends an attempt, unless it has ended already."""
+        table, now = tables.attempts, time.time()
+        with self._write() as connection:
+            error = error and _redact(connection, attempt.submission_id, error)
+            ending = update(table).where(table.c.id == attempt.id, table.c.outcome == "running")
+            ending = ending.values(outcome=outcome, finished_at=now, error=error, result=result or {})
+            if not connection.execute(ending).rowcount:
+                return
+            if requests:
+                rows = [{"attempt_id": attempt.id, "timing": timing} for timing in requests]
+                connection.execute(insert(tables.requests), rows)
+            level, words = _ENDINGS[outcome]
+            line = f"{attempt.stage.capitalize()} {words} {now - attempt.started_at:.1f} s"
+            _log(
+                connection,
+                attempt.submission_id,
+                level,
+                f"{line}: {error}" if outcome == "retried" else f"{line}.",
+            )
+
+    def move(self, entry: Entry, status: Status, reason: str) -> bool:
+        """Compare and set: False if the status is no longer the one in `entry`."""
+        if status not in TRANSITIONS[entry.status]:
+            raise ValueError(f"A submission cannot go from {entry.status} to {status}.")
+        table, failed = tables.submissions, status is Status.FAILED
+        with self._write() as connection:
+            reason = _redact(connection, entry.id, reason)
+            change = update(table).where(table.c.id == entry.id, table.c.status == entry.status)
+            if not connection.execute(
+                change.values(status=status, error=reason if failed else None)
+            ).rowcount:
+                return False
+            _log(connection, entry.id, "ERROR" if failed else "INFO", f"Status is {status}: {reason}")
+        return True
+
+    def settle(self, submission_id: str) -> None:
+        """The driver is finished with it, and so its token is dropped."""
+        with self._write() as connection:
+            connection.execute(delete(tables.secrets).where(tables.secrets.c.submission_id == submission_id))
+            table = tables.submissions
+            connection.execute(
+                update(table).where(table.c.id == submission_id).values(settled_at=time.time())
+            )
+
+    def _update(self, submission_id: str, **values: Any) -> None:
+        with self._write() as connection:
+            table = tables.submissions
+            connection.execute(update(table).where(table.c.id == submission_id).values(**values))
+
+    def _write(self) -> AbstractContextManager[Connection]:
+        return self._engine.execution_options(writes=True).begin()
+
+
+_ENDINGS: dict[Outcome, tuple[LogLevel, str]] = {
+    "done": ("INFO", "took"),
+    "retried": ("WARNING", "will be tried again, as it met a passing fault after"),
+    "failed": ("ERROR", "failed after"),
+}
+
+
+def _redact(connection: Connection, submission_id: str, text: str) -> str:
+    """Libraries quote what they were given in their errors, and a file name need not be valid Unicode."""
+    token = connection.scalar(
+        select(tables.secrets.c.hf_token).where(tables.secrets.c.submission_id == submission_id)
+    )
+    text = text.encode(errors="replace").decode()
+    return text.replace(token, "[hf_token]") if token else text
+
+
+def _log(connection: Connection, submission_id: str, level: LogLevel, entry: str) -> None:
+    line = {"logged_at": time.time(), "level": level, "entry": _redact(connection, submission_id, entry)}
+    connection.execute(insert(tables.log_lines).values(submission_id=submission_id, **line))

@@ -1,0 +1,51 @@
+"""How replies are sampled."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator
+
+from tiltyard.chat.templates import with_real_newlines
+from tiltyard.reading.fields import Count, Form, Text, number
+
+# Below this, vLLM raises a temperature that is not 0; both engines must sample alike.
+_COLDEST = 0.01
+
+
+def _stop_word(word: str) -> str:
+    if not word:
+        raise ValueError("an empty stop word would end every reply at once")
+    return with_real_newlines(word)
+
+
+def _listed(words: Any) -> Any:
+    return [words] if isinstance(words, str) else words
+
+
+Penalty = Annotated[float, number(at_least=-2, at_most=2)]
+StoppingWords = Annotated[tuple[Annotated[Text, AfterValidator(_stop_word)], ...], BeforeValidator(_listed)]
+
+
+class GenerationParams(Form):
+    temperature: Annotated[float, number(at_least=0, at_most=2)] = 1.0
+    top_p: Annotated[float, number(above=0, at_most=1)] = 1.0
+    min_p: Annotated[float, number(at_least=0, at_most=1)] = 0.0
+    top_k: Annotated[int, number(whole=True, at_least=-1)] = 40
+    presence_penalty: Penalty = 0.0
+    frequency_penalty: Penalty = 0.0
+    repetition_penalty: Annotated[float, number(above=0)] = 1.0
+    stopping_words: StoppingWords | None = None  # None until the formatter is known.
+    max_input_tokens: Count = 1024
+    best_of: Count = 8
+    max_output_tokens: Count = 64
+
+    @property
+    def candidates(self) -> int:
+        return self.best_of if self.temperature > 0 else 1
+
+    @property
+    def sampling_temperature(self) -> float:
+        return max(self.temperature, _COLDEST) if self.temperature > 0 else 0.0
+
+    @property
+    def context_tokens(self) -> int:
+        return self.max_input_tokens + self.max_output_tokens

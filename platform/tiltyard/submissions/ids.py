@@ -1,0 +1,25 @@
+"""Submission ids, as Chaiverse makes them."""
+
+import hashlib
+import re
+from pathlib import Path
+
+_LONGEST_ID = 32
+
+
+def submission_id(model_repo: str, version: int) -> str:
+    tail = f"_v{version}"
+    name = slug(model_repo)
+    if len(name) + len(tail) > _LONGEST_ID:
+        tail = f"_{int(hashlib.sha256(model_repo.encode()).hexdigest(), 16) % 100_000}{tail}"
+    return name[: _LONGEST_ID - len(tail)] + tail
+
+
+def slug(model_repo: str) -> str:
+    """A folder goes by its own name. No id starts with a dash, which would read as a flag."""
+    name = Path(model_repo).name if Path(model_repo).is_absolute() else model_repo
+    return re.sub(r"[^a-z0-9]", "-", name.lower()).lstrip("-") or "model"
+
+
+def service_name(submission_id: str) -> str:
+    return submission_id.replace("_", "-")

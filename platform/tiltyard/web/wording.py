@@ -1,0 +1,86 @@
+"""A record's figures in words, the same in the terminal and in the report."""
+
+from tiltyard.engines.hardware import Hardware
+from tiltyard.lifecycle.record import Record
+from tiltyard.load.statistics import CHAIVERSE_LIMIT
+
+UNKNOWN = "-"
+
+
+def figure(value: float | None, unit: str = "") -> str:
+    if value is None:
+        return UNKNOWN
+    return (f"{value:.3g}" if value < 999.5 else f"{value:,.0f}") + unit
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s"
+
+
+def summary(record: Record) -> dict[str, str]:
+    """The rows of the closing table."""
+    artifact, limit = record["artifact"], record["latency_limit"]
+    weights = record["quantization"] or UNKNOWN
+    if artifact:
+        weights += f", {figure(artifact['size_bytes'] / 1e6)} MB{', reused' if artifact['reused'] else ''}"
+    model = record["model_repo"] + (f" ({record['model_size']})" if record["model_size"] else "")
+    return {
+        "Status": record["status"],
+        "Model": model,
+        "Quantization": weights,
+        "Engine": f"{record['engine']}, best of {record['best_of'] if record['reward_model'] else 1}"
+        if record["engine"]
+        else UNKNOWN,
+        "Hardware": str(Hardware.model_validate(record["hardware"])) if record["hardware"] else UNKNOWN,
+        "Stress check": _stress(record),
+        "Highest throughput": _highest(record),
+        "Throughput at 3.7 s": _at_limit(record, record["throughput_3p7s"], CHAIVERSE_LIMIT),
+        "Throughput at the limit": _at_limit(record, record["throughput_at_limit"], limit),
+        "Time in stages": duration(sum(stage["seconds"] or 0 for stage in record["stages"])),
+    }
+
+
+def unlike(records: list[Record]) -> str | None:
+    """A warning, if these figures should not be read side by side."""
+    measured = [record for record in records if record["stress_check"]]
+    differences = {"fingerprint": "were asked for different work", "hardware": "ran on different hardware"}
+    found = [
+        words for field, words in differences.items() if any(r[field] != measured[0][field] for r in measured)
+    ]
+    return (
+        f"These submissions {' and '.join(found)}, so their speeds are not like for like." if found else None
+    )
+
+
+def _stress(record: Record) -> str:
+    if not (check := record["stress_check"]):
+        return UNKNOWN
+    if check["failed"]:
+        return f"missed: {check['failed']} requests failed"
+    p70, limit = figure(check["percentiles"]["70"], " s"), f"{record['latency_limit']:g} s"
+    return f"{'passed' if check['passed'] else 'missed'}: p70 {p70}, limit {limit} (n={check['succeeded']})"
+
+
+def _highest(record: Record) -> str:
+    levels = [level for level in record["latencies"] or [] if level["throughput"]]
+    if not levels:
+        return UNKNOWN
+    top = max(levels, key=lambda level: level["throughput"])
+    failed = f", {top['failed']} failed" if top["failed"] else ""
+    return f"{figure(top['throughput'])} requests/s at batch size {top['batch_size']} (n={top['succeeded']}{failed})"
+
+
+def _at_limit(record: Record, throughput: float | None, limit: float) -> str:
+    if throughput is not None:
+        return f"{throughput:.2f} requests/s" + ("" if limit == CHAIVERSE_LIMIT else f" at {limit:g} s")
+    if not record["latencies"]:
+        return UNKNOWN
+    clean = [level for level in record["latencies"] if not level["failed"]]
+    if not clean:
+        return "unknown: every batch size had failures"
+    if clean[0]["latency_mean"] > limit:
+        return f"unknown: batch size {clean[0]['batch_size']} is already over {limit:g} s"
+    return f"unknown: batch size {clean[-1]['batch_size']} is still under {limit:g} s"
