@@ -32,6 +32,11 @@ class LocalArtifacts:
             return None
         return manifest if whole else None
 
+    def require(self, key: str) -> Manifest:
+        if manifest := self.find(key):
+            return manifest
+        raise Fault(f"The artifact {key} is not in {self.root}. Every node must share that folder.")
+
     @contextmanager
     def create(self, key: str, made_from: dict[str, Any], owner: str) -> Iterator[Path]:
         """An empty folder to fill. It becomes the artifact in one rename, unless another came first."""
@@ -49,9 +54,7 @@ class LocalArtifacts:
 
     def copy(self, key: str, target: Path) -> None:
         """Copies the files out, and checks each copy against its hash."""
-        manifest = self.find(key)
-        if manifest is None:
-            raise Fault(f"The artifact {key} is no longer in {self.root}. Run the submission again.")
+        manifest = self.require(key)
         target.mkdir(parents=True, exist_ok=True)
         for name, file in manifest.files.items():
             shutil.copyfile(self.folder(key) / name, target / name)

@@ -16,7 +16,7 @@ _DESCRIPTION = re.compile(
     r"(config|generation_config|added_tokens|special_tokens_map|tekken|vocab|tokenizer.*)\.json"
     r"|chat_template\.(jinja|json)|(merges|vocab)\.txt|.*\.(model|tiktoken)(\.v\d+)?"
 )
-# In order of preference. Other files, such as Mistral's consolidated copy or an optimizer's state, stay behind.
+# In order of preference. Mistral's consolidated copy and an optimizer's state, say, stay behind.
 _WEIGHTS = (
     re.compile(r"model(-\d+-of-\d+)?\.safetensors|model\.safetensors[.-].*(safetensors|index\.json)"),
     re.compile(r"pytorch_model(-\d+-of-\d+)?\.bin(\.index\.json)?"),

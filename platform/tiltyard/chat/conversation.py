@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from tiltyard.reading.fields import Frozen, Text, unknown_field
+from tiltyard.reading.fields import Frozen, Text, suggest, unknown_field
 
 
 class Message(Frozen):
@@ -33,7 +33,7 @@ class Conversation(Frozen):
         absent = [name for name in cls.model_fields if name not in data]
         for name in map(str, data):
             if name not in cls.model_fields and difflib.get_close_matches(name.lower(), absent, cutoff=0.8):
-                raise unknown_field(name, absent)
+                raise unknown_field(name, suggest(name, absent))
         return {name: value for name, value in data.items() if value is not None}
 
     def prompt_lengths(self) -> list[int]:

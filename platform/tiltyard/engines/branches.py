@@ -69,12 +69,12 @@ class CopiedBranches:
 
 
 # Their attention is the mask and the position ids and nothing else: no ALiBi, convolution or recurrence.
-_PLAIN_ATTENTION = {"llama", "mistral", "mixtral", "qwen2", "qwen3", "gemma", "gpt2", "gpt_neox"}
+PLAIN_ATTENTION = {"llama", "mistral", "mixtral", "qwen2", "qwen3", "gemma", "gpt2", "gpt_neox"}
 
 
 def branch(model: Any, prompt: Tensor, new_tokens: int) -> Branches:
     """`new_tokens` is the most that all candidates together will add."""
     window = getattr(model.config, "sliding_window", None)
-    if model.config.model_type in _PLAIN_ATTENTION and (not window or len(prompt) + new_tokens < window):
+    if model.config.model_type in PLAIN_ATTENTION and (not window or len(prompt) + new_tokens < window):
         return SharedBranches(model, prompt)
     return CopiedBranches(model, prompt)

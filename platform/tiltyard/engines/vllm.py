@@ -15,14 +15,14 @@ _GIB = 2**30
 _GPU_HEADROOM = 2 * _GIB
 
 # A replica's workers share one node, so they meet on loopback.
-_ALWAYS = {
+ALWAYS = {
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",  # A fork of a Ray worker inherits its threads' locks.
 }
-_UNLESS_SET = {"VLLM_CPU_KVCACHE_SPACE": "2", "VLLM_CPU_NUM_OF_RESERVED_CPU": "0"}
+UNLESS_SET = {"VLLM_CPU_KVCACHE_SPACE": "2", "VLLM_CPU_NUM_OF_RESERVED_CPU": "0"}
 
 
 def engine_arguments(config: EngineConfig, free_share: float = 1.0) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def _free_share() -> float:
 
 class VllmEngine:
     def __init__(self, config: EngineConfig) -> None:
-        os.environ.update(_UNLESS_SET | os.environ | _ALWAYS)
+        os.environ.update(UNLESS_SET | os.environ | ALWAYS)
         from vllm.engine.arg_utils import AsyncEngineArgs
         from vllm.v1.engine.async_llm import AsyncLLM
 

@@ -1,10 +1,10 @@
 """The weights that were measured, and what it takes to serve them the same way."""
 
 import json
-import tempfile
 from pathlib import Path
 
 from tiltyard.artifacts.local import LocalArtifacts
+from tiltyard.artifacts.output import filling
 from tiltyard.errors import Fault, InputError
 from tiltyard.lifecycle.plan import plan_of
 from tiltyard.lifecycle.record import record
@@ -23,17 +23,11 @@ _SERVING_SETTINGS = {
 
 
 def export(entry: Entry, artifacts: LocalArtifacts, out: Path) -> None:
-    """`out` is filled completely or not at all."""
     if not entry.result("quantize"):
         raise InputError(f"{entry.id} has no weights to export: it is {entry.status}, and was not quantized.")
     try:
-        if out.exists() and any(out.iterdir()):
-            raise InputError(f"{out} is not empty. Export to a new folder.")
-        out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out, prefix=".") as draft:
-            _write(entry, artifacts, Path(draft))
-            for path in Path(draft).iterdir():
-                path.rename(out / path.name)
+        with filling(out) as draft:
+            _write(entry, artifacts, draft)
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}.") from None
     except Fault as fault:
@@ -42,6 +36,8 @@ def export(entry: Entry, artifacts: LocalArtifacts, out: Path) -> None:
 
 def _write(entry: Entry, artifacts: LocalArtifacts, folder: Path) -> None:
     plan = plan_of(entry)
+    if not all(artifacts.find(recipe.key) for recipe in plan.recipes):
+        raise Fault("Its weights are no longer kept (the setting artifact_retention_days). Run it again.")
     artifacts.copy(plan.model.key, folder)
     if plan.reward:
         artifacts.copy(plan.reward.key, folder / "reward")

@@ -6,9 +6,3 @@ from tiltyard.store.entries import Entry
 
 def plan_of(entry: Entry) -> Plan:
     return Plan.model_validate(entry.result("preflight"))
-
-
-def latency_limit(entry: Entry) -> float:
-    limit = entry.submission.latency_limit or entry.settings.latency_limit
-    assert limit is not None
-    return limit

@@ -17,7 +17,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from tiltyard.chat.files import read_conversations
 from tiltyard.cluster.connection import Cluster, connect
 from tiltyard.errors import Fault, InputError
-from tiltyard.lifecycle.steps import has_used_cluster
+from tiltyard.lifecycle.steps import has_used_cluster, is_measuring
 from tiltyard.settings import home, read_settings
 from tiltyard.store.entries import Entry
 from tiltyard.store.statuses import Status
@@ -28,6 +28,7 @@ from tiltyard.submissions.files import read_submission
 Watch = Callable[[str, list[Entry]], None]
 
 _TICK_SECONDS = 0.25
+_SLOW_TICK_SECONDS = 1.0
 _GATEWAY_SECONDS = 30
 
 
@@ -88,7 +89,8 @@ class Run:
         driver = Driver(self.store, site.artifacts, stages_on(site), cluster.gpus)
         while self._goes_on(watch, f"Ray dashboard: {cluster.dashboard_url}"):
             driver.tick()
-            time.sleep(_TICK_SECONDS)
+            # Each tick takes processor time from a model that is being measured on the same cores.
+            time.sleep(_SLOW_TICK_SECONDS if any(map(is_measuring, self._entries())) else _TICK_SECONDS)
         # Whoever takes over will need these two for the work that is still on the cluster.
         if not any(has_used_cluster(entry) for entry in self.store.unsettled()):
             site.jobs.close()

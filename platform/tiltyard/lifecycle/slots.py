@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tiltyard.lifecycle.steps import MEASUREMENTS, has_used_cluster
+from tiltyard.lifecycle.steps import MEASUREMENTS, has_used_cluster, is_measuring
 from tiltyard.store.entries import Entry
 from tiltyard.store.statuses import Status
 
@@ -12,9 +12,9 @@ def may_start(entry: Entry, stage: str, unsettled: Sequence[Entry]) -> bool:
     others = [other for other in unsettled if other.id != entry.id]
     if stage == "preflight":
         # Hashing a folder would slow a model that is being measured on the same cores.
-        return not any(_is_running(other, *MEASUREMENTS) and not other.settings.gpus for other in others)
+        return not any(is_measuring(other) and not other.settings.gpus for other in others)
     if stage in MEASUREMENTS and not entry.settings.gpus:
-        return not any(_is_running(other, "preflight") for other in others)
+        return not any(other.running and other.running.stage == "preflight" for other in others)
     if has_used_cluster(entry):
         return True
     earlier = unsettled[: [other.id for other in unsettled].index(entry.id)]
@@ -28,7 +28,3 @@ def _has_room(entry: Entry, holders: list[Entry]) -> bool:
     if 0 in gpus:  # A model on the CPU has the machine to itself.
         return not holders
     return sum(gpus) <= (entry.settings.gpus or 0)
-
-
-def _is_running(entry: Entry, *stages: str) -> bool:
-    return entry.running is not None and entry.running.stage in stages

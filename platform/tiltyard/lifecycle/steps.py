@@ -63,6 +63,10 @@ def has_used_cluster(entry: Entry) -> bool:
     return any(attempt.stage != "preflight" for attempt in entry.attempts)
 
 
+def is_measuring(entry: Entry) -> bool:
+    return entry.running is not None and entry.running.stage in MEASUREMENTS
+
+
 def _is_done(entry: Entry, stage: str) -> bool:
     latest = entry.latest(stage)
     if latest is None or latest.outcome != "done":

@@ -1,6 +1,7 @@
 """The stress check and the sweep."""
 
 from collections.abc import Sequence
+from typing import Self
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.cluster.jobs import Say
@@ -8,9 +9,11 @@ from tiltyard.cluster.mailbox import Report
 from tiltyard.errors import Fault
 from tiltyard.load.generator import LoadGenerator
 from tiltyard.load.lanes import Target
+from tiltyard.load.prompts import choose_prompts
 from tiltyard.load.statistics import Level, StressRound, failures, good_latencies, level, stress_round, totals
 from tiltyard.load.timing import Timing
 from tiltyard.reading.fields import Frozen
+from tiltyard.settings import Settings
 
 
 class StressOrder(Frozen):
@@ -20,12 +23,36 @@ class StressOrder(Frozen):
     rounds: int
     required: bool
 
+    @classmethod
+    def of(
+        cls, target: Target, traffic: Sequence[Conversation], settings: Settings, limit: float | None
+    ) -> Self:
+        assert settings.stress_requests and settings.latency_limit
+        return cls(
+            target=target,
+            prompts=choose_prompts(traffic, settings.stress_requests),
+            limit=limit or settings.latency_limit,
+            rounds=settings.stress_rounds,
+            required=settings.stress_required,
+        )
+
 
 class SweepOrder(Frozen):
     target: Target
     prompts: tuple[Conversation, ...]
     batch_sizes: tuple[int, ...]
     actors: int
+
+    @classmethod
+    def of(cls, target: Target, traffic: Sequence[Conversation], settings: Settings) -> Self:
+        assert settings.sweep_requests and settings.sweep_batch_sizes and settings.load_actors
+        prompts = choose_prompts(traffic, settings.sweep_requests)
+        return cls(
+            target=target,
+            prompts=prompts,
+            batch_sizes=settings.sweep_batch_sizes,
+            actors=settings.load_actors,
+        )
 
 
 def measure(order: StressOrder | SweepOrder, name: str, say: Say) -> Report:
@@ -66,9 +93,7 @@ def sweep(order: SweepOrder, name: str, say: Say) -> Report:
                 return _report({}, timings, fault)
             levels.append(row := level(size, latest))
             if row.succeeded:
-                say(
-                    f"Batch size {size}: {row.throughput:.3g} requests/s, mean latency {row.latency_mean:.3g} s."
-                )
+                say(f"Batch size {size}: {row.throughput:.3g} requests/s, mean {row.latency_mean:.3g} s.")
             if row.failed:
                 say(f"Batch size {size}: {_failed(latest)}")
     if not any(row.succeeded for row in levels):
@@ -86,7 +111,8 @@ def _verdict(result: StressRound, timings: Sequence[Timing], limit: float) -> st
     if result.failed or result.percentiles is None:
         return _failed(timings)
     relation = "within" if result.passed else "over"
-    return f"the 70th percentile of latency is {result.percentiles['70']:.3g} s, {relation} the limit of {limit:g} s."
+    p70 = result.percentiles["70"]
+    return f"the 70th percentile of latency is {p70:.3g} s, {relation} the limit of {limit:g} s."
 
 
 def _failed(timings: Sequence[Timing]) -> str:

@@ -40,9 +40,8 @@ def preflight(submission: Submission, settings: Settings, say: Say) -> Plan:
     engine = _choose_engine(submission, settings, say)
     source, folder = _describe(submission.model_repo, submission.revision, submission.token)
     architecture = read_architecture(folder, source.repo)
-    say(
-        f"{source.repo} at {source.version[:12]}: {architecture.name}, {architecture.parameters:,} parameters."
-    )
+    size = f"{architecture.parameters:,} parameters"
+    say(f"{source.repo} at {source.version[:12]}: {architecture.name}, {size}.")
     _check_context(submission, architecture)
     submission = _settle_formatter(submission, Tokenizer(load_tokenizer(folder)))
     scheme = _choose_scheme(submission, settings, source, architecture, quantization_method(folder), say)

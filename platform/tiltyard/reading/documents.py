@@ -132,7 +132,7 @@ def _parse_yaml(text: str, path: Path) -> Any:
 
 
 def to_yaml(document: Any) -> str:
-    """YAML that reads back the same, with newlines as escapes where PyYAML would fold them into blank lines."""
+    """With newlines as escapes, where PyYAML would fold them into blank lines."""
     return yaml.dump(document, Dumper=_EscapingDumper, sort_keys=False, allow_unicode=True, width=1000)
 
 

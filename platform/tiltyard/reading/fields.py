@@ -39,8 +39,18 @@ class Form(Frozen):
             return data
         for name in data:
             if name not in cls.model_fields:
-                raise unknown_field(str(name), cls.model_fields)
+                raise unknown_field(
+                    str(name), cls._where_it_belongs(name) or suggest(str(name), cls.model_fields)
+                )
         return {name: value for name, value in data.items() if value is not None}
+
+    @classmethod
+    def _where_it_belongs(cls, name: str) -> str | None:
+        """Lost indentation moves a field one level up."""
+        for parent, field in cls.model_fields.items():
+            if isinstance(field.default, Form) and name in type(field.default).model_fields:
+                return f"It belongs under {parent}."
+        return None
 
 
 FrozenT = TypeVar("FrozenT", bound=Frozen)
@@ -55,8 +65,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"The choices are {', '.join(choices)}."
 
 
-def unknown_field(name: str, known: Iterable[str]) -> PydanticCustomError:
-    return PydanticCustomError("unknown_field", "unknown", {"name": name, "hint": suggest(name, known)})
+def unknown_field(name: str, hint: str) -> PydanticCustomError:
+    return PydanticCustomError("unknown_field", "unknown", {"name": name, "hint": hint})
 
 
 def number(

@@ -70,7 +70,8 @@ def _highest(record: Record) -> str:
         return UNKNOWN
     top = max(levels, key=lambda level: level["throughput"])
     failed = f", {top['failed']} failed" if top["failed"] else ""
-    return f"{figure(top['throughput'])} requests/s at batch size {top['batch_size']} (n={top['succeeded']}{failed})"
+    sample = f"n={top['succeeded']}{failed}"
+    return f"{figure(top['throughput'])} requests/s at batch size {top['batch_size']} ({sample})"
 
 
 def _at_limit(record: Record, throughput: float | None, limit: float) -> str:

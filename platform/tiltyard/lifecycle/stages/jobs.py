@@ -5,11 +5,10 @@ from typing import Any
 
 from tiltyard.cluster.mailbox import Report
 from tiltyard.errors import Fault
-from tiltyard.lifecycle.plan import latency_limit, plan_of
+from tiltyard.lifecycle.plan import plan_of
 from tiltyard.lifecycle.stages.site import Site
 from tiltyard.load.job import StressOrder, SweepOrder
 from tiltyard.load.lanes import Target
-from tiltyard.load.prompts import choose_prompts
 from tiltyard.quantization.job import QuantizeOrder
 from tiltyard.serving.gateway import chat_url
 from tiltyard.serving.keys import issue_key
@@ -42,10 +41,7 @@ class Quantize:
         return None
 
     def _made(self, entry: Entry) -> Report:
-        artifacts = self.site.artifacts
-        manifest = artifacts.find(plan_of(entry).model.key)
-        if manifest is None:
-            raise Fault(f"The job's artifact is not in {artifacts.root}. Every node must share that folder.")
+        manifest = self.site.artifacts.require(plan_of(entry).model.key)
         reused = manifest.made_by != self.site.names.application(entry.id)
         if reused:
             self.site.store.log(entry.id, f"Reusing artifact {manifest.key}, made from the same weights.")
@@ -77,8 +73,7 @@ class Measure:
 
     def _order(self, entry: Entry, attempt: Attempt) -> StressOrder | SweepOrder:
         site, settings = self.site, entry.settings
-        assert settings.request_timeout and settings.stress_requests and settings.load_actors
-        assert settings.sweep_requests and settings.sweep_batch_sizes
+        assert settings.request_timeout
         target = Target(
             url=chat_url(site.applications.root_url(), site.names, entry.id),
             timeout=settings.request_timeout,
@@ -86,19 +81,8 @@ class Measure:
         )
         conversations = site.store.conversations(entry.conversations.fingerprint)
         if self.stage == "stress":
-            return StressOrder(
-                target=target,
-                prompts=choose_prompts(conversations, settings.stress_requests),
-                limit=latency_limit(entry),
-                rounds=settings.stress_rounds,
-                required=settings.stress_required,
-            )
-        return SweepOrder(
-            target=target,
-            prompts=choose_prompts(conversations, settings.sweep_requests),
-            batch_sizes=settings.sweep_batch_sizes,
-            actors=settings.load_actors,
-        )
+            return StressOrder.of(target, conversations, settings, entry.submission.latency_limit)
+        return SweepOrder.of(target, conversations, settings)
 
 
 def _submit(site: Site, entry: Entry, name: str, module: str, order: Any) -> None:

@@ -1,0 +1,20 @@
+"""One model with best-of sampling, answering chat requests at its route. It checks no keys.
+
+serve run serve_apps.chat:app submission=/data/exported/submission.yaml config=/data/exported/settings.yaml
+"""
+
+from pathlib import Path
+from typing import Any
+
+from tiltyard.reading.fields import Form, parse
+from tiltyard.serving.standalone import standalone_application
+
+
+class Arguments(Form):
+    submission: str
+    config: Path | None = None
+
+
+def app(given: dict[str, str]) -> Any:
+    arguments = parse(Arguments, given, "serve_apps.chat:app")
+    return standalone_application(arguments.submission, arguments.config)

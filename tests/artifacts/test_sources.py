@@ -1,0 +1,64 @@
+import functools
+
+import huggingface_hub
+import pytest
+
+from support.servers import serving
+from tiltyard.artifacts.sources import fetch, resolve
+from tiltyard.cluster.local import free_port
+from tiltyard.errors import Fault
+
+
+@pytest.fixture
+def fault_at(monkeypatch):
+    """The real Hub client, pointed at another address."""
+
+    def fault_at(url):
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(huggingface_hub, "model_info", huggingface_hub.HfApi(endpoint=url).model_info)
+        with pytest.raises(Fault) as fault:
+            resolve("org/model", "v9", token=False)
+        return fault.value
+
+    return fault_at
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "message", "passing"),
+    [
+        (401, "", "does not exist on the Hugging Face Hub, or may not be read", False),
+        (404, "RepoNotFound", "does not exist", False),
+        (404, "RevisionNotFound", "has no revision v9", False),
+        (403, "GatedRepo", "is gated", False),
+        (429, "", "HTTP 429", True),
+        (503, "", "HTTP 503", True),
+    ],
+)
+def test_the_hubs_answers_are_told_apart(fault_at, status, code, message, passing):
+    with serving(lambda _: (status, {"error": "no"}, {"X-Error-Code": code})) as url:
+        fault = fault_at(url)
+    assert (message in fault.message, fault.passing) == (True, passing)
+
+
+def test_a_hub_that_cannot_be_reached_is_a_passing_fault(fault_at):
+    fault = fault_at(f"http://127.0.0.1:{free_port()}")
+    assert ("cannot be reached" in fault.message, fault.passing) == (True, True)
+
+
+@pytest.mark.hub
+def test_offline_a_cached_repo_is_the_same_source_and_another_is_refused(monkeypatch):
+    cached = functools.partial(resolve, "cross-encoder/ms-marco-MiniLM-L6-v2", None, None)
+    online = cached()
+    folder = fetch(online, None)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert (cached(), fetch(online, None)) == (online, folder)
+    with pytest.raises(Fault, match="not in the local cache") as fault:
+        resolve("org/never-downloaded", None, None)
+    assert not fault.value.passing
+
+
+def test_a_folder_that_changes_after_it_was_pinned_is_not_stored_under_the_old_key(model_copy):
+    source = resolve(str(model_copy), None, None)
+    (model_copy / "chat_template.jinja").write_text("changed")
+    with pytest.raises(Fault, match="changed after they were checked"):
+        fetch(source, None)

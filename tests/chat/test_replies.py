@@ -1,0 +1,35 @@
+import math
+
+import pytest
+
+from tiltyard.chat.reply import best
+from tiltyard.chat.stop_words import StopWords
+from tiltyard.errors import Fault
+
+
+@pytest.mark.parametrize(
+    ("words", "sampled", "reply", "capped"),
+    [
+        (["\n"], " Hello there\nYou: hi", "Hello there", False),
+        (["\n"], "\n", "", False),
+        (["####", "You:"], "Hi You: a ####", "Hi", False),
+        (["<|im_end|>"], "Hi<|im_end|>", "Hi", False),
+        (["<|im_end|>\n"], "Hi<|im_end|>", "Hi", False),
+        ([], "Hi</s>", "Hi", False),
+        ([], "Hi<|im_end|>", "Hi", True),
+        (["\n"], "It was a", "It was a", True),
+    ],
+)
+def test_a_reply_ends_before_its_first_stop(tokenizer, words, sampled, reply, capped):
+    stops, token_ids = StopWords(words, [1], tokenizer), tokenizer.encode(sampled)
+    candidate = stops.candidate(token_ids)
+    assert (candidate.text, candidate.was_capped, stops.reached(token_ids)) == (reply, capped, not capped)
+
+
+def test_the_best_is_the_first_of_the_highest():
+    assert best([-3.0, -1.0, -1.0, -2.0]) == 1
+
+
+def test_a_reward_that_is_not_a_number_never_picks_a_reply():
+    with pytest.raises(Fault, match="not a number"):
+        best([math.nan, 1.0])

@@ -1,0 +1,91 @@
+import os
+import shutil
+from importlib.util import find_spec
+
+import psutil
+import pytest
+from hypothesis import settings
+
+from support import models
+from support.commands import Command
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+for name in [name for name in os.environ if name.startswith("TILTYARD_") or name == "RAY_ADDRESS"]:
+    del os.environ[name]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-vllm", action="store_true", help="Fail, not skip, where vLLM is missing.")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not shutil.which("nvidia-smi"):
+        pytest.skip("There is no NVIDIA GPU.")
+    if (item.get_closest_marker("vllm") or item.get_closest_marker("gpu")) and not find_spec("vllm"):
+        if item.config.getoption("--require-vllm"):
+            pytest.fail("vLLM is not installed.")
+        pytest.skip("vLLM is not in this environment; `make test VLLM_CPU=1` runs this in another.")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILTYARD_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def store(home):
+    from tiltyard.store.store import Store
+
+    return Store(home)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return models.build_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def tiny_reward(tmp_path_factory):
+    return models.build_reward_model(tmp_path_factory.mktemp("models") / "reward")
+
+
+@pytest.fixture
+def model_copy(tiny_model, tmp_path):
+    return shutil.copytree(tiny_model, tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    from tiltyard.chat.tokenizer import Tokenizer
+
+    return Tokenizer(models.build_tokenizer())
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Starts Python with these arguments. What a failed test leaves running is asked to end, then ended."""
+    started = []
+
+    def start(*arguments, env=None):
+        started.append(Command(tmp_path, *arguments, env=env))
+        return started[-1]
+
+    yield start
+    running = [psutil.Process(command.process.pid) for command in started if command.process.poll() is None]
+    for process in running:
+        process.terminate()
+    for process in psutil.wait_procs(running, timeout=60)[1]:
+        process.kill()
+
+
+@pytest.fixture
+def run(python, tmp_path):
+    """Starts `tiltyard run`, with its results in `tmp_path / "out"`."""
+    return lambda *arguments, env=None: python(
+        "-m", "tiltyard", "run", *arguments, "--out", tmp_path / "out", env=env
+    )

@@ -1,0 +1,161 @@
+"""The driver's decisions, on a real store. The stages are scripted, to make each fault happen."""
+
+import time
+
+import pytest
+
+from support.history import add
+from tiltyard.artifacts.local import LocalArtifacts
+from tiltyard.cluster.mailbox import Report
+from tiltyard.errors import Fault
+from tiltyard.lifecycle.driver import Driver
+from tiltyard.settings import Settings
+
+LIFE = ["preflight", "quantize", "deploy", "stress", "sweep", "teardown"]
+LOST = Fault("node lost", passing=True)
+
+
+class Script:
+    """Every stage succeeds, except as `outcomes` says: errors to raise in turn, or None to never end."""
+
+    def __init__(self):
+        self.outcomes = {}
+
+    def ray_name(self, entry, number):
+        return f"{entry.id}-{number}"
+
+    def poll(self, entry, attempt):
+        outcomes = self.outcomes.get(attempt.stage, [])
+        if outcomes:
+            raise outcomes.pop(0)
+        return None if outcomes is None else Report()
+
+
+class World:
+    def __init__(self, store, home, monkeypatch):
+        self.store, self.script, self.now = store, Script(), time.time()
+        self.artifacts = LocalArtifacts(home / "artifacts")
+        monkeypatch.setattr(time, "time", lambda: self.now)
+
+    def tick(self, count, gpus=0):
+        """Each tick is a new driver's, so nothing can be remembered outside the store."""
+        for _ in range(count):
+            self.now += 1
+            Driver(self.store, self.artifacts, dict.fromkeys([*LIFE, "release"], self.script), gpus).tick()
+
+    def stages(self, submission_id):
+        return [attempt.stage for attempt in self.store.get(submission_id).attempts]
+
+
+@pytest.fixture
+def world(store, home, monkeypatch):
+    return World(store, home, monkeypatch)
+
+
+def test_a_life_runs_each_stage_once_and_passes_through_each_status(world, store):
+    one = add(store)
+    world.tick(20)
+    changes = [line.entry.split()[2] for line in store.log_lines([one]) if line.entry.startswith("Status is")]
+    assert changes == ["pending:", "deployed:", "inactive:", "torndown:"]
+    assert (world.stages(one), store.unsettled()) == (LIFE, [])
+
+
+def test_a_bug_fails_once_with_its_cause_and_is_released(world, store):
+    one, world.script.outcomes = add(store), {"quantize": [TypeError()]}
+    world.tick(20)
+    assert (store.get(one).status, store.get(one).error) == ("failed", "TypeError")
+    assert (world.stages(one), store.unsettled()) == (["preflight", "quantize", "release"], [])
+
+
+def test_a_passing_fault_is_retried_with_growing_waits_until_the_attempts_run_out(world, store):
+    one, world.script.outcomes = add(store), {"quantize": [LOST, ConnectionError("reset"), LOST]}
+    world.tick(30)
+    first, second, third = (attempt for attempt in store.get(one).attempts if attempt.stage == "quantize")
+    assert (second.started_at - first.finished_at, third.started_at - second.finished_at) == (2, 4)
+    assert (store.get(one).status, store.get(one).error) == ("failed", "node lost")
+
+
+def test_a_lost_replica_is_deployed_again_and_only_the_broken_measurement_is_repeated(world, store):
+    one, world.script.outcomes = add(store), {"sweep": [LOST]}
+    world.tick(30)
+    assert world.stages(one) == [*LIFE[:5], "deploy", "sweep", "teardown"]
+    assert store.get(one).status == "torndown"
+
+
+def test_a_stage_that_hangs_fails_at_its_deadline(world, store):
+    one, world.script.outcomes = add(store, settings=Settings(stage_timeout=5)), {"deploy": None}
+    world.tick(20)
+    assert "deploy did not finish within 5 s" in store.get(one).error
+    assert world.stages(one)[-1] == "release"
+
+
+def test_what_was_not_seen_to_be_gone_is_not_torndown(world, store):
+    one = add(store, settings=Settings(stage_timeout=3))
+    world.script.outcomes = {"teardown": None, "release": None}
+    world.tick(30)
+    assert (store.get(one).status, store.unsettled()) == ("failed", [])
+
+
+@pytest.mark.parametrize("ticks", range(11))
+def test_a_stop_at_any_moment_releases_whatever_had_been_started(world, store, ticks):
+    one = add(store)
+    world.tick(ticks)
+    started = world.stages(one)
+    store.request_stop(one, "Interrupted.")
+    world.tick(6)
+    entry = store.get(one)
+    assert (entry.status, entry.error, entry.running, store.unsettled()) == (
+        "failed",
+        "Interrupted.",
+        None,
+        [],
+    )
+    assert world.stages(one) == started + ["release"] * ("quantize" in started)
+
+
+@pytest.mark.parametrize(("gpus", "replicas", "at_once"), [(0, 1, 1), (1, 1, 1), (2, 1, 2), (5, 2, 2)])
+def test_submissions_take_slots_in_order_and_wait_when_there_are_none(world, store, gpus, replicas, at_once):
+    ids = [add(store, settings=Settings(replicas=replicas)) for _ in range(3)]
+    world.script.outcomes = {"sweep": None}
+    world.tick(12, gpus)
+    assert [one for one in ids if "quantize" in world.stages(one)] == ids[:at_once]
+    world.script.outcomes = {}
+    world.tick(36, gpus)
+    assert [store.get(one).status for one in ids] == ["torndown"] * 3
+
+
+def test_a_small_request_does_not_overtake_a_large_one_that_waits(world, store):
+    _, large, small = (add(store, settings=Settings(replicas=replicas)) for replicas in (1, 2, 1))
+    world.script.outcomes = {"sweep": None}
+    world.tick(12, gpus=2)
+    assert world.stages(large) == world.stages(small) == ["preflight"]
+
+
+def test_on_a_cpu_nothing_starts_beside_a_measurement(world, store):
+    add(store)
+    world.script.outcomes = {"sweep": None}
+    world.tick(12)
+    late = add(store)
+    world.tick(3)
+    assert world.stages(late) == []
+
+
+@pytest.mark.parametrize(("days", "kept"), [(0, False), (7, True)])
+def test_a_shared_artifact_stays_until_its_last_user_has_gone_and_the_retention_is_over(
+    world, store, days, kept
+):
+    with world.artifacts.create("key", {}, "owner") as draft:
+        (draft / "weights").write_text("w")
+    settings = Settings(artifact_retention_days=days)
+    first, second = add(store, settings=settings), add(store, settings=settings)
+    for one in (first, second):
+        store.use_artifacts(one, ["key"])
+    world.tick(18)
+    assert [entry.id for entry in store.unsettled()] == [second]
+    assert world.artifacts.find("key")
+    world.tick(18)
+    assert bool(world.artifacts.find("key")) == kept
+    world.now += 8 * 86_400
+    add(store, settings=settings)
+    world.tick(18)
+    assert not world.artifacts.folder("key").exists()

@@ -1,0 +1,94 @@
+import json
+
+import pytest
+
+from support.commands import shared_data
+from tiltyard.load.statistics import Level, level, stress_round, throughput_at, totals
+from tiltyard.load.timing import Timing
+from tiltyard.settings import Settings
+
+
+@pytest.fixture
+def reference():
+    return json.loads(shared_data("reference.json").read_text())
+
+
+def row(batch_size, latency, failed=0):
+    others = dict.fromkeys(("throughput", "latency_p50", "latency_p90", "latency_p99"))
+    return Level(batch_size=batch_size, latency_mean=latency, succeeded=10, failed=failed, **others)
+
+
+def timing(lane, started_at, latency, phase="measured", **more):
+    return Timing(
+        round=1, batch_size=2, lane=lane, phase=phase, started_at=started_at, latency=latency, **more
+    )
+
+
+@pytest.mark.parametrize("index", range(4))
+def test_chaiverses_stress_checks_are_reproduced_with_the_gpu_default(reference, index):
+    published = reference["stress_checks"][index]
+    result = stress_round(published["latencies"], 0, Settings().for_hardware(1).latency_limit)
+    assert result.percentiles == pytest.approx(published["percentiles"], rel=1e-12)
+    assert result.mean == pytest.approx(published["mean"], rel=1e-12)
+    assert result.passed == published["passed"]
+
+
+def test_chaiverses_throughput_at_3_7_seconds_is_reproduced(reference):
+    levels = [row(level["batch_size"], level["latency_mean"]) for level in reference["sweep"]["latencies"]]
+    assert throughput_at(levels, 3.7) == reference["sweep"]["throughput_3p7s"] == 1.47
+
+
+def test_one_failed_request_fails_a_fast_stress_check():
+    assert stress_round([0.1] * 29, 0, 3.5).passed
+    assert not stress_round([0.1] * 29, 1, 3.5).passed
+
+
+def test_a_stress_check_without_replies_has_no_figures():
+    result = stress_round([], 5, 3.5)
+    assert (result.passed, result.mean, result.percentiles) == (False, None, None)
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(0.9, None), (1, 1.0), (2, 1.5), (3, 1.67), (3.1, None)])
+def test_throughput_at_a_limit_is_known_only_inside_the_measured_range(limit, expected):
+    assert throughput_at([row(5, 3.0), row(1, 1.0)], limit) == expected
+
+
+def test_a_noisy_curve_counts_where_it_first_reaches_the_limit():
+    assert throughput_at([row(1, 1.0), row(3, 3.0), row(5, 1.5), row(7, 4.0)], 2) == 1.0
+
+
+def test_a_level_that_shed_load_does_not_raise_the_figure():
+    assert throughput_at([row(1, 1.0), row(4, 1.1, failed=3), row(5, 3.0)], 2) == 1.5
+
+
+def test_ramp_up_and_drain_are_left_out_of_a_level():
+    steady = [timing(lane, 9 + 2 * step, 2) for lane in (0, 1) for step in range(3)]
+    result = level(2, [timing(0, 0, 9, "warm-up"), *steady, timing(1, 15, 0.1, "drain")])
+    assert (result.throughput, result.latency_mean, result.latency_p99, result.succeeded) == (
+        1.0,
+        2.0,
+        2.0,
+        6,
+    )
+
+
+def test_a_failure_takes_time_but_is_no_throughput():
+    result = level(1, [timing(0, 0, 1), timing(0, 1, 3, error="HTTP 500")])
+    assert (result.throughput, result.latency_mean, result.succeeded, result.failed) == (0.25, 1.0, 1, 1)
+
+
+def test_totals_count_measured_replies_only():
+    timings = [
+        timing(0, 0, 1, "warm-up", reply="", input_tokens=7),
+        timing(0, 1, 1, reply="", input_tokens=10, output_tokens=1, input_cut=True),
+        timing(0, 2, 1, reply="Hi", input_tokens=20, output_tokens=4, reply_capped=True),
+        timing(0, 3, 1, error="HTTP 500"),
+    ]
+    assert totals(timings) == {
+        "replies": 2,
+        "input_tokens": 30,
+        "output_tokens": 5,
+        "inputs_cut": 1,
+        "replies_capped": 1,
+        "replies_empty": 1,
+    }

@@ -1,0 +1,143 @@
+import json
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import tiltyard
+from tiltyard import InputError
+from tiltyard.reading.documents import to_yaml
+from tiltyard.submissions.generation import GenerationParams
+from tiltyard.submissions.submission import Submission
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def check(text, start="model_repo: org/model\n"):
+        (tmp_path / "nemo.yaml").write_text(start + text)
+        return tiltyard.check("nemo.yaml")
+
+    return check
+
+
+def test_the_defaults_are_chaiverses(check):
+    assert check("formatter: pygmalion")["generation_params"] == {
+        "temperature": 1.0,
+        "top_p": 1.0,
+        "min_p": 0.0,
+        "top_k": 40,
+        "presence_penalty": 0.0,
+        "frequency_penalty": 0.0,
+        "repetition_penalty": 1.0,
+        "stopping_words": ["\n"],
+        "max_input_tokens": 1024,
+        "best_of": 8,
+        "max_output_tokens": 64,
+    }
+
+
+@pytest.mark.parametrize(("has_chat_template", "words"), [(True, ()), (False, ("\n",))])
+def test_only_a_model_without_a_chat_template_stops_at_a_newline(has_chat_template, words):
+    settled = Submission(model_repo="org/model").for_model(has_chat_template)
+    assert (settled.formatter == "chat_template") == has_chat_template
+    assert settled.generation_params.stopping_words == words
+
+
+def test_stop_words_that_were_given_are_kept(check):
+    given = check('formatter: chat_template\ngeneration_params: {stopping_words: "\\n"}')
+    assert given["generation_params"]["stopping_words"] == ["\n"]
+
+
+def test_yaml_does_not_turn_names_into_numbers_or_booleans(check):
+    given = check(
+        "model_name: 007\nrevision: 1234e56\ngeneration_params: {min_p: 5e-2, stopping_words: [no, 1.0]}"
+    )
+    assert (given["model_name"], given["revision"]) == ("007", "1234e56")
+    assert (given["generation_params"]["min_p"], given["generation_params"]["stopping_words"]) == (
+        0.05,
+        ["no", "1.0"],
+    )
+
+
+def test_what_check_prints_is_the_same_submission(check):
+    first = check("formatter: chatml\nmodel_name: 'null'\nlatency_limit: 2")
+    assert check(to_yaml(first), start="") == check(json.dumps(first), start="") == first
+
+
+def test_a_folder_is_found_beside_its_submission_file(tmp_path):
+    (tmp_path / "work" / "merged").mkdir(parents=True)
+    (tmp_path / "work" / "s.yaml").write_text("model_repo: merged")
+    assert tiltyard.check(tmp_path / "work" / "s.yaml")["model_repo"] == str(tmp_path / "work" / "merged")
+
+
+def test_a_bare_repo_or_folder_is_a_submission(tmp_path):
+    assert tiltyard.check("Qwen/Qwen2.5-0.5B")["model_repo"] == "Qwen/Qwen2.5-0.5B"
+    assert tiltyard.check(tmp_path)["model_repo"] == str(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "generation_params: {top_p: 1.5}",
+            "generation_params.top_p is 1.5; it must be above 0 and at most 1.",
+        ),
+        (
+            "generation_params: {temprature: 1}",
+            "unknown field generation_params.temprature. Did you mean temperature?",
+        ),
+        ("generation_params: {temperature: 2.1}", "temperature is 2.1; it must be at least 0 and at most 2."),
+        ("generation_params: {temperature: nan}", "temperature is nan; it must be a number"),
+        ("generation_params: {best_of: 2.5}", "best_of is 2.5; it must be a whole number, at least 1."),
+        ("generation_params: {best_of: 17}", "at most 16, unless the setting best_of_limit is raised."),
+        ("generation_params: {presence_penalty: -3}", "it must be at least -2 and at most 2."),
+        ("generation_params: {stopping_words: ['']}", "an empty stop word"),
+        ("generation_params: {stopping_words: ['\\n']}", "a backslash and an n, not a newline"),
+        ("generation_params: [1]", "generation_params is a list; it must be a mapping"),
+        ("temperature: 1", "unknown field temperature. It belongs under generation_params."),
+        ("quantization: fp4", 'quantization is "fp4"; it must be auto, fp8, int8 or none.'),
+        ("formatter: alpaca", "it must be pygmalion, vicuna, chatml, chat_template, or a mapping"),
+        ("formatter: {bot_template: '{bot}'}", 'formatter.bot_template is "{bot}"; it may use {bot_name}'),
+        ("formatter: {bot_template: '{message.__class__}'}", "it may use"),
+        ("formatter: {bot_template: '{message:>999999999}'}", "it may use"),
+        ("formatter: {memory_template: '{message}'}", "it may use"),
+        ("formatter: {user_template: '{message'}", "a brace has no partner"),
+        ("latency_limit: 0", "latency_limit is 0; it must be above 0."),
+        ("reward_repo: ./nowhere", "it must be a folder that exists"),
+        ("model_repo: other/model", "line 2: this is not valid YAML: model_repo is given twice."),
+    ],
+)
+def test_a_mistake_names_the_file_the_field_the_value_and_what_is_right(check, text, message):
+    with pytest.raises(InputError, match=r"^nemo\.yaml") as refusal:
+        check(text)
+    assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("text", ["hf_token: 'hf_SECRET", "hf_token: [hf_SECRET]", "hf_token: hf_SECRET x"])
+def test_a_token_is_not_quoted_in_an_error(check, text):
+    with pytest.raises(InputError) as refusal:
+        check(text)
+    assert "SECRET" not in str(refusal.value)
+
+
+def test_a_token_is_not_printed(check):
+    assert "SECRET" not in json.dumps(check("hf_token: hf_SECRET"))
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=5), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+@given(st.sampled_from([*Submission.model_fields, *GenerationParams.model_fields]), VALUES)
+def test_any_value_in_any_field_is_taken_or_refused_by_name(check, field, value):
+    fields = {field: value} if field in Submission.model_fields else {"generation_params": {field: value}}
+    try:
+        assert check(json.dumps({"model_repo": "org/model"} | fields), start="")["model_repo"]
+    except InputError as refusal:
+        assert field in str(refusal)

@@ -1,0 +1,1 @@
+"""What the tests share: tiny models, stand-in servers and the command line."""

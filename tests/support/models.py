@@ -1,0 +1,94 @@
+"""Real checkpoints, small enough to build in a test. Their weights are random and seeded."""
+
+from tiltyard.chat.files import read_conversations
+
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+VOCABULARY = 512
+
+
+def build_tokenizer(chat_template=CHATML, adds_bos=True):
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+    from transformers import PreTrainedTokenizerFast
+
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=["<s>", "</s>", "<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator((m.message for c in read_conversations() for m in c.chat_history), trainer)
+    if adds_bos:
+        tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>", chat_template=chat_template
+    )
+
+
+def tiny_config(model_type="llama", **changes):
+    from transformers import AutoConfig
+
+    sizes = {
+        "vocab_size": VOCABULARY,
+        "hidden_size": 128,
+        "intermediate_size": 256,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 32,
+        "max_position_embeddings": 2048,
+        "initializer_range": 0.1,  # Large enough that what comes next depends on the whole context.
+        "bos_token_id": 0,
+        "eos_token_id": 1,
+        "pad_token_id": None,
+    }
+    return AutoConfig.for_model(model_type, **(sizes | changes))
+
+
+def build_model(folder, *, seed=0, chat_template=CHATML, shard_size="1GB", dtype="float32", **config):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    torch.manual_seed(seed)
+    model = AutoModelForCausalLM.from_config(tiny_config(**config), dtype=dtype)
+    model.save_pretrained(folder, max_shard_size=shard_size)
+    build_tokenizer(chat_template).save_pretrained(folder)
+    return folder
+
+
+def build_reward_model(folder, *, labels=1, chat_template=None, **config):
+    import torch
+    from transformers import AutoModelForSequenceClassification
+
+    torch.manual_seed(1)
+    model = AutoModelForSequenceClassification.from_config(tiny_config(num_labels=labels, **config))
+    model.save_pretrained(folder)
+    build_tokenizer(chat_template).save_pretrained(folder)
+    return folder
+
+
+def change_weights(folder, change):
+    from safetensors.torch import load_file, save_file
+
+    tensors = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
+    change(tensors)
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+    return folder
+
+
+def plain_greedy(folder, token_ids, new_tokens, **options):
+    """The new tokens, by transformers alone."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
+    prompt = torch.tensor([token_ids])
+    output = model.generate(
+        prompt, attention_mask=torch.ones_like(prompt), do_sample=False, max_new_tokens=new_tokens, **options
+    )
+    return output[0, len(token_ids) :].tolist()

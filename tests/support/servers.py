@@ -1,0 +1,60 @@
+"""Stand-in servers on loopback, for making a fault happen or a delay known."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+REPLY = {
+    "model_input": "You: Hi\nBot:",
+    "reward_input": None,
+    "model_output": "Hello",
+    "model_name": "stand-in",
+    "candidates": [{"text": "Hello", "reward": 0.5}],
+    "input_tokens": 5,
+    "output_tokens": 2,
+    "input_cut": False,
+    "reply_capped": False,
+}
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+
+@contextmanager
+def serving(respond):
+    """`respond(handler)` gives a status, a JSON body and headers. Yields the URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, body, headers = respond(self)
+            content = json.dumps(body).encode()
+            with suppress(ConnectionError):
+                self.send_response(status)
+                for name, value in {"Content-Length": len(content), **headers}.items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(content)
+
+        do_GET = do_HEAD = do_POST = answer
+
+        def log_message(self, *_):
+            pass
+
+    with _Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def replying_after(seconds):
+    def respond(_):
+        time.sleep(seconds)
+        return 200, REPLY, {}
+
+    return respond

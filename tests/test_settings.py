@@ -1,0 +1,42 @@
+import re
+
+import pytest
+
+from support.commands import ROOT
+from tiltyard import InputError
+from tiltyard.settings import Settings, read_settings
+
+
+def test_a_variable_overrides_the_file(tmp_path, monkeypatch):
+    (tmp_path / "c.yaml").write_text("replicas: 2\nsweep_batch_sizes: [1]\nstress_required: no")
+    monkeypatch.setenv("TILTYARD_SWEEP_BATCH_SIZES", "8, 2")
+    settings = read_settings(tmp_path / "c.yaml")
+    assert (settings.replicas, settings.sweep_batch_sizes, settings.stress_required) == (2, (2, 8), False)
+
+
+def test_an_unknown_key_is_an_error_in_the_file_and_in_the_environment(tmp_path, monkeypatch):
+    (tmp_path / "c.yaml").write_text("replica: 2")
+    with pytest.raises(InputError, match=r"c\.yaml: unknown field replica\. Did you mean replicas\?"):
+        read_settings(tmp_path / "c.yaml")
+    monkeypatch.setenv("TILTYARD_REPLICA", "2")
+    with pytest.raises(InputError, match=r"Did you mean TILTYARD_REPLICAS\?"):
+        read_settings()
+
+
+def test_a_bad_value_names_its_variable(monkeypatch):
+    monkeypatch.setenv("TILTYARD_REPLICAS", "0")
+    with pytest.raises(InputError, match="TILTYARD_REPLICAS: replicas is 0; it must be at least 1"):
+        read_settings()
+
+
+def test_a_gpu_gets_chaiverses_counts_unless_told_otherwise():
+    on_gpu = Settings(sweep_requests=7).for_hardware(4)
+    assert (on_gpu.gpus, on_gpu.stress_requests, on_gpu.sweep_requests) == (4, 30, 7)
+    assert on_gpu.sweep_batch_sizes == (1, 3, 5, 6, 8, 10)
+    assert Settings(gpus=0).for_hardware(4) == Settings().for_hardware(0)
+    assert None not in Settings().for_hardware(0).model_dump().values()
+
+
+def test_the_manual_lists_exactly_the_settings_that_exist():
+    listed = re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(Settings.model_fields)
