@@ -4,4 +4,4 @@ generation_params:
   temperature: 0.8
   min_p: 0.05
   best_of: 8
-  max_output_tokens: 48
+  max_output_tokens: 32
