@@ -1,6 +1,14 @@
 """Stores with a past, written through the store's own methods."""
 
+from pathlib import Path
+
+from tiltyard.artifacts.local import LocalArtifacts
 from tiltyard.chat.files import read_conversations
+from tiltyard.load.statistics import level, stress_round, totals
+from tiltyard.load.timing import Timing
+from tiltyard.quantization.convert import convert
+from tiltyard.quantization.preflight import preflight
+from tiltyard.store.statuses import Status
 from tiltyard.settings import Settings
 from tiltyard.submissions.submission import Submission
 
@@ -8,3 +16,48 @@ from tiltyard.submissions.submission import Submission
 def add(store, repo="org/model", settings=None, **fields):
     traffic = store.add_conversations("starter", read_conversations()[:2])
     return store.add(Submission(model_repo=repo, **fields), settings or Settings(), traffic, "dev")
+
+
+def finished(store, home, model, reward, reply="Hello", **fields):
+    """A whole life with known timings: 1 s at batch size 1 and 3 s at 5, with a limit of 2 s."""
+    settings = Settings().for_hardware(0)
+    fields = {"reward_repo": str(reward), "quantization": "none", "latency_limit": 2} | fields
+    one = add(store, str(model), settings, **fields)
+    plan = preflight(store.get(one).submission, settings, lambda line: store.log(one, line))
+    for recipe in plan.recipes:
+        with LocalArtifacts(home / "artifacts").create(recipe.key, {}, one) as draft:
+            convert(recipe, Path(recipe.source.repo), draft, "cpu")
+    slow, fast = _timings(5, 3.0, reply), _timings(1, 1.0, reply)
+    levels = [level(1, fast).model_dump(), level(5, slow).model_dump()]
+    results = {
+        "preflight": (plan.model_dump(mode="json"), []),
+        "quantize": ({"key": plan.model.key, "size_bytes": 10**6, "reused": False}, []),
+        "deploy": ({"cpu": "A CPU", "cpu_threads": 2, "gpu_counts": {}}, []),
+        "stress": ({"rounds": [stress_round([1.0], 0, 2).model_dump()], "totals": totals(fast)}, fast),
+        "sweep": ({"latencies": levels, "totals": totals(fast + slow)}, fast + slow),
+    }
+    for stage, (result, timings) in results.items():
+        attempt = store.begin(store.get(one), stage, 1, None)
+        store.finish(attempt, "done", None, result, [timing.model_dump() for timing in timings])
+    for status in (Status.DEPLOYED, Status.INACTIVE, Status.TORNDOWN):
+        store.move(store.get(one), status, "scripted.")
+    store.settle(one)
+    return one
+
+
+def _timings(batch_size, latency, reply):
+    """Only lane 0 has its input cut, and only lane 1 an empty reply."""
+    same = {"round": 1, "batch_size": batch_size, "phase": "measured", "started_at": 0, "latency": latency}
+    return [
+        Timing(
+            **same,
+            lane=lane,
+            last_message=f"Question {lane}",
+            reply="" if lane == 1 else reply,
+            input_tokens=100,
+            output_tokens=10,
+            input_cut=lane == 0,
+            reply_capped=False,
+        )
+        for lane in range(batch_size)
+    ]

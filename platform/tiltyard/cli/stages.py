@@ -60,7 +60,7 @@ def sweep(
     conversations: Conversations = None,
     config: Config = None,
 ) -> None:
-    """Measure latency and throughput at each batch size, from load actors. TILTYARD_KEY is sent as the key."""
+    """Measure latency and throughput at each batch size, from load actors. Sends TILTYARD_KEY if set."""
     if not url.startswith(("http://", "https://")):
         raise InputError(f"--url is {url}; it must start with http:// or https://.")
     flags = {"sweep_batch_sizes": batch_sizes, "sweep_requests": requests}

@@ -1,0 +1,97 @@
+"""The commands, as far as they go without Ray."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from support.commands import ROOT
+from support.history import finished
+
+import tiltyard
+from tiltyard.cli.app import main
+from tiltyard.cluster.local import free_port
+
+CONVERSATION = ROOT / "examples" / "conversation.json"
+
+
+@pytest.fixture
+def cli(capsysbinary):
+    def cli(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main(list(map(str, arguments)))
+        stdout, stderr = capsysbinary.readouterr()
+        return ending.value.code, stdout.decode(), stderr.decode()
+
+    return cli
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"), [(["--help"], 0), (["check", "a/b"], 0), (["run", "bad.yaml"], 2)]
+)
+def test_help_check_and_a_bad_field_load_neither_ray_nor_torch(tmp_path, home, arguments, status):
+    (tmp_path / "bad.yaml").write_text("model_repo: a/b\ngeneration_params: {top_p: 1.5}")
+    command = [sys.executable, "-X", "importtime", "-m", "tiltyard", *arguments]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "typer" in imported) == (status, True)
+    assert not imported & {"ray", "torch", "transformers", "matplotlib"}
+    assert not home.exists()
+
+
+def test_no_submission_is_queued_if_any_of_the_input_is_bad(cli, tmp_path):
+    (tmp_path / "file").touch()
+    assert cli("run", "a/b", "missing.yaml") == (2, "", "missing.yaml: there is no such file.\n")
+    assert cli("run", "a/b", "--conversations", tmp_path / "file")[0] == 2
+    assert cli("run", "a/b", "--out", tmp_path / "file")[2].endswith("it is a file.\n")
+    assert cli("list", "--json")[1] == "[]\n"
+
+
+def test_a_cluster_that_is_not_there_fails_the_run_with_the_cause(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{free_port()}")
+    status, stdout, _ = cli("run", "a/b", "--json", "--out", tmp_path)
+    (record,) = json.loads(stdout)
+    assert (status, record["status"], record["stages"]) == (1, "failed", [])
+    assert "no cluster answers there" in record["error"]
+    assert "no cluster answers there" in (tmp_path / "report.html").read_text()
+
+
+def test_prompt_prints_the_exact_text_and_nothing_more(cli, tiny_model):
+    status, stdout, _ = cli("prompt", tiny_model, CONVERSATION)
+    assert status == 0
+    assert stdout.startswith("<|im_start|>system\nMara keeps")
+    assert stdout.endswith("tonight?<|im_end|>\n<|im_start|>assistant\n")
+    assert json.loads(cli("prompt", tiny_model, CONVERSATION, "--json")[1])["model_input"] == stdout
+
+
+def test_list_show_and_logs_read_the_store_and_keep_text_as_text(cli, store, home, tiny_model, tiny_reward):
+    one = finished(store, home, tiny_model, tiny_reward)
+    store.log(one, "[red]\x1b[2J")
+    assert "torndown" in cli("list")[1]
+    assert "1.50 requests/s at 2 s" in cli("show", one)[1]
+    assert json.loads(cli("show", one, "--json")[1]) == json.loads(cli("list", "--json")[1])[0]
+    assert cli("logs", one)[1].endswith("INFO    [red]\\x1b[2J\n")
+    assert set(json.loads(cli("logs", one, "--json")[1])[0]) == {"timestamp", "level", "entry"}
+    assert cli("show", "tiny_v2") == (2, "", "There is no submission tiny_v2. Did you mean tiny_v1?\n")
+
+
+def test_an_export_is_a_submission_that_means_the_same(cli, store, home, tmp_path, tiny_model, tiny_reward):
+    one, out = finished(store, home, tiny_model, tiny_reward), tmp_path / "exported"
+    assert cli("export", one, "--out", out)[0] == 0
+    assert (out / "model.safetensors").read_bytes() == (tiny_model / "model.safetensors").read_bytes()
+    exported, record = (
+        tiltyard.check(out / "submission.yaml", config=out / "settings.yaml"),
+        tiltyard.show(one),
+    )
+    assert (exported["model_repo"], exported["reward_repo"]) == (str(out), str(out / "reward"))
+    assert all(
+        exported[field] == record[field] for field in ("generation_params", "formatter", "reward_formatter")
+    )
+    assert cli("export", one, "--out", out) == (2, "", f"{out} is not empty. Give a new folder.\n")
+
+
+def test_weights_that_are_gone_leave_no_half_export(cli, store, home, tmp_path, tiny_model, tiny_reward):
+    one = finished(store, home, tiny_model, tiny_reward)
+    next(home.glob("artifacts/*/model.safetensors")).unlink()
+    status, _, stderr = cli("export", one, "--out", tmp_path / "exported")
+    assert (status, "no longer kept" in stderr, list((tmp_path / "exported").iterdir())) == (2, True, [])

@@ -1,0 +1,262 @@
+"""On a cluster that is already there, with two logical GPUs, and that must be left as it was found."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import sys
+import time
+import urllib.error
+import urllib.request
+
+import psutil
+import pytest
+import ray
+from ray import serve
+from ray.job_submission import JobSubmissionClient
+from ray.util.state import list_actors
+
+import tiltyard
+from support.commands import WHOLE_LIFE, log_text, stages, write_submission
+from support.models import change_weights
+from support.servers import serving
+from tiltyard.chat.files import read_conversations
+from tiltyard.cluster.applications import Applications
+from tiltyard.cluster.connection import connect, environment
+from tiltyard.cluster.local import local_cluster
+from tiltyard.cluster.names import Names
+from tiltyard.cluster.processes import APPLICATION_MARK, marked
+from tiltyard.serving.gateway import chat_url
+from tiltyard.serving.keys import issue_key
+
+pytestmark = pytest.mark.ray
+ENGINES = ["transformers", pytest.param("vllm", marks=pytest.mark.vllm)]
+CHAT = {"chat_history": [{"sender": "user", "message": "Hello"}]}
+LONG_STRESS = {"TILTYARD_STRESS_REQUESTS": "150"}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    state = tmp_path_factory.mktemp("ray")
+    with local_cluster(state, ["--num-gpus=2"]) as joining, environment(joining), connect(state) as cluster:
+        yield cluster
+
+
+@pytest.fixture(autouse=True)
+def everything_is_given_back(cluster, store):
+    yield
+    jobs = JobSubmissionClient(cluster.dashboard_url).list_jobs()
+    assert [job.submission_id for job in jobs if job.submission_id and not job.status.is_terminal()] == []
+    assert list(serve.status().applications) == []
+    deadline = time.monotonic() + 20  # Ray's own accounts trail by a moment.
+    while (left := held(cluster, store)) and time.monotonic() < deadline:
+        time.sleep(0.5)
+    assert left == []
+
+
+def held(cluster, store):
+    actors = [actor.name for actor in actors_of(cluster, store) if actor.state != "DEAD"]
+    processes = [
+        p for entry in store.all() for p in marked(APPLICATION_MARK, Names(store.id).application(entry.id))
+    ]
+    return actors + processes + ["a GPU"] * (ray.available_resources().get("GPU") != 2)
+
+
+def actors_of(cluster, store):
+    return [a for a in list_actors(cluster.dashboard_url, detail=True, limit=10_000) if store.id in a.name]
+
+
+def actor_named(cluster, store, words):
+    return next((a for a in actors_of(cluster, store) if words in a.name and a.state == "ALIVE"), None)
+
+
+def post(url, body, key=""):
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Authorization": f"Bearer {key}"})
+    try:
+        with urllib.request.urlopen(request, timeout=60) as response:
+            return response.status, json.load(response)
+    except urllib.error.HTTPError as error:
+        return error.code, json.load(error)
+
+
+@pytest.fixture
+def submission(tmp_path, tiny_model, tiny_reward):
+    def write(name="s", model=tiny_model, **fields):
+        fields = {"engine": "transformers", "quantization": "none"} | fields
+        return write_submission(tmp_path / f"{name}.json", model, tiny_reward, **fields)
+
+    return write
+
+
+def test_a_life_by_ray_job_submit_is_named_in_the_dashboard_and_keeps_its_token_out(
+    python, cluster, store, home, tmp_path, submission
+):
+    path = submission(quantization="auto", hf_token="hf_SECRET", latency_limit=45)
+    variables = {"TILTYARD_HOME": str(home), "TILTYARD_SWEEP_REQUESTS": "10"}
+    job = python(
+        *("-m", "ray.scripts.scripts", "job", "submit", "--working-dir", "jobs"),
+        *("--runtime-env-json", json.dumps({"env_vars": variables})),
+        *("--", sys.executable, "driver.py", path, "--out", tmp_path / "out"),
+    ).finish()
+
+    (record,) = json.loads((tmp_path / "out" / "records.json").read_text())
+    assert record == tiltyard.show("tiny_v1")
+    assert (record["status"], stages(record), record["quantization"]) == ("torndown", WHOLE_LIFE, "fp8")
+    assert (record["stress_check"]["succeeded"], record["stress_check"]["passed"]) == (30, True)
+    levels = [(row["batch_size"], row["succeeded"], row["failed"]) for row in record["latencies"]]
+    assert levels == [(size, 10, 0) for size in (1, 3, 5, 6, 8, 10)]
+    requests = [json.loads(line) for line in (tmp_path / "out" / "requests.jsonl").read_text().splitlines()]
+    assert sum(request["phase"] == "measured" for request in requests) == record["traffic"]["replies"] == 90
+    assert max(request["input_tokens"] for request in requests) == 1024
+
+    actors = [actor for actor in actors_of(cluster, store) if "tiny-v1" in actor.name]
+    with_gpu = sorted(
+        actor.class_name.partition(":")[0] for actor in actors if actor.required_resources.get("GPU")
+    )
+    assert with_gpu == ["Quantizer", "ServeReplica"]
+    assert sum(actor.class_name == "LoadActor" for actor in actors) == 3
+    client = JobSubmissionClient(cluster.dashboard_url)
+    jobs = [job for job in client.list_jobs() if store.id in (job.submission_id or "")]
+    expected = [f"tiny-v1.tiltyard-{store.id}.{stage}-1" for stage in ("quantize", "stress", "sweep")]
+    assert sorted(job.submission_id for job in jobs) == expected
+
+    on_show = [job.stdout, client.list_jobs(), actors, *(client.get_job_logs(name) for name in expected)]
+    assert "SECRET" not in repr(on_show)
+    files = [file for folder in (home, tmp_path / "out") for file in folder.rglob("*") if file.is_file()]
+    assert [file for file in files if b"hf_SECRET" in file.read_bytes()] == []
+
+
+def test_each_failure_ends_once_with_its_cause_and_spoils_no_other(run, tmp_path, model_copy, submission):
+    incomplete = shutil.copytree(model_copy, tmp_path / "incomplete")
+    change_weights(incomplete, lambda tensors: tensors.pop("model.norm.weight"))
+    (model_copy / "model.safetensors").write_bytes(b"not a checkpoint")
+    given = [
+        submission("absent", "nobody/nothing"),
+        submission("corrupt", model_copy, quantization="int8"),
+        submission("incomplete", incomplete),
+        submission("slow", latency_limit=0.0001),
+        submission("good"),
+    ]
+    with serving(lambda _: (404, {"error": "Not found"}, {"X-Error-Code": "RepoNotFound"})) as hub:
+        command = run(*given, "--json", env={"HF_ENDPOINT": hub, "HF_HUB_OFFLINE": "0"}).finish(1)
+    absent, corrupt, lacking, slow, good = records = json.loads(command.stdout)
+    assert [record["status"] for record in records] == ["failed"] * 4 + ["torndown"]
+    assert "Traceback" not in command.stderr
+
+    assert "nobody/nothing does not exist" in absent["error"]
+    assert stages(absent) == [("preflight", "failed")]
+    assert "is corrupt: model.safetensors cannot be read" in corrupt["error"]
+    assert stages(corrupt)[1:] == [("quantize", "failed"), ("release", "done")]
+    assert "The last output of the Ray Job" in log_text(corrupt["submission_id"])
+    assert lacking["error"] == "The checkpoint lacks 1 of the model's weights, such as model.norm.weight."
+    assert stages(lacking)[2:] == [("deploy", "failed"), ("release", "done")]
+    assert "The last output of the replica" in log_text(lacking["submission_id"])
+    assert "over the limit of 0.0001 s" in slow["error"]
+    assert (len(slow["stress_check"]["rounds"]), slow["latencies"], slow["throughput_3p7s"]) == (
+        3,
+        None,
+        None,
+    )
+    assert stages(slow)[3:] == [("stress", "failed"), ("release", "done")]
+    assert "tiny" not in log_text(corrupt["submission_id"]).replace(str(tmp_path), "")
+    assert good["artifact"]["key"] == slow["artifact"]["key"]
+
+
+def test_the_next_submission_reuses_the_weights_and_an_export_serves_and_sweeps_alone(
+    run, python, cluster, tmp_path, submission
+):
+    lenient = {"TILTYARD_GPUS": "0", "TILTYARD_STRESS_REQUIRED": "false"}
+    given = submission("a", quantization="int8", latency_limit=0.0001), submission("b", quantization="int8")
+    first, second = json.loads(run(*given, "--json", env=lenient).finish().stdout)
+    assert (first["status"], first["stress_check"]["passed"]) == ("torndown", False)
+    assert (first["artifact"]["reused"], second["artifact"]) == (False, first["artifact"] | {"reused": True})
+    assert "quantize-1" not in log_text("tiny_v2")
+
+    exported = tiltyard.export("tiny_v2", tmp_path / "exported")
+    python("jobs/quantize.py", given[1], "--out", tmp_path / "alone").finish()
+    assert (tmp_path / "alone/model.safetensors").read_bytes() == (
+        exported / "model.safetensors"
+    ).read_bytes()
+
+    arguments = [f"submission={exported}/submission.yaml", f"config={exported}/settings.yaml"]
+    serve_run = [
+        "-c",
+        "from ray.serve.scripts import cli; cli()",
+        "run",
+        "--non-blocking",
+        "serve_apps.chat:app",
+    ]
+    python(*serve_run, *arguments, env={"TILTYARD_GPUS": "0"}).finish()
+    try:
+        url = Applications(cluster).root_url()
+        status, reply = post(url, CHAT)
+        assert (status, reply["model_name"], len(reply["candidates"])) == (200, "tiny_v2", 4)
+        swept = python("jobs/sweep.py", "--url", url, "--batch-sizes", "2", "--requests", "4").finish()
+        assert [(row["batch_size"], row["succeeded"]) for row in json.loads(swept.stdout)["latencies"]] == [
+            (2, 4)
+        ]
+    finally:
+        serve.delete("default")
+
+
+def test_a_model_is_reached_only_through_the_gateway_with_its_key(run, cluster, store, submission):
+    path = submission(generation_params={"temperature": 0})
+    command = run(path, env={"TILTYARD_STRESS_REQUESTS": "5000", "TILTYARD_REPLICAS": "2"})
+    command.until_logged("Stress check, round 1")
+    names, applications = Names(store.id), Applications(cluster)
+    routes = json.load(urllib.request.urlopen(f"{applications.root_url()}/-/routes"))
+    assert list(routes.values()) == [names.gateway]
+    assert ray.available_resources().get("GPU", 0) == 0
+
+    url = chat_url(applications.root_url(), names, "tiny_v1")
+    key, other = (issue_key(store.gateway_secret, one, time.time() + 600) for one in ("tiny_v1", "tiny_v2"))
+    assert (post(url, CHAT)[0], post(url, CHAT, other)[0]) == (401, 401)
+    assert post(url, {}, key) == (422, {"error": "The request: chat_history is missing."})
+    longest = max(read_conversations(), key=lambda conversation: len(conversation.chat_history)).model_dump()
+    status, reply = post(url, longest, key)
+    assert (status, reply["input_cut"]) == (200, True)
+    assert reply["model_input"] == tiltyard.prompt(path, longest)["model_input"]
+    command.process.terminate()
+    command.finish(130)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_lost_replica_costs_a_retry_and_no_wrong_figure(run, cluster, store, submission, engine):
+    command = run(submission(engine=engine), "--json", env=LONG_STRESS | {"TILTYARD_GPUS": "0"})
+    command.until_logged("Stress check, round 1")
+    replica = psutil.Process(actor_named(cluster, store, "#tiny-v1#").pid)
+    children = replica.children(recursive=True)
+    assert {replica, *children} <= set(marked(APPLICATION_MARK, Names(store.id).application("tiny_v1")))
+    time.sleep(0.5)
+    replica.kill()
+    (record,) = json.loads(command.finish().stdout)
+    assert stages(record) == [*WHOLE_LIFE[:3], ("stress", "retried"), *WHOLE_LIFE[2:]]
+    assert (record["stress_check"]["succeeded"], record["stress_check"]["failed"]) == (150, 0)
+    for child in children:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            assert child.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_lost_quantizer_is_retried_and_a_killed_drivers_job_is_adopted(
+    run, cluster, store, home, submission
+):
+    first = run(submission(quantization="int8"), env=LONG_STRESS)
+    first.until_logged("Quantizing")
+    os.kill(first.until(lambda: actor_named(cluster, store, ".quantizer")).pid, 9)
+    first.until_logged("Stress check, round 1")
+    first.process.kill()
+    run(submission()).finish()
+    record = tiltyard.show("tiny_v1")
+    assert stages(record) == [WHOLE_LIFE[0], ("quantize", "retried"), *WHOLE_LIFE[1:]]
+    assert len(re.findall("Submitted the Ray Job .*stress|Started the Serve", log_text("tiny_v1"))) == 2
+    assert list((home / "artifacts" / ".drafts").iterdir()) == []
+
+
+@pytest.mark.vllm
+def test_when_vllm_cannot_start_the_record_has_its_own_words(run, model_copy, submission):
+    change_weights(model_copy, lambda tensors: tensors.pop("model.norm.weight"))
+    command = run(submission(model=model_copy, engine="vllm"), "--json", env={"TILTYARD_GPUS": "0"})
+    (record,) = json.loads(command.finish(1).stdout)
+    assert "model.norm.weight" in record["error"]
+    assert stages(record)[2:] == [("deploy", "failed"), ("release", "done")]
