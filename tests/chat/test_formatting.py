@@ -70,6 +70,11 @@ def test_a_template_that_drops_system_messages_in_silence_still_gets_the_memory(
     assert render(SHORT, "chat_template", deaf).text == "M\n\nP|Hello|Hi|"
 
 
+def test_a_reasoning_model_is_asked_to_answer_at_once():
+    thinker = Tokenizer(build_tokenizer("{{ 'answer' if enable_thinking is false else 'think' }}"))
+    assert render(SHORT, "chat_template", thinker).text == "answer"
+
+
 def test_asking_for_a_chat_template_that_is_not_there_is_refused():
     with pytest.raises(InputError, match="the model has none"):
         render(SHORT, "chat_template", Tokenizer(build_tokenizer(None)))

@@ -5,10 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from support.commands import ROOT
-from support.history import finished
 
 import tiltyard
+from support.commands import ROOT
+from support.history import finished
 from tiltyard.cli.app import main
 from tiltyard.cluster.local import free_port
 
@@ -56,12 +56,13 @@ def test_a_cluster_that_is_not_there_fails_the_run_with_the_cause(cli, tmp_path,
     assert "no cluster answers there" in (tmp_path / "report.html").read_text()
 
 
-def test_prompt_prints_the_exact_text_and_nothing_more(cli, tiny_model):
-    status, stdout, _ = cli("prompt", tiny_model, CONVERSATION)
+def test_prompt_prints_the_exact_text_and_nothing_more(cli, model_copy):
+    (model_copy / "model.safetensors").unlink()  # Only the tokenizer is needed.
+    status, stdout, _ = cli("prompt", model_copy, CONVERSATION)
     assert status == 0
     assert stdout.startswith("<|im_start|>system\nMara keeps")
     assert stdout.endswith("tonight?<|im_end|>\n<|im_start|>assistant\n")
-    assert json.loads(cli("prompt", tiny_model, CONVERSATION, "--json")[1])["model_input"] == stdout
+    assert json.loads(cli("prompt", model_copy, CONVERSATION, "--json")[1])["model_input"] == stdout
 
 
 def test_list_show_and_logs_read_the_store_and_keep_text_as_text(cli, store, home, tiny_model, tiny_reward):

@@ -19,7 +19,7 @@ from ray.util.state import list_actors
 
 import tiltyard
 from support.commands import WHOLE_LIFE, log_text, stages, write_submission
-from support.models import change_weights
+from support.models import build_model, edit_config
 from support.servers import serving
 from tiltyard.chat.files import read_conversations
 from tiltyard.cluster.applications import Applications
@@ -31,7 +31,10 @@ from tiltyard.serving.gateway import chat_url
 from tiltyard.serving.keys import issue_key
 
 pytestmark = pytest.mark.ray
-ENGINES = ["transformers", pytest.param("vllm", marks=pytest.mark.vllm)]
+ON_CPU_BUILD = [
+    pytest.mark.vllm,
+    pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="For the CPU build."),
+]
 CHAT = {"chat_history": [{"sender": "user", "message": "Hello"}]}
 LONG_STRESS = {"TILTYARD_STRESS_REQUESTS": "150"}
 
@@ -128,19 +131,19 @@ def test_a_life_by_ray_job_submit_is_named_in_the_dashboard_and_keeps_its_token_
 
 
 def test_each_failure_ends_once_with_its_cause_and_spoils_no_other(run, tmp_path, model_copy, submission):
-    incomplete = shutil.copytree(model_copy, tmp_path / "incomplete")
-    change_weights(incomplete, lambda tensors: tensors.pop("model.norm.weight"))
+    unloadable = build_model(tmp_path / "gptq")
+    edit_config(unloadable, quantization_config={"quant_method": "gptq", "bits": 4})
     (model_copy / "model.safetensors").write_bytes(b"not a checkpoint")
     given = [
         submission("absent", "nobody/nothing"),
         submission("corrupt", model_copy, quantization="int8"),
-        submission("incomplete", incomplete),
+        submission("unloadable", unloadable),
         submission("slow", latency_limit=0.0001),
         submission("good"),
     ]
     with serving(lambda _: (404, {"error": "Not found"}, {"X-Error-Code": "RepoNotFound"})) as hub:
         command = run(*given, "--json", env={"HF_ENDPOINT": hub, "HF_HUB_OFFLINE": "0"}).finish(1)
-    absent, corrupt, lacking, slow, good = records = json.loads(command.stdout)
+    absent, corrupt, refused, slow, good = records = json.loads(command.stdout)
     assert [record["status"] for record in records] == ["failed"] * 4 + ["torndown"]
     assert "Traceback" not in command.stderr
 
@@ -149,9 +152,9 @@ def test_each_failure_ends_once_with_its_cause_and_spoils_no_other(run, tmp_path
     assert "is corrupt: model.safetensors cannot be read" in corrupt["error"]
     assert stages(corrupt)[1:] == [("quantize", "failed"), ("release", "done")]
     assert "The last output of the Ray Job" in log_text(corrupt["submission_id"])
-    assert lacking["error"] == "The checkpoint lacks 1 of the model's weights, such as model.norm.weight."
-    assert stages(lacking)[2:] == [("deploy", "failed"), ("release", "done")]
-    assert "The last output of the replica" in log_text(lacking["submission_id"])
+    assert refused["error"].startswith("The replica did not start: ImportError")
+    assert stages(refused)[2:] == [("deploy", "failed"), ("release", "done")]
+    assert "The last output of the replica" in log_text(refused["submission_id"])
     assert "over the limit of 0.0001 s" in slow["error"]
     assert (len(slow["stress_check"]["rounds"]), slow["latencies"], slow["throughput_3p7s"]) == (
         3,
@@ -221,15 +224,28 @@ def test_a_model_is_reached_only_through_the_gateway_with_its_key(run, cluster, 
     command.finish(130)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_lost_replica_costs_a_retry_and_no_wrong_figure(run, cluster, store, submission, engine):
+@pytest.mark.parametrize(
+    ("engine", "victim"),
+    [
+        ("transformers", "replica"),
+        ("transformers", "gateway"),
+        pytest.param("vllm", "replica", marks=ON_CPU_BUILD),
+        pytest.param("vllm", "engine", marks=ON_CPU_BUILD),
+    ],
+)
+def test_a_lost_server_costs_a_retry_and_no_wrong_figure(run, cluster, store, submission, engine, victim):
     command = run(submission(engine=engine), "--json", env=LONG_STRESS | {"TILTYARD_GPUS": "0"})
     command.until_logged("Stress check, round 1")
     replica = psutil.Process(actor_named(cluster, store, "#tiny-v1#").pid)
     children = replica.children(recursive=True)
     assert {replica, *children} <= set(marked(APPLICATION_MARK, Names(store.id).application("tiny_v1")))
     time.sleep(0.5)
-    replica.kill()
+    if victim == "engine":
+        next(child for child in children if "EngineCore" in " ".join(child.cmdline())).kill()
+    else:
+        (
+            replica if victim == "replica" else psutil.Process(actor_named(cluster, store, "#gateway#").pid)
+        ).kill()
     (record,) = json.loads(command.finish().stdout)
     assert stages(record) == [*WHOLE_LIFE[:3], ("stress", "retried"), *WHOLE_LIFE[2:]]
     assert (record["stress_check"]["succeeded"], record["stress_check"]["failed"]) == (150, 0)
@@ -253,10 +269,19 @@ def test_a_lost_quantizer_is_retried_and_a_killed_drivers_job_is_adopted(
     assert list((home / "artifacts" / ".drafts").iterdir()) == []
 
 
-@pytest.mark.vllm
-def test_when_vllm_cannot_start_the_record_has_its_own_words(run, model_copy, submission):
-    change_weights(model_copy, lambda tensors: tensors.pop("model.norm.weight"))
-    command = run(submission(model=model_copy, engine="vllm"), "--json", env={"TILTYARD_GPUS": "0"})
-    (record,) = json.loads(command.finish(1).stdout)
-    assert "model.norm.weight" in record["error"]
+@pytest.mark.parametrize(
+    ("config", "settings", "words"),
+    [
+        pytest.param({"head_dim": 24}, {}, "24", marks=ON_CPU_BUILD, id="in-a-worker"),
+        pytest.param(
+            {}, {"TILTYARD_TENSOR_PARALLEL": "3"}, "attention heads (4)", marks=ON_CPU_BUILD, id="at-once"
+        ),
+    ],
+)
+def test_when_vllm_cannot_start_the_record_has_its_own_words(
+    run, tmp_path, submission, config, settings, words
+):
+    path = submission(model=build_model(tmp_path / "odd", **config), engine="vllm")
+    (record,) = json.loads(run(path, "--json", env=settings | {"TILTYARD_GPUS": "0"}).finish(1).stdout)
+    assert words in record["error"]
     assert stages(record)[2:] == [("deploy", "failed"), ("release", "done")]

@@ -1,13 +1,18 @@
 """The driver's decisions, on a real store. The stages are scripted, to make each fault happen."""
 
+import socket
 import time
 
 import pytest
+from ray.util.state.exception import ServerUnavailable
 
 from support.history import add
 from tiltyard.artifacts.local import LocalArtifacts
+from tiltyard.cluster.connection import Cluster
+from tiltyard.cluster.local import free_port
 from tiltyard.cluster.mailbox import Report
 from tiltyard.errors import Fault
+from tiltyard.lifecycle import driver
 from tiltyard.lifecycle.driver import Driver
 from tiltyard.settings import Settings
 
@@ -34,6 +39,7 @@ class Script:
 class World:
     def __init__(self, store, home, monkeypatch):
         self.store, self.script, self.now = store, Script(), time.time()
+        self.address = f"127.0.0.1:{free_port()}"
         self.artifacts = LocalArtifacts(home / "artifacts")
         monkeypatch.setattr(time, "time", lambda: self.now)
 
@@ -41,7 +47,11 @@ class World:
         """Each tick is a new driver's, so nothing can be remembered outside the store."""
         for _ in range(count):
             self.now += 1
-            Driver(self.store, self.artifacts, dict.fromkeys([*LIFE, "release"], self.script), gpus).tick()
+            self.driver(gpus).tick()
+
+    def driver(self, gpus=0):
+        stages = dict.fromkeys([*LIFE, "release"], self.script)
+        return Driver(self.store, self.artifacts, stages, Cluster(self.address, "", gpus))
 
     def stages(self, submission_id):
         return [attempt.stage for attempt in self.store.get(submission_id).attempts]
@@ -87,6 +97,35 @@ def test_a_stage_that_hangs_fails_at_its_deadline(world, store):
     world.tick(20)
     assert "deploy did not finish within 5 s" in store.get(one).error
     assert world.stages(one)[-1] == "release"
+
+
+def test_a_day_without_a_driver_does_not_count_against_a_stage(world, store):
+    one, world.script.outcomes = add(store), {"deploy": None}
+    world.tick(8)
+    world.now += 86_400
+    world.driver().take_over()
+    world.tick(3)
+    assert store.get(one).running.stage == "deploy"
+
+
+def test_work_on_another_cluster_is_adopted_only_once_that_cluster_is_gone(world, store, monkeypatch):
+    monkeypatch.setattr(driver, "_SHUTDOWN_SECONDS", 0)
+    one, world.script.outcomes = add(store), {"sweep": None}
+    with socket.create_server(("127.0.0.1", 0)) as first_cluster:
+        world.address = first = f"127.0.0.1:{first_cluster.getsockname()[1]}"
+        world.tick(12)
+        world.address = f"127.0.0.1:{free_port()}"
+        with pytest.raises(Fault, match=f"Run with RAY_ADDRESS={first}"):
+            world.driver().take_over()
+    world.driver().take_over()
+    assert store.get(one).cluster_address == world.address
+
+
+def test_a_hiccup_of_the_dashboard_does_not_fail_a_teardown(world, store):
+    hiccups = [RuntimeError("Request failed with status code 503: busy."), ServerUnavailable("down")]
+    one, world.script.outcomes = add(store), {"teardown": hiccups}
+    world.tick(30)
+    assert store.get(one).status == "torndown"
 
 
 def test_what_was_not_seen_to_be_gone_is_not_torndown(world, store):

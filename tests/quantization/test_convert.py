@@ -1,11 +1,12 @@
 import json
+import re
 
 import pytest
 import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
-from support.models import build_model, change_weights
+from support.models import build_model, change_weights, tiny_config
 from tiltyard.artifacts.sources import resolve
 from tiltyard.engines.checkpoint import load_model
 from tiltyard.errors import Fault
@@ -47,6 +48,13 @@ def test_only_linear_layers_are_rounded_and_the_model_stays_close(tmp_path, sche
     assert 0 < (rounded - original).norm() / original.norm() < 0.1
 
 
+def test_a_layer_that_is_not_linear_is_left_alone_whatever_its_prefix_on_disk(tmp_path):
+    tiny_config("lfm2", layer_types=["conv", "full_attention"]).save_pretrained(tmp_path)
+    patterns = [pattern.removeprefix("re:") for pattern in read_architecture(tmp_path, "m").ignore]
+    assert any(re.match(pattern, "model.language_model.layers.0.conv.conv") for pattern in patterns)
+    assert not any(re.match(pattern, "model.layers.0.conv.in_proj") for pattern in patterns)
+
+
 def test_none_copies_the_checkpoint_and_nothing_else(model_copy, tmp_path):
     wanted = contents(model_copy)
     for stray in ("optimizer.pt", "consolidated.safetensors", "pytorch_model.bin", "modeling_custom.py"):
@@ -63,6 +71,14 @@ def spoil(folder):
     change_weights(folder, lambda tensors: tensors["model.norm.weight"].fill_(torch.nan))
 
 
+def lose_a_weight(folder):
+    change_weights(folder, lambda tensors: tensors.pop("model.layers.1.mlp.up_proj.weight"))
+
+
+def resize(folder):
+    change_weights(folder, lambda tensors: tensors.update({"lm_head.weight": torch.ones(9, 128)}))
+
+
 def lose_a_shard(folder):
     (folder / "model.safetensors.index.json").write_text(
         json.dumps({"weight_map": {"w": "model-2-of-2.safetensors"}})
@@ -75,6 +91,8 @@ def lose_a_shard(folder):
     [
         (cut_short, "model.safetensors cannot be read"),
         (spoil, "model.norm.weight in model.safetensors holds NaN"),
+        (lose_a_weight, "lacks 1 of the model's weights, such as model.layers.1.mlp.up_proj.weight"),
+        (resize, "lm_head.weight has the shape [9, 128], where config.json implies [512, 128]"),
         (lose_a_shard, "lists model-2-of-2.safetensors, which is missing"),
     ],
 )

@@ -1,8 +1,7 @@
-import json
-
 import pytest
+from transformers import Mistral3Config
 
-from support.models import build_model, build_reward_model, change_weights
+from support.models import build_model, build_reward_model, change_weights, edit_config, tiny_config
 from tiltyard.errors import Fault
 from tiltyard.quantization.preflight import preflight
 from tiltyard.settings import Settings
@@ -18,12 +17,6 @@ def plan(tiny_model, tiny_reward):
     return plan
 
 
-def edit_config(folder, **changes):
-    path = folder / "config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-    return folder
-
-
 def test_auto_is_fp8_on_a_gpu_and_int8_with_transformers_on_a_cpu(plan):
     assert plan(gpus=1).model.scheme == "fp8"
     assert (plan().model.scheme, plan().engine) == ("int8", "transformers")
@@ -32,6 +25,19 @@ def test_auto_is_fp8_on_a_gpu_and_int8_with_transformers_on_a_cpu(plan):
 @pytest.mark.vllm
 def test_auto_is_vllm_on_a_gpu(plan):
     assert plan(gpus=1).engine == "vllm"
+
+
+@pytest.mark.vllm  # It brings mistral_common, which changes the tokenizer that transformers picks.
+def test_a_mistral_repo_with_a_tekken_file_keeps_its_chat_template(plan, tmp_path):
+    folder = build_model(tmp_path / "nemo", model_type="mistral")
+    (folder / "tekken.json").write_text("{}")
+    assert plan(folder).submission.formatter == "chat_template"
+
+
+def test_a_chat_model_that_only_comes_with_a_vision_tower_is_taken_with_its_processor(plan, model_copy):
+    Mistral3Config(text_config=tiny_config("mistral")).save_pretrained(model_copy)
+    (model_copy / "preprocessor_config.json").write_text("{}")
+    assert "preprocessor_config.json" in plan(model_copy).model.source.description
 
 
 def test_the_key_follows_the_weights_and_the_scheme_but_not_the_name(plan, model_copy):

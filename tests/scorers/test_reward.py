@@ -39,6 +39,15 @@ def test_a_batch_scores_each_reply_as_it_would_alone_at_the_end_of_the_window(tm
     assert scores.context == CONTEXT
 
 
+def test_the_bos_that_a_chat_template_writes_survives_the_cut(tmp_path):
+    folder = build_reward_model(
+        tmp_path, chat_template="<s>{% for m in messages %}{{ m.content }}|{% endfor %}"
+    )
+    scores = asyncio.run(RewardModel(folder, "chat_template", 16, on_gpu=False).score(CHAT, ["Yes"]))
+    window = [0, *AutoTokenizer.from_pretrained(folder).encode(f"{CHAT.memory}|Tea?|Yes|")[-15:]]
+    assert scores.rewards == pytest.approx(logits_alone(folder, window), abs=1e-4)
+
+
 def test_a_reward_model_with_a_chat_template_reads_the_reply_as_the_assistants_turn(tmp_path):
     folder = build_reward_model(tmp_path, chat_template=CHATML)
     scores = asyncio.run(RewardModel(folder, "chat_template", 1024, on_gpu=False).score(CHAT, ["Yes"]))

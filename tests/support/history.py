@@ -8,8 +8,8 @@ from tiltyard.load.statistics import level, stress_round, totals
 from tiltyard.load.timing import Timing
 from tiltyard.quantization.convert import convert
 from tiltyard.quantization.preflight import preflight
-from tiltyard.store.statuses import Status
 from tiltyard.settings import Settings
+from tiltyard.store.statuses import Status
 from tiltyard.submissions.submission import Submission
 
 

@@ -1,5 +1,7 @@
 """Real checkpoints, small enough to build in a test. Their weights are random and seeded."""
 
+import json
+
 from tiltyard.chat.files import read_conversations
 
 CHATML = (
@@ -69,6 +71,12 @@ def build_reward_model(folder, *, labels=1, chat_template=None, **config):
     model = AutoModelForSequenceClassification.from_config(tiny_config(num_labels=labels, **config))
     model.save_pretrained(folder)
     build_tokenizer(chat_template).save_pretrained(folder)
+    return folder
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
     return folder
 
 

@@ -3,9 +3,9 @@ import re
 from html.parser import HTMLParser
 
 import pytest
+
 from support.commands import ROOT
 from support.history import add, finished
-
 from tiltyard.lifecycle.record import model_size
 from tiltyard.web.report import write_results
 

@@ -14,6 +14,7 @@ from tiltyard.reading.fields import Frozen
 
 _DESCRIPTION = re.compile(
     r"(config|generation_config|added_tokens|special_tokens_map|tekken|vocab|tokenizer.*)\.json"
+    r"|.*processor_config\.json"
     r"|chat_template\.(jinja|json)|(merges|vocab)\.txt|.*\.(model|tiktoken)(\.v\d+)?"
 )
 # In order of preference. Mistral's consolidated copy and an optimizer's state, say, stay behind.
@@ -53,6 +54,18 @@ def resolve(repo: str, revision: str | None, token: str | None) -> Source:
     return Source(repo=repo, version=version, description=description, weights=weights)
 
 
+def require_weights(source: Source) -> None:
+    from huggingface_hub import is_offline_mode
+
+    if source.weights:
+        return
+    if is_offline_mode() and not source.is_folder:
+        raise Fault(f"The weights of {source.repo} are not in the local cache, and HF_HUB_OFFLINE is set.")
+    raise Fault(
+        f"{source.repo} has no weights: no model.safetensors or pytorch_model.bin, whole or in shards."
+    )
+
+
 def fetch_description(source: Source, token: str | None) -> Path:
     """A folder that holds at least the config and the tokenizer."""
     return Path(source.repo) if source.is_folder else _download(source, source.description, token)
@@ -77,12 +90,8 @@ def _choose(repo: str, names: list[str]) -> tuple[tuple[str, ...], tuple[str, ..
     if "config.json" not in names:
         raise Fault(f"{repo} has no config.json, so it is not a checkpoint in the transformers format.")
     description = tuple(filter(_DESCRIPTION.fullmatch, names))
-    for pattern in _WEIGHTS:
-        if weights := tuple(filter(pattern.fullmatch, names)):
-            return description, weights
-    raise Fault(
-        f"{repo} has no weights: neither model.safetensors nor pytorch_model.bin, whole or in shards."
-    )
+    weights = (tuple(filter(pattern.fullmatch, names)) for pattern in _WEIGHTS)
+    return description, next(filter(None, weights), ())
 
 
 def _content_hash(folder: Path, names: Iterable[str]) -> str:

@@ -36,6 +36,6 @@ class Tokenizer:
         return [start for start, _ in encoded["offset_mapping"]]
 
     def apply_chat_template(self, messages: list[dict[str, str]], open_reply: bool) -> str:
-        return str(
-            self._pretrained.apply_chat_template(messages, tokenize=False, add_generation_prompt=open_reply)
-        )
+        # A reply of a few dozen tokens would otherwise be the start of a reasoning model's thoughts.
+        options = {"add_generation_prompt": open_reply, "enable_thinking": False}
+        return str(self._pretrained.apply_chat_template(messages, tokenize=False, **options))

@@ -13,17 +13,15 @@ from ray.util.state import get_log
 from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.leftovers import actors_of
 from tiltyard.cluster.local import free_port
-from tiltyard.errors import Fault
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_EXCEPTION = re.compile(r"(?:^|\s)(?:[\w.]+\.)?(\w*(?:Error|Exception|Fault)): (.+)$", re.MULTILINE)
-_LOST = re.compile("ActorDiedError|ActorUnavailableError|NodeDiedError|WorkerCrashedError|died unexpectedly")
 
 
 @dataclass(frozen=True)
 class State:
     running: bool
     failure: str | None
+    remark: str  # Such as why a replica cannot be placed.
 
 
 class Applications:
@@ -34,11 +32,11 @@ class Applications:
     def state(self, name: str) -> State | None:
         if self._client() is None or (application := serve.status().applications.get(name)) is None:
             return None
-        failure = None
-        if application.status == "DEPLOY_FAILED":
-            messages = [deployment.message for deployment in application.deployments.values()]
-            failure = _COLOUR.sub("", "\n".join([application.message, *messages]))
-        return State(running=application.status == "RUNNING", failure=failure)
+        remark = _COLOUR.sub("", "\n".join(each.message for each in application.deployments.values())).strip()
+        failure = (
+            (remark or application.message or "no reason") if application.status == "DEPLOY_FAILED" else None
+        )
+        return State(application.status == "RUNNING", failure, remark)
 
     def start(self, name: str, application: Any, route: str | None = None) -> None:
         if self._client() is None:
@@ -65,22 +63,12 @@ class Applications:
         if not replicas:
             return ""
         newest = max(replicas, key=lambda actor: actor.pid or 0).actor_id
-        address = self._cluster.dashboard_url
+        address = self._cluster.address
         streams = (get_log(address, actor_id=newest, suffix=suffix, tail=200) for suffix in ("err", "out"))
         return _COLOUR.sub("", "".join(chunk for stream in streams for chunk in stream))
 
     def _client(self) -> Any:
         return _get_global_client(raise_if_no_controller_running=False)
-
-
-def why_it_failed(failure: str, output: str) -> Fault:
-    """The cause in Serve's message, which is a traceback."""
-    if _LOST.search(failure):
-        return Fault("A replica was lost while it started.", passing=True)
-    kind, message = (_EXCEPTION.findall(failure) or [("Fault", failure.strip())])[-1]
-    if "root cause above" in message:  # vLLM's way of saying that it is in a child's output.
-        kind, message = (_EXCEPTION.findall(output) or [(kind, message)])[0]
-    return Fault(message if kind == "Fault" else f"The engine did not start: {kind}: {message}")
 
 
 def listen_on_node_address() -> None:

@@ -50,7 +50,7 @@ def _join(address: str) -> None:
 
     # Ray internals: both of these are read once, which may have been before the environment was set.
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     AuthenticationTokenLoader.instance().reset_cache()
     if os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") == "0":
@@ -73,11 +73,17 @@ def _check_reachable(address: str) -> None:
         raise Fault(f"RAY_ADDRESS is {address}, which is not a cluster to join directly. {_ON_THE_HEAD}")
     if address == "auto":
         return
+    if not answers(address):
+        raise Fault(f"RAY_ADDRESS is {address}, but no cluster answers there. It must be HOST:PORT or auto.")
+
+
+def answers(address: str) -> bool:
     host, _, port = address.rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-    except (OSError, ValueError, OverflowError) as error:
-        raise Fault(f"RAY_ADDRESS is {address}, but no cluster answers there ({error}).") from None
+    except (OSError, ValueError, OverflowError):
+        return False
+    return True
 
 
 @contextmanager

@@ -1,6 +1,10 @@
 """Telling a fault that will pass from one that would only happen again."""
 
+import re
+
+import requests
 from ray import exceptions
+from ray.util.state.exception import RayStateApiException
 
 from tiltyard.errors import Fault, describe
 
@@ -12,16 +16,37 @@ _PASSING = (
     exceptions.WorkerCrashedError,
     exceptions.ObjectLostError,
     exceptions.RpcError,
+    RayStateApiException,
+    requests.ConnectionError,
+    requests.Timeout,
 )
+_LOST = re.compile("ActorDiedError|ActorUnavailableError|NodeDiedError|WorkerCrashedError|died unexpectedly")
+# The line that ends a traceback, and the indented ones that go on from it, as pydantic's do.
+_EXCEPTION = re.compile(
+    r"^(?:[\w.]+\.)?(\w*(?:Error|Exception|Fault)): (.+(?:\n  (?! *File ).+)*)", re.MULTILINE
+)
+_VLLM_ERROR_LINE = re.compile(r"^.*?\bERROR \S+ \S+ \[\S+\] (.*)$", re.MULTILINE)
 
 
 def as_fault(error: BaseException) -> Fault:
-    import requests
-
     while isinstance(error, exceptions.RayTaskError):
         error = error.cause
     if isinstance(error, Fault):
         return error
     bug_in_constructor = isinstance(error, exceptions.RayActorError) and error.actor_init_failed
-    passing = isinstance(error, (*_PASSING, requests.ConnectionError, requests.Timeout))
+    # The client of Ray's Jobs API has no error types, only these words.
+    dashboard_is_down = isinstance(error, RuntimeError) and "failed with status code 5" in str(error)
+    passing = isinstance(error, _PASSING) or dashboard_is_down
     return Fault(describe(error), passing=passing and not bug_in_constructor)
+
+
+def startup_fault(message: str, output: str) -> Fault:
+    """Why a replica did not start, from Serve's message, which is a traceback, and the replica's output."""
+    if _LOST.search(message):
+        return Fault("A replica was lost while it started.", passing=True)
+    kind, cause = (_EXCEPTION.findall(message) or [("Fault", message.strip())])[-1]
+    if "root cause above" in cause:  # That is, in what one of vLLM's processes logged.
+        errors = "\n".join(_VLLM_ERROR_LINE.findall(output))
+        kind, cause = (_EXCEPTION.findall(errors) or [(kind, cause)])[0]
+    cause = " ".join(cause.partition(" [type=")[0].split())
+    return Fault(cause if kind == "Fault" else f"The replica did not start: {kind}: {cause}")

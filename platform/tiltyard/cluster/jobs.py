@@ -71,7 +71,7 @@ class Jobs:
         except RuntimeError as error:
             if "status code 404" in str(error):
                 return None
-            raise Fault(f"Ray's Jobs API failed: {error}", passing=True) from error
+            raise
 
 
 def _without_report(job: Any) -> Fault:

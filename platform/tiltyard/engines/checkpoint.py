@@ -12,13 +12,29 @@ def load_tokenizer(folder: Path) -> Any:
     from transformers import AutoTokenizer
 
     try:
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        # Mistral shipped tokenizers with a wrong split pattern. The mend would spoil any other family's.
+        is_mistral = str(_read_json(folder / "config.json").get("model_type")).startswith(
+            ("mistral", "ministral")
+        )
+        mend = {"fix_mistral_regex": True} if is_mistral else {}
+        # Beside vLLM, a tekken.json would otherwise select a backend that has no chat template or offsets.
+        tokenizer = AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=False, mistral_format=False, **mend
+        )
     except Exception as error:
         raise Fault(f"The tokenizer cannot be loaded: {describe(error)}") from error
     # With no tokenizer files, transformers builds an empty tokenizer from the config instead of failing.
     if set(tokenizer.encode("a b", add_special_tokens=False)) <= set(tokenizer.all_special_ids):
         raise Fault("There is no tokenizer. Save it beside the weights, with tokenizer.save_pretrained.")
     return tokenizer
+
+
+def language_model_class(config: Any) -> Any:
+    """Some chat models, such as Mistral Small 3.1, are known to transformers only with their vision tower."""
+    import transformers
+
+    is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    return transformers.AutoModelForCausalLM if is_causal else transformers.AutoModelForImageTextToText
 
 
 def load_model(auto_class: Any, folder: Path, dtype: str, on_gpu: bool) -> Any:

@@ -6,8 +6,11 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from tiltyard.errors import Fault, describe
 from tiltyard.reading.fields import Frozen
 from tiltyard.settings import Dtype
+
+_THREADS_BESIDE_A_GPU = 4
 
 
 class Hardware(Frozen):
@@ -28,12 +31,28 @@ def this_hardware(on_gpu: bool) -> Hardware:
     return Hardware(cpu=cpu, cpu_threads=torch.get_num_threads(), gpu_counts=dict(Counter(names)))
 
 
-def use_threads(sharers: int = 1) -> None:
+def has_real_gpu() -> bool:
+    """Ray's GPUs may be only logical. A real one that cannot be used is an error."""
+    import torch
+
+    if torch.cuda.is_available():
+        return True
+    if Path("/dev/nvidiactl").exists() and (torch.version.cuda is None or torch.cuda.device_count()):
+        try:
+            torch.cuda.init()
+        except Exception as error:
+            raise Fault(f"This node has a GPU, but torch cannot use it: {describe(error)}") from error
+    return False
+
+
+def use_threads(on_gpu: bool, sharers: int = 1) -> None:
     """Take this process's share of the cores. Ray gives one thread to an actor that reserves no CPU."""
     from ray._private.utils import get_num_cpus  # Ray internals: the count that respects a container's limit.
 
     cores = min(get_num_cpus(), len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1 << 16)
     threads = max(1, cores // sharers)
+    if on_gpu:
+        threads = min(threads, _THREADS_BESIDE_A_GPU)  # The node's other GPUs have their own work.
     os.environ["OMP_NUM_THREADS"] = str(threads)  # For the processes that vLLM starts.
     import torch
 

@@ -35,6 +35,7 @@ def engine_arguments(config: EngineConfig, free_share: float = 1.0) -> dict[str,
         "enable_prefix_caching": True,
         "generation_config": "vllm",  # Or the checkpoint's sampling defaults would join the submission's.
         "seed": uuid.uuid4().int % 2**31,  # Or every replica would sample the same candidates.
+        "language_model_only": True,
         "disable_log_stats": True,
     }
     if config.tensor_parallel > 1:
@@ -85,13 +86,17 @@ class VllmEngine:
     ) -> list[Candidate]:
         from vllm.inputs import tokens_input
         from vllm.sampling_params import RequestOutputKind, SamplingParams
+        from vllm.v1.engine.exceptions import EngineDeadError
 
         prompt = tokens_input(token_ids, cache_salt=cache_salt)
         sampling = SamplingParams(
             **sampling_arguments(params, stops), output_kind=RequestOutputKind.FINAL_ONLY
         )
-        # AsyncLLM aborts the request and all of its candidates when this is cancelled.
-        results = [result async for result in self._llm.generate(prompt, sampling, uuid.uuid4().hex)]
+        try:
+            # AsyncLLM aborts the request and all of its candidates when this is cancelled.
+            results = [result async for result in self._llm.generate(prompt, sampling, uuid.uuid4().hex)]
+        except EngineDeadError as error:
+            raise Fault("vLLM's engine process has died.", passing=True) from error
         outputs = results[-1].outputs
         reasons = [output.finish_reason for output in outputs]
         if len(outputs) != params.candidates or not set(reasons) <= {"stop", "length"}:

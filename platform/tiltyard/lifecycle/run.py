@@ -86,7 +86,8 @@ class Run:
         from tiltyard.lifecycle.driver import Driver, open_site, stages_on
 
         site = open_site(self.store, home(), cluster)
-        driver = Driver(self.store, site.artifacts, stages_on(site), cluster.gpus)
+        driver = Driver(self.store, site.artifacts, stages_on(site), cluster)
+        driver.take_over()
         while self._goes_on(watch, f"Ray dashboard: {cluster.dashboard_url}"):
             driver.tick()
             # Each tick takes processor time from a model that is being measured on the same cores.
@@ -105,7 +106,8 @@ class Run:
                     self.store.move(entry, Status.FAILED, fault.message)
                 if entry.running:
                     self.store.finish(entry.running, "failed", fault.message)
-                self.store.settle(entry.id)
+                if not has_used_cluster(entry):  # Otherwise the next driver has to release it.
+                    self.store.settle(entry.id)
 
     def _goes_on(self, watch: Watch, activity: str) -> bool:
         entries = self._entries()

@@ -72,6 +72,8 @@ class LoadActor:
             async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
                 await self._send(session, lane, "warm-up", lane.warm_up)
                 for prompt in lane.prompts:
+                    if self._timings[-1].server_lost:
+                        return  # The whole measurement will be thrown away.
                     await self._send(session, lane, "measured", prompt)
                 measured.set()
                 if lane.batch_size > 1:
@@ -117,7 +119,9 @@ class LoadActor:
 def _read(status: int, content: bytes) -> dict[str, Any]:
     shown = content[:_LONGEST_ERROR].decode(errors="replace")
     if status != 200:
-        return {"error": f"HTTP {status}: {shown}", "server_lost": status in (502, 503)}
+        # Our own errors are JSON. Serve's proxy answers a plain 500 for a gateway that has died.
+        lost = status in (502, 503) or (status == 500 and not content.startswith(b"{"))
+        return {"error": f"HTTP {status}: {shown}", "server_lost": lost}
     try:
         reply = Reply.model_validate_json(content)
     except ValidationError:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tiltyard.engines.checkpoint import language_model_class
 from tiltyard.errors import Fault, describe
 
 # Expert routers and vision towers are small, and rounding them does harm out of all proportion.
@@ -36,7 +37,6 @@ def read_config(folder: Path, repo: str) -> Any:
 
 def read_architecture(folder: Path, repo: str) -> Architecture:
     import torch
-    from transformers import AutoModelForCausalLM
 
     config = read_config(folder, repo)
     name = (config.architectures or [config.model_type])[0]
@@ -47,7 +47,7 @@ def read_architecture(folder: Path, repo: str) -> Architecture:
         raise not_a_chat_model
     try:
         with torch.device("meta"):
-            model = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+            model = language_model_class(config).from_config(config, trust_remote_code=False)
     except ValueError as error:
         raise not_a_chat_model from error
 
@@ -58,11 +58,12 @@ def read_architecture(folder: Path, repo: str) -> Architecture:
         if isinstance(module, torch.nn.Linear) and module is not head:
             linear = True
         elif getattr(module, "weight", None) is not None and not path.endswith("norm"):
-            others.add(re.sub(r"\d+", r"\\d+", re.escape(path)))
+            # By the end of the name alone, because the start may be another on disk.
+            others.update(re.findall(r"[^.]*[^.\d][^.]*(?:\.\d+)*$", path))
     return Architecture(
         name=name,
         parameters=model.num_parameters(),
         context_tokens=getattr(config.get_text_config(), "max_position_embeddings", None),
         has_linear_layers=linear,
-        ignore=_ALWAYS_IGNORED + tuple(f"re:{pattern}$" for pattern in sorted(others)),
+        ignore=_ALWAYS_IGNORED + tuple(rf"re:(.*\.)?{re.escape(name)}$" for name in sorted(others)),
     )

@@ -8,10 +8,12 @@ import ray
 from tiltyard.artifacts.local import LocalArtifacts
 from tiltyard.artifacts.sources import fetch
 from tiltyard.cluster.mailbox import Report
-from tiltyard.engines.hardware import use_threads
+from tiltyard.engines.hardware import has_real_gpu, use_threads
 from tiltyard.quantization.preflight import Say
 from tiltyard.quantization.recipes import Recipe
 from tiltyard.reading.fields import Frozen
+
+_PATIENCE_SECONDS = 20
 
 
 class QuantizeOrder(Frozen):
@@ -28,12 +30,11 @@ class Quantizer:
 
     def build(self, recipe: Recipe, folder: Path, artifacts: Path, owner: str) -> str:
         """Makes the artifact; returns the device that did the work."""
-        use_threads()
-        import torch
-
         from tiltyard.quantization.convert import convert
 
-        device = "cuda:0" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
+        on_gpu = bool(ray.get_gpu_ids()) and has_real_gpu()
+        use_threads(on_gpu)
+        device = "cuda:0" if on_gpu else "cpu"
         with LocalArtifacts(artifacts).create(recipe.key, recipe.summary(), owner) as draft:
             convert(recipe, folder, draft, device)
         return device
@@ -44,6 +45,8 @@ def quantize(order: QuantizeOrder, name: str, say: Say) -> Report:
     say(f"Starting an actor with {'a GPU' if gpus else 'no GPU'}.")
     actor = ray.remote(Quantizer).options(name=f"{name}.quantizer", num_cpus=0, num_gpus=gpus).remote()
     try:
+        if gpus and not ray.wait([actor.__ray_ready__.remote()], timeout=_PATIENCE_SECONDS)[0]:
+            say("Waiting for the cluster to have a free GPU.")
         for recipe in order.recipes:
             repo = recipe.source.repo
             say(f"Fetching {repo}.")

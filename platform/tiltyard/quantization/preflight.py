@@ -1,10 +1,11 @@
 """Settling every open choice, and refusing what cannot work, before any weights are downloaded."""
 
 from collections.abc import Callable
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
-from tiltyard.artifacts.sources import Source, fetch_description, resolve
+from tiltyard.artifacts.sources import Source, fetch_description, require_weights, resolve
 from tiltyard.chat.conversation import Conversation, Message
 from tiltyard.chat.formatter import make_formatter
 from tiltyard.chat.templates import FormatterChoice, default_formatter
@@ -65,8 +66,8 @@ def preflight(submission: Submission, settings: Settings, say: Say) -> Plan:
 def model_input(submission: Submission, conversation: Conversation) -> ModelInput:
     """What the model would get. Only its tokenizer is downloaded."""
     try:
-        _, folder = _describe(submission.model_repo, submission.revision, submission.token)
-        tokenizer = Tokenizer(load_tokenizer(folder))
+        source = resolve(submission.model_repo, submission.revision, submission.token)
+        tokenizer = Tokenizer(load_tokenizer(fetch_description(source, submission.token)))
     except Fault as fault:
         raise InputError(fault.message) from None
     return _format(submission, conversation, tokenizer)
@@ -81,6 +82,7 @@ def _format(submission: Submission, conversation: Conversation, tokenizer: Token
 
 def _describe(repo: str, revision: str | None, token: str | None) -> tuple[Source, Path]:
     source = resolve(repo, revision, token)
+    require_weights(source)
     return source, fetch_description(source, token)
 
 
@@ -101,11 +103,20 @@ def _choose_engine(submission: Submission, settings: Settings, say: Say) -> Engi
         say("Engine: vllm, as there is a GPU." if engine == "vllm" else f"Engine: transformers, as {reason}.")
     if engine == "vllm" and not installed:
         raise Fault("engine is vllm, which is not installed. Install Tiltyard with its extra [vllm].")
+    if engine == "vllm" and not settings.gpus and _vllm_needs_a_gpu():
+        raise Fault(
+            "engine is vllm, whose official package needs a GPU, and none is to be used. Use transformers."
+        )
     if engine != "vllm" and settings.tensor_parallel > 1:
         raise Fault(
             f"tensor_parallel is {settings.tensor_parallel}, but only the engine vllm splits a model."
         )
     return engine
+
+
+def _vllm_needs_a_gpu() -> bool:
+    """A CPU build says so in its name or its version."""
+    return any("cpu" not in build.version for build in distributions(name="vllm"))
 
 
 def _check_context(submission: Submission, architecture: Architecture) -> None:

@@ -30,7 +30,15 @@ class Recipe(Frozen):
     @property
     def key(self) -> str:
         """The same weights have the same key, whatever their repo or folder is called."""
-        identity = [self.source.version, self.scheme, self.ignore, self.libraries]
+        source = self.source
+        identity = [
+            source.version,
+            source.description,
+            source.weights,
+            self.scheme,
+            self.ignore,
+            self.libraries,
+        ]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
 
     def summary(self) -> dict[str, Any]:

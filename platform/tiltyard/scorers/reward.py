@@ -28,7 +28,7 @@ class RewardModel:
         self._tokenizer = load_tokenizer(folder)
         self._tokenizer.truncation_side = "left"
         self._formatter = make_formatter(formatter, Tokenizer(self._tokenizer))
-        self._add_special_tokens = formatter != CHAT_TEMPLATE
+        self._has_chat_template = formatter == CHAT_TEMPLATE
         # On a CPU, half precision would round close rewards into ties for no gain in speed.
         dtype = "auto" if on_gpu else "float32"
         self._model = load_model(AutoModelForSequenceClassification, folder, dtype, on_gpu)
@@ -51,10 +51,12 @@ class RewardModel:
         return Scores(self._formatter.join(parts), [rewards[reply] for reply in replies])
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
-        encoded = self._tokenizer(
-            texts, truncation=True, max_length=self._max_tokens, add_special_tokens=self._add_special_tokens
-        )
-        return list(encoded["input_ids"])
+        if not self._has_chat_template:
+            return list(self._tokenizer(texts, truncation=True, max_length=self._max_tokens)["input_ids"])
+        # A chat template writes the BOS as text, where the tokenizer's own truncation would cut it off.
+        rows = [self._formatter.encode(text) for text in texts]
+        start = int(rows[0][:1] == [self._tokenizer.bos_token_id])
+        return [row[:start] + row[start:][start - self._max_tokens :] for row in rows]
 
     def _pad(self, rows: list[list[int]]) -> dict[str, torch.Tensor]:
         pad = self._own_pad

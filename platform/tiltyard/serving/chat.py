@@ -10,7 +10,7 @@ from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.reply import Reply
 from tiltyard.cluster.applications import listen_on_node_address
 from tiltyard.cluster.processes import APPLICATION_MARK, marking
-from tiltyard.engines.hardware import Hardware, this_hardware, use_threads
+from tiltyard.engines.hardware import Hardware, has_real_gpu, this_hardware, use_threads
 from tiltyard.errors import Fault
 from tiltyard.serving.config import ServingConfig
 from tiltyard.serving.http import MOST_ONGOING_REQUESTS, answer
@@ -21,13 +21,12 @@ class ChatModel:
         listen_on_node_address()
         if not config.engine.folder.is_dir():
             raise Fault(f"This node has no folder {config.engine.folder}. Every node must share it.")
-        use_threads(sharers=config.replicas)
-        import torch
+        on_gpu = config.engine.on_gpu and has_real_gpu()
+        use_threads(on_gpu, sharers=config.replicas)
+        from tiltyard.serving.responder import (
+            Responder,
+        )  # It imports torch, which the driver need not wait for.
 
-        from tiltyard.serving.responder import Responder
-
-        # Ray's count of GPUs is bookkeeping. Without a real one behind it, the record shows the CPU.
-        on_gpu = config.engine.on_gpu and torch.cuda.is_available()
         self._hardware = this_hardware(on_gpu)
         engine = config.engine.model_copy(update={"on_gpu": on_gpu})
         self._responder = Responder(config.model_copy(update={"engine": engine}))
@@ -64,6 +63,7 @@ def chat_application(config: ServingConfig, name: str) -> Any:
         max_ongoing_requests=MOST_ONGOING_REQUESTS,
         max_constructor_retry_count=1,  # A bad checkpoint fails once. The driver retries what may pass.
         graceful_shutdown_wait_loop_s=0.2,
+        health_check_period_s=2,
         health_check_timeout_s=120,
         logging_config={"enable_access_log": False},
     )

@@ -48,6 +48,7 @@ class Entry:
     attempts: tuple[Attempt, ...]
     stop_reason: str | None = None  # A request to the driver, which carries it out.
     error: str | None = None
+    cluster_address: str | None = None  # Of the cluster on which it last had work.
     settled_at: float | None = None  # From then on the driver has nothing more to do for it.
 
     @property

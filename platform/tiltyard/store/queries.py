@@ -91,6 +91,7 @@ class Queries:
                 attempts=tuple(history[row.id]),
                 stop_reason=row.stop_reason,
                 error=row.error,
+                cluster_address=row.cluster_address,
                 settled_at=row.settled_at,
             )
             for row in rows

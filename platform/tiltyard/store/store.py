@@ -85,6 +85,15 @@ class Store(Queries):
     def apply_settings(self, submission_id: str, settings: Settings) -> None:
         self._update(submission_id, settings=settings.model_dump(mode="json"))
 
+    def adopt(self, entry: Entry, cluster_address: str) -> None:
+        """A driver takes it on. Time without a driver does not count against a stage."""
+        self._update(entry.id, cluster_address=cluster_address)
+        if entry.running:
+            renewal = update(tables.attempts).where(tables.attempts.c.id == entry.running.id)
+            with self._write() as connection:
+                connection.execute(renewal.values(deadline=time.time() + entry.settings.stage_timeout))
+                _log(connection, entry.id, "INFO", f"A new driver takes over, during {entry.running.stage}.")
+
     def use_artifacts(self, submission_id: str, keys: Sequence[str]) -> None:
         uses = tables.artifact_uses
         with self._write() as connection:

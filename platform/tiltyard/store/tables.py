@@ -52,6 +52,7 @@ submissions = Table(
     Column("conversations", JSON, nullable=False),
     Column("stop_reason", Text),
     Column("error", Text),
+    Column("cluster_address", String),
     Column("settled_at", Double, index=True),
 )
 

@@ -1,10 +1,10 @@
 """Bringing up a model's Serve application, and the gateway in front of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ray import serve
 
-from tiltyard.cluster.applications import why_it_failed
+from tiltyard.cluster.faults import startup_fault
 from tiltyard.cluster.leftovers import kill_engine_processes
 from tiltyard.cluster.mailbox import CALL_SECONDS, Report
 from tiltyard.engines.hardware import Hardware
@@ -20,6 +20,7 @@ from tiltyard.store.entries import Attempt, Entry
 @dataclass(frozen=True)
 class Deploy:
     site: Site
+    _remarks: dict[str, str] = field(default_factory=dict)
 
     def ray_name(self, entry: Entry, number: int) -> str:
         return self.site.names.application(entry.id)
@@ -48,10 +49,13 @@ class Deploy:
             site.store.log(entry.id, f"Started the Serve application {name}.")
             return False
         if state.failure:
-            output = site.applications.output(name)
-            site.log_output(entry, "the replica", f"{output}\n{state.failure}")
+            output = site.log_output(entry, "the replica", lambda: site.applications.output(name))
+            site.store.log(entry.id, f"Ray Serve gave up on the replica:\n{state.failure.strip()}", "WARNING")
             site.applications.delete(name)
-            raise why_it_failed(state.failure, output)
+            raise startup_fault(state.failure, output)
+        if state.remark and state.remark != self._remarks.get(name):
+            site.store.log(entry.id, f"Ray Serve: {state.remark}")
+        self._remarks[name] = state.remark
         return state.running
 
     def _gateway(self) -> bool:
@@ -64,6 +68,6 @@ class Deploy:
         if state.failure:
             site.applications.delete(name)
             raise Fault(
-                f"The gateway did not start: {state.failure}", why_it_failed(state.failure, "").passing
+                f"The gateway did not start: {state.failure}", startup_fault(state.failure, "").passing
             )
         return state.running

@@ -62,7 +62,7 @@ class Measure:
         if site.jobs.exists(name):
             report = _poll(site, entry, name)
             if report and any(timing["error"] for timing in report.requests):
-                site.log_output(entry, "the replica", site.applications.output(application))
+                site.log_output(entry, "the replica", lambda: site.applications.output(application))
             return report
         for needed in (application, site.names.gateway):
             state = site.applications.state(needed)
@@ -95,5 +95,5 @@ def _submit(site: Site, entry: Entry, name: str, module: str, order: Any) -> Non
 def _poll(site: Site, entry: Entry, name: str) -> Report | None:
     report = site.jobs.poll(name, site.say(entry))
     if report and report.fault and not report.requests:
-        site.log_output(entry, f"the Ray Job {name}", site.jobs.output(name))
+        site.log_output(entry, f"the Ray Job {name}", lambda: site.jobs.output(name))
     return report

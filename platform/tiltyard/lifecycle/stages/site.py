@@ -1,5 +1,6 @@
 """What a stage is, and what it has to work with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -10,10 +11,11 @@ from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.jobs import Jobs, Say
 from tiltyard.cluster.mailbox import Report
 from tiltyard.cluster.names import Names
+from tiltyard.errors import describe
 from tiltyard.store.entries import Attempt, Entry
 from tiltyard.store.store import Store
 
-_LAST_LINES = 40
+_LAST_LINES = 60
 
 
 class Stage(Protocol):
@@ -36,6 +38,13 @@ class Site:
     def say(self, entry: Entry) -> Say:
         return partial(self.store.log, entry.id)
 
-    def log_output(self, entry: Entry, whose: str, output: str) -> None:
+    def log_output(self, entry: Entry, whose: str, read: Callable[[], str]) -> str:
+        """Logs the end of some output, and returns all of it. Failing to get it hides no other fault."""
+        try:
+            output = read()
+        except Exception as error:
+            self.store.log(entry.id, f"The output of {whose} cannot be read: {describe(error)}", "WARNING")
+            return ""
         if lines := [line for line in output.splitlines() if line.strip()][-_LAST_LINES:]:
             self.store.log(entry.id, "\n".join([f"The last output of {whose}:", *lines]), "WARNING")
+        return output

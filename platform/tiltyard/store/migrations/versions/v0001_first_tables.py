@@ -43,6 +43,7 @@ def upgrade() -> None:
         sa.Column("conversations", sa.JSON, nullable=False),
         sa.Column("stop_reason", sa.Text),
         sa.Column("error", sa.Text),
+        sa.Column("cluster_address", sa.String),
         sa.Column("settled_at", sa.Double, index=True),
         sa.UniqueConstraint("id", name="uq_submissions_id"),
     )
