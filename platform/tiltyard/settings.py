@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 from tiltyard.errors import InputError
 from tiltyard.reading.documents import read_document
-from tiltyard.reading.fields import Count, Form, Seconds, number, parse, suggest
+from tiltyard.reading.fields import Count, Form, Keyword, Seconds, number, parse, suggest
 
 _PREFIX = "TILTYARD_"
 # These say where Tiltyard's state or service is, not how it behaves.
@@ -38,7 +38,7 @@ class Settings(Form):
     gpus: Annotated[int, number(whole=True, at_least=0)] | None = None
     replicas: Count = 1
     tensor_parallel: Count = 1
-    dtype: Dtype = "auto"
+    dtype: Annotated[Dtype, Keyword] = "auto"
     gpu_memory_utilization: Annotated[float, number(above=0, at_most=1)] = 0.9
 
     reward_repo: str = "cross-encoder/ms-marco-MiniLM-L6-v2"

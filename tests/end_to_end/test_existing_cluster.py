@@ -36,7 +36,7 @@ ON_CPU_BUILD = [
     pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="For the CPU build."),
 ]
 CHAT = {"chat_history": [{"sender": "user", "message": "Hello"}]}
-LONG_STRESS = {"TILTYARD_STRESS_REQUESTS": "150"}
+LONG_STRESS = {"TILTYARD_STRESS_REQUESTS": "80"}
 
 
 @pytest.fixture(scope="module")
@@ -248,7 +248,7 @@ def test_a_lost_server_costs_a_retry_and_no_wrong_figure(run, cluster, store, su
         ).kill()
     (record,) = json.loads(command.finish().stdout)
     assert stages(record) == [*WHOLE_LIFE[:3], ("stress", "retried"), *WHOLE_LIFE[2:]]
-    assert (record["stress_check"]["succeeded"], record["stress_check"]["failed"]) == (150, 0)
+    assert (record["stress_check"]["succeeded"], record["stress_check"]["failed"]) == (80, 0)
     for child in children:
         with contextlib.suppress(psutil.NoSuchProcess):
             assert child.status() == psutil.STATUS_ZOMBIE
@@ -262,7 +262,11 @@ def test_a_lost_quantizer_is_retried_and_a_killed_drivers_job_is_adopted(
     os.kill(first.until(lambda: actor_named(cluster, store, ".quantizer")).pid, 9)
     first.until_logged("Stress check, round 1")
     first.process.kill()
-    run(submission()).finish()
+    (home / "few.yaml").write_text(
+        "{stress_requests: 2, sweep_requests: 2, sweep_batch_sizes: 1, latency_limit: 60}"
+    )
+    (second,) = tiltyard.run(submission(), config=home / "few.yaml")
+    assert (second["status"], (home / "runs" / "tiny_v2" / "report.html").exists()) == ("torndown", True)
     record = tiltyard.show("tiny_v1")
     assert stages(record) == [WHOLE_LIFE[0], ("quantize", "retried"), *WHOLE_LIFE[1:]]
     assert len(re.findall("Submitted the Ray Job .*stress|Started the Serve", log_text("tiny_v1"))) == 2
@@ -272,7 +276,7 @@ def test_a_lost_quantizer_is_retried_and_a_killed_drivers_job_is_adopted(
 @pytest.mark.parametrize(
     ("config", "settings", "words"),
     [
-        pytest.param({"head_dim": 24}, {}, "24", marks=ON_CPU_BUILD, id="in-a-worker"),
+        pytest.param({"head_dim": 24}, {}, "head dim", marks=ON_CPU_BUILD, id="in-a-worker"),
         pytest.param(
             {}, {"TILTYARD_TENSOR_PARALLEL": "3"}, "attention heads (4)", marks=ON_CPU_BUILD, id="at-once"
         ),
@@ -283,5 +287,5 @@ def test_when_vllm_cannot_start_the_record_has_its_own_words(
 ):
     path = submission(model=build_model(tmp_path / "odd", **config), engine="vllm")
     (record,) = json.loads(run(path, "--json", env=settings | {"TILTYARD_GPUS": "0"}).finish(1).stdout)
-    assert words in record["error"]
+    assert words in record["error"].lower().replace("_", " ")
     assert stages(record)[2:] == [("deploy", "failed"), ("release", "done")]

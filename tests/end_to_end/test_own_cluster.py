@@ -13,6 +13,8 @@ import pytest
 
 import tiltyard
 from support.commands import ROOT, WHOLE_LIFE, shared_data, stages, write_submission
+from tiltyard.artifacts.sources import fetch, resolve
+from tiltyard.settings import Settings
 
 pytestmark = pytest.mark.ray
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -56,34 +58,35 @@ class Descendants:
         return found
 
 
+@pytest.mark.hub
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_life_stays_on_loopback_and_leaves_no_process(run, tmp_path, tiny_model, tiny_reward, engine):
-    submission = write_submission(tmp_path / "s.json", tiny_model, tiny_reward, engine=engine)
-    guard = {"PYTHONPATH": str(ROOT / "tests/support/loopback_only"), "HOSTS_SEEN": str(tmp_path / "hosts")}
-    family = Descendants(run(submission, env=guard))
+def test_a_real_models_life_stays_on_loopback_and_leaves_no_process(run, tmp_path, engine):
+    for repo in (SMOL, Settings().reward_repo):
+        fetch(resolve(repo, None, None), None)
+    given = {"model_repo": SMOL, "engine": engine, "quantization": "int8"}
+    (tmp_path / "s.json").write_text(json.dumps(given | {"generation_params": {"max_output_tokens": 12}}))
+    env = {
+        "TILTYARD_SWEEP_BATCH_SIZES": "1,2",
+        "TILTYARD_SWEEP_REQUESTS": "2",
+        "HF_HUB_OFFLINE": "1",
+        "PYTHONPATH": str(ROOT / "tests/support/loopback_only"),
+        "HOSTS_SEEN": str(tmp_path / "hosts"),
+    }
+    traffic = shared_data("conversations.jsonl")
+    family = Descendants(run(tmp_path / "s.json", "--conversations", traffic, "--json", env=env))
     family.until_exit()
-    family.command.finish()
+
+    (record,) = json.loads(family.command.finish().stdout)
+    assert (record["status"], stages(record), record["engine"]) == ("torndown", WHOLE_LIFE, engine)
+    assert (record["model_size"], record["conversations"]["conversations"]) == ("135M", 631)
+    assert record["artifact"]["size_bytes"] < 0.7 * 2 * record["model_num_parameters"]
+    assert record["traffic"]["replies_empty_share"] < 0.5
+
     assert family.alive() == []
     assert family.addresses and all(address.is_loopback for address in family.addresses)
     hosts, pids = zip(*map(str.split, (tmp_path / "hosts").read_text().splitlines()), strict=True)
     assert set(hosts) <= {"127.0.0.1", "::1", "localhost"}
     assert len(set(pids)) > 3  # The watch did reach Ray's own processes.
-
-
-@pytest.mark.hub
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_real_model_is_quantized_and_measured_on_real_conversations(run, tmp_path, engine):
-    given = {"model_repo": SMOL, "engine": engine, "quantization": "int8"}
-    (tmp_path / "s.json").write_text(json.dumps(given | {"generation_params": {"max_output_tokens": 12}}))
-    few = {"TILTYARD_SWEEP_BATCH_SIZES": "1,2", "TILTYARD_SWEEP_REQUESTS": "2"}
-    command = run(
-        tmp_path / "s.json", "--conversations", shared_data("conversations.jsonl"), "--json", env=few
-    )
-    (record,) = json.loads(command.finish().stdout)
-    assert (record["status"], stages(record), record["engine"]) == ("torndown", WHOLE_LIFE, engine)
-    assert (record["model_size"], record["conversations"]["conversations"]) == ("135M", 631)
-    assert record["artifact"]["size_bytes"] < 0.7 * 2 * record["model_num_parameters"]
-    assert record["traffic"]["replies_empty_share"] < 0.5
 
 
 @pytest.mark.gpu

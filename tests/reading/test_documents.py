@@ -42,6 +42,10 @@ def test_other_layouts_lose_no_conversation(tmp_path, content):
     assert len(conversations_in(tmp_path, content)) == 2
 
 
+def test_the_sender_user_is_known_in_any_letter_case(tmp_path):
+    assert conversations_in(tmp_path, LINE.replace('"user"', '"User "'))[0].prompt_lengths() == [1]
+
+
 def test_extra_fields_and_nulls_are_passed_over(tmp_path):
     (read,) = conversations_in(tmp_path, json.dumps({**CHAT, "id": 7, "prompt": None, "bot_name": None}))
     assert (read.prompt, read.bot_name) == ("", "Bot")
@@ -61,6 +65,9 @@ def test_extra_fields_and_nulls_are_passed_over(tmp_path):
         (LINE.replace("¿", "\\ud83d"), "half of a surrogate pair"),
         (LINE.replace('"user"', '"human"'), 'no message has the sender "user"'),
         ('{"memory": "a", "memory": "b"}', "memory is given twice"),
+        (LINE[:-1] + ",}", "there is a comma after the last item"),
+        (f"// exported\n{LINE}", "JSON has no comments"),
+        (f"```json\n{LINE}\n```", "remove the ``` lines"),
         ("[" * 100_000, "nested too deeply"),
         (b"\x89PNG\r\n\x1a\n\x00\x00\x00", "this is not text"),
         (LINE.encode() + b"\xff", "this is not text"),

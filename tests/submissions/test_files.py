@@ -61,6 +61,16 @@ def test_yaml_does_not_turn_names_into_numbers_or_booleans(check):
     )
 
 
+def test_keywords_take_any_letter_case_and_names_any_emoji(check):
+    given = check(
+        "quantization: FP8\nengine: vLLM\nformatter: ChatML\nmodel_name: Défi \U0001f468\u200d\U0001f4bb"
+    )
+    assert given == check("quantization: fp8\nengine: vllm\nformatter: chatml") | {
+        "model_name": given["model_name"]
+    }
+    assert given["model_name"] == "Défi \U0001f468\u200d\U0001f4bb"
+
+
 def test_what_check_prints_is_the_same_submission(check):
     first = check("formatter: chatml\nmodel_name: 'null'\nlatency_limit: 2")
     assert check(to_yaml(first), start="") == check(json.dumps(first), start="") == first
@@ -104,6 +114,9 @@ def test_a_bare_repo_or_folder_is_a_submission(tmp_path):
         ("formatter: {bot_template: '{message:>999999999}'}", "it may use"),
         ("formatter: {memory_template: '{message}'}", "it may use"),
         ("formatter: {user_template: '{message'}", "a brace has no partner"),
+        ("generation_params:\n\ttop_p: 1", "line 3: this is not valid YAML: indent with spaces, not tabs."),
+        ("engine:\xa0vllm\nrevision: main", "it has non-breaking spaces"),
+        ('model_name: "two\\nlines"', "it must be one line of text"),
         ("latency_limit: 0", "latency_limit is 0; it must be above 0."),
         ("reward_repo: ./nowhere", "it must be a folder that exists"),
         ("model_repo: other/model", "line 2: this is not valid YAML: model_repo is given twice."),

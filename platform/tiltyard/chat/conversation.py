@@ -14,7 +14,7 @@ class Message(Frozen):
 
     @property
     def from_user(self) -> bool:
-        return self.sender == "user"
+        return self.sender.strip().lower() == "user"
 
 
 class Conversation(Frozen):
@@ -42,3 +42,7 @@ class Conversation(Frozen):
 
     def up_to(self, length: int) -> Self:
         return self.model_copy(update={"chat_history": self.chat_history[:length]})
+
+
+# The least that any formatter and model must be able to answer.
+GREETING = Conversation(chat_history=(Message(sender="user", message="Hello!"),))

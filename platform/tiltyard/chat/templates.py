@@ -5,7 +5,7 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import AfterValidator, BeforeValidator
 
-from tiltyard.reading.fields import Form, Text
+from tiltyard.reading.fields import Form, Text, keyword
 
 CHAT_TEMPLATE: Final = "chat_template"
 _ANYWHERE = ("bot_name", "user_name", "memory", "prompt")
@@ -71,6 +71,7 @@ NAMED = {
 def _choose(given: Any) -> Any:
     if isinstance(given, dict | Templates):
         return Templates.model_validate(given)
+    given = keyword(given)
     if given == CHAT_TEMPLATE:
         return given
     if isinstance(given, str) and given in NAMED:

@@ -1,6 +1,7 @@
 """The `tiltyard` command."""
 
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -50,7 +51,8 @@ def run(
     from tiltyard.cli.progress import Progress
     from tiltyard.cli.tables import print_summary
 
-    with Progress(queued.store) as progress:
+    # Ray prints the news of a dead worker to standard output, which is for the result alone.
+    with Progress(queued.store) as progress, redirect_stdout(sys.stderr):
         queued.see_through(progress.watch)
 
     from tiltyard.web.report import write_results

@@ -4,6 +4,7 @@ import os
 import sys
 import uuid
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -35,7 +36,7 @@ def quantize(
     """Quantize a submission's model on an actor, which takes a GPU where the cluster has them."""
     settings = read_settings(config)
     checked = read_submission(submission, settings)
-    with filling(out.absolute()) as draft, connect(home() / "ray") as cluster:
+    with filling(out.absolute()) as draft, redirect_stdout(sys.stderr), connect(home() / "ray") as cluster:
         settings = settings.for_hardware(cluster.gpus)
         recipe = preflight(checked, settings, _say).model
         name, artifacts = _name(slug(checked.model_repo), "quantize"), LocalArtifacts(draft / ".artifacts")
@@ -68,7 +69,7 @@ def sweep(
         name: value for name, value in flags.items() if value is not None
     }
     settings, traffic = parse(Settings, given, "The command line"), read_conversations(conversations)
-    with connect(home() / "ray") as cluster:
+    with redirect_stdout(sys.stderr), connect(home() / "ray") as cluster:
         settings = settings.for_hardware(cluster.gpus)
         assert settings.request_timeout
         target = Target(url=url, timeout=settings.request_timeout, key=os.environ.get("TILTYARD_KEY"))

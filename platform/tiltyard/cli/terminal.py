@@ -1,5 +1,6 @@
 """Writing to the terminal. Results go to standard output, everything else to standard error."""
 
+import io
 import json
 import re
 import sys
@@ -30,6 +31,10 @@ def print_json(value: Any) -> None:
 
 
 def exit_on_bad_input(command: Callable[[], Any]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # A name that the locale lacks is no reason to fail.
     try:
         command()
     except InputError as error:

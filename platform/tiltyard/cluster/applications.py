@@ -59,7 +59,7 @@ class Applications:
 
     def output(self, name: str) -> str:
         """What the application's last replica, and its engine's processes, wrote."""
-        replicas = actors_of(name, self._cluster, [])
+        replicas = [a for a in actors_of(name, self._cluster, []) if a.class_name.startswith("ServeReplica")]
         if not replicas:
             return ""
         newest = max(replicas, key=lambda actor: actor.pid or 0).actor_id

@@ -45,7 +45,7 @@ def startup_fault(message: str, output: str) -> Fault:
     if _LOST.search(message):
         return Fault("A replica was lost while it started.", passing=True)
     kind, cause = (_EXCEPTION.findall(message) or [("Fault", message.strip())])[-1]
-    if "root cause above" in cause:  # That is, in what one of vLLM's processes logged.
+    if "root cause above" in cause or "EngineDeadError" in message:  # Then one of vLLM's processes logged it.
         errors = "\n".join(_VLLM_ERROR_LINE.findall(output))
         kind, cause = (_EXCEPTION.findall(errors) or [(kind, cause)])[0]
     cause = " ".join(cause.partition(" [type=")[0].split())

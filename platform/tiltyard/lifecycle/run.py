@@ -88,7 +88,9 @@ class Run:
         site = open_site(self.store, home(), cluster)
         driver = Driver(self.store, site.artifacts, stages_on(site), cluster)
         driver.take_over()
-        while self._goes_on(watch, f"Ray dashboard: {cluster.dashboard_url}"):
+        others = ", ".join(entry.id for entry in self.store.unsettled() if entry.id not in self.ids)
+        also = f" (also driving {others}, of another run)" if others else ""
+        while self._goes_on(watch, f"Ray dashboard: {cluster.dashboard_url}{also}"):
             driver.tick()
             # Each tick takes processor time from a model that is being measured on the same cores.
             time.sleep(_SLOW_TICK_SECONDS if any(map(is_measuring, self._entries())) else _TICK_SECONDS)

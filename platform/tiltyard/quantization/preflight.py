@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tiltyard.artifacts.sources import Source, fetch_description, require_weights, resolve
-from tiltyard.chat.conversation import Conversation, Message
+from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.chat.formatter import make_formatter
 from tiltyard.chat.templates import FormatterChoice, default_formatter
 from tiltyard.chat.tokenizer import Tokenizer
@@ -20,7 +20,6 @@ from tiltyard.settings import Settings
 from tiltyard.submissions.submission import EngineName, Scheme, Submission
 
 Say = Callable[[str], None]
-_GREETING = Conversation(chat_history=(Message(sender="user", message="Hello!"),))
 
 
 class Plan(Frozen):
@@ -129,7 +128,7 @@ def _check_context(submission: Submission, architecture: Architecture) -> None:
 
 
 def _settle_formatter(submission: Submission, tokenizer: Tokenizer) -> Submission:
-    if not _format(submission, _GREETING, tokenizer).text:
+    if not _format(submission, GREETING, tokenizer).text:
         raise Fault("The formatter turns a conversation into no text at all. Give it a user_template.")
     return submission.for_model(tokenizer.has_chat_template)
 

@@ -81,7 +81,25 @@ def read_records(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _json_error(path: Path, line: int, error: json.JSONDecodeError) -> InputError:
-    return InputError(f"{path}, line {line}: this is not valid JSON: {error.msg} (column {error.colno}).")
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if rest.startswith(("}", "]")) and before.endswith(","):
+        problem = "there is a comma after the last item"
+    elif rest.startswith(("//", "/*", "#")):
+        problem = "JSON has no comments"
+    else:
+        problem = _unseen_cause(error.doc) or f"{error.msg} (column {error.colno})"
+    return InputError(f"{path}, line {line}: this is not valid JSON: {problem}.")
+
+
+def _unseen_cause(text: str) -> str | None:
+    """What pasting leaves behind. A parser's own words for it help nobody."""
+    if not text.strip():
+        return "the file is empty"
+    if text.lstrip().startswith("```"):
+        return "remove the ``` lines around it"
+    if re.search(r"^ *\xa0|:\xa0", text, re.MULTILINE):
+        return "it has non-breaking spaces; replace them with plain ones"
+    return None
 
 
 def _parse_json(text: str, where: str) -> Any:
@@ -124,7 +142,9 @@ def _parse_yaml(text: str, path: Path) -> Any:
         return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: this is not valid YAML: {error.problem}.") from None
+        tabs = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else None
+        problem = tabs or _unseen_cause(text) or error.problem
+        raise InputError(f"{path}{line}: this is not valid YAML: {problem}.") from None
     except yaml.YAMLError:
         raise InputError(f"{path}: this is not valid YAML: it holds a control character.") from None
     except RecursionError:

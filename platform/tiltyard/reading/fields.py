@@ -97,6 +97,11 @@ def number(
     return BeforeValidator(check)
 
 
+def keyword(given: Any) -> Any:
+    """`FP8` is fp8."""
+    return given.strip().lower() if isinstance(given, str) else given
+
+
 def _encodable(text: str) -> str:
     try:
         text.encode()
@@ -106,6 +111,7 @@ def _encodable(text: str) -> str:
 
 
 Text = Annotated[str, AfterValidator(_encodable)]
+Keyword = BeforeValidator(keyword)
 Count = Annotated[int, number(whole=True, at_least=1)]
 Seconds = Annotated[float, number(above=0)]
 
@@ -146,7 +152,12 @@ def _show(value: Any, whole_file: bool) -> str:
         return "a list"
     if whole_file:
         return "empty" if value is None else "a single value"
-    text = value if isinstance(value, str) and _is_number(value) else json.dumps(value, default=str)
+    text = (
+        value
+        if isinstance(value, str) and _is_number(value)
+        else json.dumps(value, default=str, ensure_ascii=False)
+    )
+    text = text.encode(errors="backslashreplace").decode()
     return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
 
 

@@ -17,7 +17,7 @@ from tiltyard.serving.http import MOST_ONGOING_REQUESTS, answer
 
 
 class ChatModel:
-    def __init__(self, config: ServingConfig) -> None:
+    async def __init__(self, config: ServingConfig) -> None:  # type: ignore[misc]  # Serve awaits it.
         listen_on_node_address()
         if not config.engine.folder.is_dir():
             raise Fault(f"This node has no folder {config.engine.folder}. Every node must share it.")
@@ -30,11 +30,17 @@ class ChatModel:
         self._hardware = this_hardware(on_gpu)
         engine = config.engine.model_copy(update={"on_gpu": on_gpu})
         self._responder = Responder(config.model_copy(update={"engine": engine}))
+        await self._responder.warm_up()
 
     async def reply(self, conversation: Conversation, cache_salt: str | None = None) -> Reply:
         return await self._responder.reply(conversation, cache_salt)
 
-    async def hardware(self) -> Hardware:
+    async def hardware(self) -> Hardware | None:
+        """None from a replica whose engine has died, and that Serve has yet to replace."""
+        try:
+            await self.check_health()
+        except Exception:
+            return None
         return self._hardware
 
     async def __call__(self, request: Request) -> JSONResponse:

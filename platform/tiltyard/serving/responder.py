@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.chat.formatter import make_formatter
 from tiltyard.chat.reply import Reply, ScoredCandidate, best
 from tiltyard.chat.stop_words import StopWords
@@ -32,6 +32,14 @@ class Responder:
                 reward.folder, reward.formatter, reward.max_tokens, config.engine.on_gpu
             )
         self.engine = start_engine(config.engine)
+
+    async def warm_up(self) -> None:
+        """A model that loads but cannot run must fail here, once, and not look like a lost replica later."""
+        brief = self._params.model_copy(update={"max_output_tokens": min(2, self._params.max_output_tokens)})
+        greeting = truncate(GREETING, self._formatter, self._tokenizer, brief.max_input_tokens)
+        await self.engine.generate(greeting.token_ids, brief, self._stops)
+        if self._reward:
+            best((await self._reward.score(GREETING, ["Hello."])).rewards)
 
     async def reply(self, conversation: Conversation, cache_salt: str | None = None) -> Reply:
         budget = self._params.max_input_tokens

@@ -1,11 +1,12 @@
 """A model, and how it is to be served."""
 
+import unicodedata
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr
 
 from tiltyard.chat.templates import CHAT_TEMPLATE, FormatterChoice, default_formatter
-from tiltyard.reading.fields import Form, Seconds, Text
+from tiltyard.reading.fields import Form, Keyword, Seconds, Text
 from tiltyard.submissions.generation import GenerationParams
 
 Scheme = Literal["fp8", "int8", "none"]
@@ -13,7 +14,7 @@ EngineName = Literal["vllm", "transformers"]
 
 
 def _one_line(text: str) -> str:
-    if not text.strip() or not text.strip().isprintable():
+    if not text.strip() or any(unicodedata.category(letter) == "Cc" for letter in text.strip()):
         raise ValueError("it must be one line of text")
     return text.strip()
 
@@ -37,8 +38,8 @@ class Submission(Form):
     formatter: FormatterChoice | None = None  # None until the model's tokenizer has been seen.
     reward_repo: Name | None = None
     reward_formatter: FormatterChoice | None = None
-    quantization: Literal["auto", Scheme] = "auto"
-    engine: Literal["auto", EngineName] = "auto"
+    quantization: Annotated[Literal["auto", Scheme], Keyword] = "auto"
+    engine: Annotated[Literal["auto", EngineName], Keyword] = "auto"
     latency_limit: Seconds | None = None
     hf_token: Annotated[SecretStr, AfterValidator(_token)] | None = Field(default=None, exclude=True)
 

@@ -30,7 +30,9 @@ class Deploy:
         model_is_up = self._model(entry, name, is_retry=attempt.number > 1)
         if not (self._gateway() and model_is_up):
             return None
-        replica: Hardware = serve.get_app_handle(name).hardware.remote().result(timeout_s=CALL_SECONDS)
+        replica: Hardware | None = serve.get_app_handle(name).hardware.remote().result(timeout_s=CALL_SECONDS)
+        if replica is None:
+            return None
         gpu_counts = {gpu: count * entry.settings.replicas for gpu, count in replica.gpu_counts.items()}
         hardware = replica.model_copy(update={"gpu_counts": gpu_counts})
         self.site.store.log(entry.id, f"Serving with {plan_of(entry).engine} on {hardware}.")
