@@ -1,5 +1,6 @@
 """The `tiltyard` command."""
 
+import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -143,4 +144,5 @@ def export(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would write over our own progress.
     exit_on_bad_input(lambda: app(arguments, prog_name="tiltyard"))
