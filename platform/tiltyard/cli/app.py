@@ -145,4 +145,5 @@ def export(
 
 def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would write over our own progress.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # Preflight calls the Hub from this process.
     exit_on_bad_input(lambda: app(arguments, prog_name="tiltyard"))

@@ -51,7 +51,7 @@ class Applications:
         """True once it is gone."""
         if self.state(name) is None:
             return True
-        serve.delete(name, _blocking=False)
+        serve.delete(name, _blocking=False)  # Ray internals: the public call waits.
         return False
 
     def root_url(self) -> str:

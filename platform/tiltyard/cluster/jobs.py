@@ -15,8 +15,7 @@ from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.mailbox import CALL_SECONDS, Report, find_mailbox, open_mailbox
 from tiltyard.cluster.names import NAMESPACE, Names
 from tiltyard.errors import Fault
-
-Say = Callable[[str], None]
+from tiltyard.narration import Say
 
 
 class Jobs:

@@ -14,7 +14,7 @@ import ray
 from tiltyard.cluster.names import NAMESPACE
 from tiltyard.errors import Fault
 
-# Asking for a sliver of this resource places an actor on the head.
+# Ray internals: asking for a sliver of this resource places an actor on the head.
 ON_HEAD = {"node:__internal_head__": 0.001}
 CALL_SECONDS = 120
 

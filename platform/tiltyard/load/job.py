@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Self
 
 from tiltyard.chat.conversation import Conversation
-from tiltyard.cluster.jobs import Say
 from tiltyard.cluster.mailbox import Report
 from tiltyard.errors import Fault
 from tiltyard.load.generator import LoadGenerator
@@ -12,6 +11,7 @@ from tiltyard.load.lanes import Target
 from tiltyard.load.prompts import choose_prompts
 from tiltyard.load.statistics import Level, StressRound, failures, good_latencies, level, stress_round, totals
 from tiltyard.load.timing import Timing
+from tiltyard.narration import Say
 from tiltyard.reading.fields import Frozen
 from tiltyard.settings import Settings
 

@@ -9,7 +9,7 @@ from tiltyard.artifacts.local import LocalArtifacts
 from tiltyard.artifacts.sources import fetch
 from tiltyard.cluster.mailbox import Report
 from tiltyard.engines.hardware import has_real_gpu, use_threads
-from tiltyard.quantization.preflight import Say
+from tiltyard.narration import Say
 from tiltyard.quantization.recipes import Recipe
 from tiltyard.reading.fields import Frozen
 

@@ -1,6 +1,5 @@
 """Settling every open choice, and refusing what cannot work, before any weights are downloaded."""
 
-from collections.abc import Callable
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,13 +12,12 @@ from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.chat.truncation import ModelInput, truncate
 from tiltyard.engines.checkpoint import load_tokenizer, quantization_method
 from tiltyard.errors import Fault, InputError
+from tiltyard.narration import Say
 from tiltyard.quantization.architecture import Architecture, read_architecture, read_config
 from tiltyard.quantization.recipes import Recipe
 from tiltyard.reading.fields import Frozen
 from tiltyard.settings import Settings
 from tiltyard.submissions.submission import EngineName, Scheme, Submission
-
-Say = Callable[[str], None]
 
 
 class Plan(Frozen):

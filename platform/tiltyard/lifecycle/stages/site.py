@@ -8,10 +8,11 @@ from typing import Protocol
 from tiltyard.artifacts.local import LocalArtifacts
 from tiltyard.cluster.applications import Applications
 from tiltyard.cluster.connection import Cluster
-from tiltyard.cluster.jobs import Jobs, Say
+from tiltyard.cluster.jobs import Jobs
 from tiltyard.cluster.mailbox import Report
 from tiltyard.cluster.names import Names
 from tiltyard.errors import describe
+from tiltyard.narration import Say
 from tiltyard.store.entries import Attempt, Entry
 from tiltyard.store.store import Store
 
