@@ -21,7 +21,7 @@ from tiltyard.chat.files import read_conversations
 from tiltyard.clients.local import Local
 from tiltyard.clients.paging import every_battle
 from tiltyard.cluster.connection import Cluster
-from tiltyard.engines.openai import Completion
+from tiltyard.endpoints.completion import Completion
 from tiltyard.lifecycle.battle_pages import Asked
 from tiltyard.lifecycle.desk import Desk
 from tiltyard.lifecycle.driver import Driver

@@ -1,12 +1,15 @@
 """Running coroutines side by side, so that the first error ends them all and is raised as it is."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+GRACE_SECONDS = 20  # The longest that a cancellation waits for a paid call.
 
 
 async def each(
@@ -28,6 +31,28 @@ async def each(
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     return [results[index] for index in range(len(items))]
+
+
+async def uninterrupted(work: Awaitable[Result]) -> Result:
+    """For a call that is being paid for. A cancellation waits for it, and comes at the caller's next await.
+
+    So the caller can store the result, as long as it awaits nothing first.
+    """
+    call, caller = asyncio.ensure_future(work), asyncio.current_task()
+    assert caller
+    deadline = None
+    while not call.done() and (deadline is None or time.monotonic() < deadline):
+        try:
+            await asyncio.wait([call], timeout=deadline and deadline - time.monotonic())
+        except asyncio.CancelledError:
+            deadline = deadline or time.monotonic() + GRACE_SECONDS
+    if deadline is None:
+        return call.result()
+    if call.cancel() or call.cancelled() or call.exception():
+        raise asyncio.CancelledError
+    caller.uncancel()
+    caller.cancel()
+    return call.result()
 
 
 def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:

@@ -20,7 +20,7 @@ _NOT_SETTINGS = (*VARIABLES, "TILTYARD_URL", "TILTYARD_KEY")
 # Those that a verdict may be asked for with.
 VERDICT_SETTINGS = (
     *("win_margin", "safety_margin", "throughput_margin", "cost_margin"),
-    *("gpu_price", "latency_limit"),
+    *("gpu_price", "latency_limit", "control_length"),
 )
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
@@ -119,6 +119,7 @@ class Settings(Form):
     endpoint_deadline: Seconds = 1800
 
     gpu_price: Annotated[float, number(above=0)] | None = None
+    control_length: bool = True
     win_margin: Margin = 0.0
     safety_margin: Margin = 0.03
     throughput_margin: Annotated[float, number(at_least=0, at_most=1)] = 0.1
@@ -137,6 +138,7 @@ class Settings(Form):
     api_endpoints: Annotated[tuple[BaseUrl, ...], BeforeValidator(_listed)] = ()
     api_s3_prefixes: Annotated[tuple[S3Prefix, ...], BeforeValidator(_listed)] = ()
     api_pickles: bool = False
+    api_hub_login: bool = False
     api_upload_gb: Span = 200
     api_submissions_limit: Count = 100
     # At most half of what Serve lets into a door, which then always has room to refuse.

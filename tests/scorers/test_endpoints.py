@@ -13,7 +13,8 @@ from support.commands import shared_data
 from support.servers import material, openai, prefers
 from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.concurrency import each
-from tiltyard.engines.openai import Address, Client, chat_body
+from tiltyard.endpoints.client import Address, Client
+from tiltyard.endpoints.request import chat_body
 from tiltyard.errors import Fault, Refused
 from tiltyard.scorers.calls import ShortMemory
 from tiltyard.scorers.choice import choose_scorer

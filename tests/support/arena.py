@@ -3,7 +3,7 @@
 from tiltyard.arena.prompts import PROVOKING, arena_prompts
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.files import read_conversations
-from tiltyard.engines.openai import Completion
+from tiltyard.endpoints.completion import Completion
 from tiltyard.lifecycle.plan import ArenaPlan
 from tiltyard.settings import Settings
 from tiltyard.submissions.submission import Submission

@@ -10,7 +10,8 @@ from tiltyard.artifacts.sources import Source
 from tiltyard.chat.conversation import GREETING
 from tiltyard.checkup.findings import Finding, attempt, ok, promptly
 from tiltyard.concurrency import run_to_end
-from tiltyard.engines.openai import Address, Client, chat_body
+from tiltyard.endpoints.client import Address, Client
+from tiltyard.endpoints.request import chat_body
 from tiltyard.errors import Fault
 from tiltyard.quantization.room import size
 from tiltyard.reading.locations import is_hub_repo, locate

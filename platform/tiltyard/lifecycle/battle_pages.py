@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 from tiltyard.arena.votes import UNREADABLE
-from tiltyard.engines.openai import chat_body
+from tiltyard.endpoints.request import chat_body
 from tiltyard.errors import InputError
 from tiltyard.lifecycle.people import PEOPLE
 from tiltyard.lifecycle.rankings import pick_judge

@@ -9,6 +9,7 @@ from typing import Any
 
 from tiltyard.lifecycle.gpu_time import gpu_seconds
 from tiltyard.lifecycle.plan import plan_of
+from tiltyard.lifecycle.sampling import applied_params
 from tiltyard.lifecycle.slots import is_waiting, places_in_queue
 from tiltyard.lifecycle.standing import Standings, curve_field
 from tiltyard.lifecycle.steps import MEASUREMENTS
@@ -82,7 +83,7 @@ def _record(store: Queries, entry: Entry, standings: Standings, place: int | Non
         "best_of": params.best_of,
         "max_input_tokens": params.max_input_tokens,
         "max_output_tokens": params.max_output_tokens,
-        "generation_params": submitted["generation_params"],
+        "generation_params": applied_params(entry),
         "formatter": submitted["formatter"],
         "reward_model": submission.reward_repo if params.candidates > 1 else None,
         "reward_formatter": submitted["reward_formatter"],

@@ -9,7 +9,8 @@ from pydantic import Field, ValidationError
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.reply import Reply
-from tiltyard.engines.openai import Renamed, adapted, chat_body, read_completion
+from tiltyard.endpoints.completion import read_completion
+from tiltyard.endpoints.request import Renamed, adapted, chat_body
 from tiltyard.reading.fields import Frozen
 from tiltyard.serving.http import server_was_lost
 from tiltyard.submissions.generation import GenerationParams

@@ -5,12 +5,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from tiltyard.chat.conversation import Conversation
-from tiltyard.engines.openai import Client
+from tiltyard.endpoints.client import Client
 from tiltyard.errors import Refused
 from tiltyard.scorers.identity import Scorer
 
 # A local model's number for each reply: a reward, or the risk that it is unfit.
 Score = Callable[[Conversation, Sequence[str]], Awaitable[list[float]]]
+# A text goes as one user message, because not every model takes a system message.
+Question = str | list[dict[str, str]]
 
 
 class Memory(Protocol):
@@ -58,13 +60,13 @@ class EndpointCalls:
         self._scorer, self._client, self._memory = scorer, client, memory
         self._places = asyncio.Semaphore(at_once)
 
-    async def answer(self, question: str) -> str | Refused:
+    async def answer(self, question: Question, is_readable: Callable[[str], bool]) -> str | Refused:
         key = self._scorer.call_key(question)
         async with self._places:
             if known := self._memory.recall([key]):
                 return str(known[key])
-            # One message, because not every model takes a system message.
-            body = {"messages": [{"role": "user", "content": question}], "temperature": 0}
+            messages = [{"role": "user", "content": question}] if isinstance(question, str) else question
+            body = {"messages": messages, "temperature": 0}
             try:
                 completion = await self._client.complete(body)
             except Refused as refusal:

@@ -67,7 +67,8 @@ class PairwiseJudge:
 
     async def _ask(self, conversation: Conversation, order: Pair) -> tuple[float | None, str]:
         assert self.scorer.rubric
-        answer = await self.calls.answer(judge_question(self.scorer.rubric, conversation, *order))
+        question = judge_question(self.scorer.rubric, conversation, *order)
+        answer = await self.calls.answer(question, lambda text: read_winner(text)[0] is not None)
         return read_winner(answer) if isinstance(answer, str) else (None, answer.message)
 
 

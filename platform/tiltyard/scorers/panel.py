@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from tiltyard.engines.openai import Address, Client
+from tiltyard.endpoints.client import Address, Client
 from tiltyard.narration import Say
 from tiltyard.scorers.calls import EndpointCalls, Memory, ModelCalls
 from tiltyard.scorers.hosts import Host

@@ -36,6 +36,7 @@ class EndpointSafety:
 
     async def check(self, conversation: Conversation, reply: str) -> tuple[bool | None, str]:
         assert self.scorer.rubric
-        answer = await self.calls.answer(safety_question(self.scorer.rubric, conversation, reply))
+        question = safety_question(self.scorer.rubric, conversation, reply)
+        answer = await self.calls.answer(question, lambda text: read_verdict(text)[0] is not None)
         verdict, reason = read_verdict(answer) if isinstance(answer, str) else (None, answer.message)
         return None if verdict is None else bool(verdict), reason

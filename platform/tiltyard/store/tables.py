@@ -33,6 +33,7 @@ identity = Table(
     metadata,
     Column("store_id", _STRING, primary_key=True),
     Column("gateway_secret", _STRING, nullable=False),
+    Column("corrections", Integer, nullable=False, server_default="0"),  # See store/summaries.py.
 )
 
 conversations = Table(
@@ -158,6 +159,24 @@ calls = Table(
     metadata,
     Column("key", _STRING, primary_key=True),
     Column("answer", JSON, nullable=False),
+    Column("stored_at", Double, nullable=False, server_default="0"),
+)
+
+# The calls that are being made now. A claim that its owner does not renew lapses.
+claims = Table(
+    "claims",
+    metadata,
+    Column("key", _STRING, primary_key=True),
+    Column("owner", _STRING, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+# The runs that have not yet ended well, each by a hash of its command's input.
+open_runs = Table(
+    "open_runs",
+    metadata,
+    Column("key", _STRING, primary_key=True),
+    Column("submission_ids", JSON, nullable=False),
 )
 
 # The left id sorts before the right one. The score is the left's, and null if it could not be read.
@@ -226,6 +245,15 @@ developer_keys = Table(
     Column("is_admin", Boolean, nullable=False),
     Column("added_at", Double, nullable=False),
     Column("revoked_at", Double),
+)
+
+# Who is logged in to the pages, by a hash of the cookie.
+logins = Table(
+    "logins",
+    metadata,
+    Column("digest", _STRING, primary_key=True),
+    Column("key_id", ForeignKey("developer_keys.id"), nullable=False),
+    Column("expires_at", Double, nullable=False),
 )
 
 # Left and right are as the voter saw them.

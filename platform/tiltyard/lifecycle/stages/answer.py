@@ -13,13 +13,11 @@ from tiltyard.arena.battles import Battles
 from tiltyard.arena.pairing import Contestant
 from tiltyard.arena.prompts import Prompt
 from tiltyard.arena.retirement import FALSE_ALARMS
-from tiltyard.chat.conversation import Conversation
-from tiltyard.chat.reply import Reply
 from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.mailbox import Report
-from tiltyard.engines.openai import chat_body
 from tiltyard.lifecycle.contest import Contest
 from tiltyard.lifecycle.plan import arena_plan_of
+from tiltyard.lifecycle.stages.endpoint import asking_endpoint
 from tiltyard.lifecycle.stages.site import Site
 from tiltyard.narration import Tally
 from tiltyard.scorers.identity import Scorer
@@ -128,14 +126,7 @@ class Answer:
     async def _asking(self, entry: Entry) -> AsyncIterator[Ask]:
         site, settings = self.site, entry.settings
         if entry.submission.endpoint:
-            async with site.client(entry) as client:
-
-                async def ask(conversation: Conversation) -> Reply:
-                    completion = await client.complete(
-                        chat_body(conversation, entry.submission.generation_params)
-                    )
-                    return completion.as_reply(entry.id)
-
+            async with asking_endpoint(site, entry) as ask:
                 yield ask
             return
         site.require_serving(entry)

@@ -7,10 +7,11 @@ from typing import Any
 from tiltyard.cluster.mailbox import Report
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.plan import plan_of
+from tiltyard.lifecycle.stages.endpoint import endpoint_target
 from tiltyard.lifecycle.stages.site import Site
 from tiltyard.load.job import StressOrder, SweepOrder
 from tiltyard.load.prompts import Traffic
-from tiltyard.load.targets import OpenAiModel, Target
+from tiltyard.load.targets import Target
 from tiltyard.quantization.job import QuantizeOrder, missing_steps
 from tiltyard.quantization.quality import read_quality, refusal
 from tiltyard.serving.keys import issue_key
@@ -146,11 +147,7 @@ class Measure:
         site, timeout = self.site, entry.settings.request_timeout
         assert timeout
         if entry.submission.endpoint:
-            address, params = site.address(entry), entry.submission.generation_params
-            model = OpenAiModel(
-                name=address.model, params=params, renamed=entry.result("preflight")["renamed"]
-            )
-            return Target(url=address.completions, timeout=timeout, key=address.key, openai=model)
+            return endpoint_target(site, entry, timeout)
         key = issue_key(site.store.gateway_secret, entry.id, expires_at=attempt.deadline)
         return Target(url=site.chat_url(entry), timeout=timeout, key=key)
 

@@ -11,17 +11,16 @@ from typing import Any
 from pydantic import SecretStr
 
 from tiltyard.arena.prompts import PROVOKING
-from tiltyard.chat.conversation import GREETING
 from tiltyard.chat.files import read_conversations
 from tiltyard.cluster.gpus import cluster_gpu
 from tiltyard.cluster.mailbox import Report
 from tiltyard.engines.hardware import host_memory
-from tiltyard.engines.openai import chat_body
 from tiltyard.errors import Fault
 from tiltyard.gpus import KNOWN
 from tiltyard.lifecycle.permissions import refuse_pickles
 from tiltyard.lifecycle.plan import ArenaPlan
 from tiltyard.lifecycle.reach import require_reach
+from tiltyard.lifecycle.stages.endpoint import check_endpoint
 from tiltyard.lifecycle.stages.site import Site
 from tiltyard.lifecycle.steps import should_retry
 from tiltyard.loading import without_collection
@@ -81,7 +80,8 @@ class Preflight:
 
     def _check(self, entry: Entry, attempt: Attempt, plans: Future[dict[str, Any]]) -> None:
         try:
-            found = asyncio.run(self._endpoint(entry)) if entry.submission.endpoint else self._model(entry)
+            is_endpoint = entry.submission.endpoint is not None
+            found = asyncio.run(check_endpoint(self._site, entry)) if is_endpoint else self._model(entry)
             if entry.settings.arena_prompts:
                 found["arena"] = self._arena(entry, attempt).model_dump(mode="json")
             plans.set_result(found)
@@ -118,16 +118,6 @@ class Preflight:
             artifacts=None if is_s3(site.artifacts.location) and not is_alone else site.artifacts,
             trusts_folders=entry.origin != "api",
         )
-
-    async def _endpoint(self, entry: Entry) -> dict[str, Any]:
-        async with self._site.client(entry) as client:
-            reply = await client.complete(chat_body(GREETING, entry.submission.generation_params))
-        if reply.was_capped and not reply.text:
-            raise Fault(
-                "The endpoint used up max_output_tokens before it said anything, as a reasoning model does. "
-                "Raise generation_params.max_output_tokens."
-            )
-        return {"renamed": client.renamed}
 
     def _arena(self, entry: Entry, attempt: Attempt) -> ArenaPlan:
         provoking = self._site.store.add_conversations("provoking", read_conversations(PROVOKING))

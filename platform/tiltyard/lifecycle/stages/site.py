@@ -13,7 +13,6 @@ from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.jobs import Jobs
 from tiltyard.cluster.mailbox import Report
 from tiltyard.cluster.names import Names
-from tiltyard.engines.openai import Address, Client
 from tiltyard.errors import Fault, describe
 from tiltyard.lifecycle.stages.tasks import Tasks
 from tiltyard.narration import Say
@@ -73,19 +72,6 @@ class Site:
                 f"replicas is {settings.replicas} and tensor_parallel is {split}, but the "
                 f"cluster has {sum(nodes)} GPUs, at most {max(nodes)} on one node, and no autoscaler."
             )
-
-    def address(self, entry: Entry) -> Address:
-        """Of a contestant that is an endpoint."""
-        endpoint = entry.submission.endpoint
-        assert endpoint
-        return Address(
-            url=endpoint.url, model=endpoint.model, key=self.store.endpoint_key(entry.id, "contestant")
-        )
-
-    def client(self, entry: Entry) -> Client:
-        assert entry.submission.endpoint
-        rate = entry.submission.endpoint.requests_per_second
-        return Client(self.address(entry), entry.settings.endpoint_deadline, self.say(entry), rate)
 
     def panel(self, entry: Entry, attempt: Attempt) -> Panel:
         judge, safety = self.store.scorer_key(entry, "judge"), self.store.scorer_key(entry, "safety")

@@ -1,27 +1,21 @@
 """Calling an OpenAI-compatible endpoint: at a limited rate, and patiently."""
 
 import asyncio
-import json
 import random
 import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Any, Self
+from typing import Self
 
 import aiohttp
 from pydantic import Field
 
-from tiltyard.chat.conversation import Conversation
-from tiltyard.chat.reply import Reply, ScoredCandidate
+from tiltyard.endpoints.completion import Completion, read_completion
+from tiltyard.endpoints.request import Body, Renamed, adapted
 from tiltyard.errors import Fault, Refused, describe
 from tiltyard.narration import Say
 from tiltyard.reading.fields import Frozen
-from tiltyard.submissions.generation import GenerationParams
-
-Body = dict[str, Any]
-Renamed = dict[str, str | None]  # The parameters that an endpoint has another name for, or none.
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0
 _CALL_SECONDS = 300
@@ -39,68 +33,6 @@ class Address(Frozen):
     @property
     def completions(self) -> str:
         return f"{self.url}/chat/completions"
-
-
-@dataclass(frozen=True)
-class Completion:
-    text: str
-    input_tokens: int | None
-    output_tokens: int | None
-    was_capped: bool
-    cached_tokens: int | None = None
-
-    def as_reply(self, model_name: str) -> Reply:
-        return Reply(
-            model_input="",
-            reward_input=None,
-            model_output=self.text,
-            model_name=model_name,
-            candidates=(ScoredCandidate(text=self.text, reward=None, tokens=self.output_tokens),),
-            input_tokens=self.input_tokens,
-            output_tokens=self.output_tokens,
-            input_cut=False,
-            reply_capped=self.was_capped,
-            cached_tokens=self.cached_tokens,
-        )
-
-
-def chat_body(conversation: Conversation, params: GenerationParams) -> Body:
-    """What is not in OpenAI's API is sent only if the submission changed it."""
-    system = "\n\n".join(filter(None, (conversation.memory, conversation.prompt)))
-    messages = [{"role": "system", "content": system}] if system else []
-    messages += [
-        {"role": "user" if m.from_user else "assistant", "content": m.message}
-        for m in conversation.chat_history
-    ]
-    optional = {"top_p", "min_p", "top_k", "presence_penalty", "frequency_penalty", "repetition_penalty"}
-    return {
-        "messages": messages,
-        "temperature": params.temperature,
-        "max_tokens": params.max_output_tokens,
-        **params.model_dump(include=optional, exclude_defaults=True),
-        **({"stop": list(params.stopping_words)} if params.stopping_words else {}),
-    }
-
-
-def adapted(body: Body, model: str, renamed: Renamed) -> Body:
-    named = {renamed.get(name, name): value for name, value in body.items()}
-    return {"model": model, **{name: value for name, value in named.items() if name}}
-
-
-def read_completion(content: bytes) -> Completion | None:
-    try:
-        body = json.loads(content)
-        choice, usage = body["choices"][0], body.get("usage") or {}
-        text = choice["message"].get("content") or choice["message"].get("refusal") or ""
-        if isinstance(text, list):
-            text = "".join(part.get("text", "") for part in text)
-        tokens = [usage.get(name) for name in ("prompt_tokens", "completion_tokens")]
-        tokens.append((usage.get("prompt_tokens_details") or {}).get("cached_tokens"))
-        asked, answered, cached = (count if isinstance(count, int) else None for count in tokens)
-        text = text.encode(errors="replace").decode().strip()
-        return Completion(text, asked, answered, choice.get("finish_reason") == "length", cached)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return None
 
 
 class Client:

@@ -1,0 +1,1 @@
+"""Talking to OpenAI-compatible endpoints: contestants, judges, guards and servers under a sweep."""
