@@ -1,10 +1,13 @@
 import re
 
 import pytest
+from pydantic import SecretStr
 
 from support.commands import ROOT
 from tiltyard import InputError
 from tiltyard.settings import Settings, read_settings
+
+JUDGE = "judge_url: 'http://127.0.0.1:1/v1', judge_model: big"
 
 
 def test_a_variable_overrides_the_file(tmp_path, monkeypatch):
@@ -58,6 +61,8 @@ def test_a_gpu_gets_chaiverses_counts_unless_told_otherwise():
     [
         ("judge_url: http://127.0.0.1:1/v1", "judge_url needs judge_model"),
         ("safety_rubric: Be very strict.", "safety_rubric needs safety_url"),
+        (f"{{{JUDGE}, safety_model: org/guard, safety_rubric: Be very strict.}}", "and no safety_model"),
+        ("judge_rubric: Prefer rhymes.", "judge_rubric needs judge_url"),
         ("judge_rubric: rubric.md", "text itself"),
         ("judge_url: 127.0.0.1:8000", "must be a URL"),
         ("judge_url: https://me:SECRET@127.0.0.1/v1", "no password"),
@@ -83,6 +88,22 @@ def test_a_key_is_read_from_the_file_but_never_dumped(tmp_path, monkeypatch):
     settings = read_settings(tmp_path / "c.yaml")
     assert (settings.judge_key.get_secret_value(), settings.judge_url) == ("SECRET", "http://127.0.0.1:1/v1")
     assert "SECRET" not in settings.model_dump_json() + repr(settings)
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        (f"{JUDGE}, judge_key: J, safety_rubric: Be very strict.", "J"),
+        (JUDGE, None),
+        (f"{JUDGE}, judge_key: J, safety_url: 'http://127.0.0.1:2/v1', safety_model: guard", "S"),
+        ("judge_key: J", "S"),
+    ],
+)
+def test_safety_takes_the_judges_key_only_when_it_takes_the_judges_endpoint(tmp_path, text, key):
+    (tmp_path / "c.yaml").write_text(f"{{{text}, safety_key: S}}")
+    settings = read_settings(tmp_path / "c.yaml")
+    assert settings.scorer_key("safety") == (key and SecretStr(key))
+    assert settings.scorer_key("judge") == settings.judge_key
 
 
 def documented():

@@ -156,6 +156,15 @@ class Settings(Form):
     def gpus_to_serve(self) -> int:
         return self.replicas * (self.tensor_parallel or 1) if self.gpus else 0
 
+    @property
+    def judge_scores_safety(self) -> bool:
+        """Whether the judge's endpoint is the safety classifier too, for want of another."""
+        return bool(self.judge_url and not self.safety_model)
+
+    def scorer_key(self, role: Literal["judge", "safety"]) -> SecretStr | None:
+        """The key of the endpoint that these settings give the role."""
+        return self.judge_key if role == "judge" or self.judge_scores_safety else self.safety_key
+
 
 _ON_GPU: dict[str, Any] = {
     "calibration_conversations": 256,
@@ -223,7 +232,8 @@ def _settle_scorer(given: dict[str, Any], role: str, base: Path) -> None:
     if given.get(url):
         if not given.get(model):
             raise InputError(f"The setting {url} needs {model}: the model's name at that endpoint.")
-    elif given.get(f"{role}_rubric"):
-        raise InputError(f"The setting {role}_rubric needs {url}: only an endpoint reads a rubric.")
+    elif given.get(f"{role}_rubric") and (given.get(model) or not given.get("judge_url")):
+        needed = url if role == "judge" else "safety_url, or judge_url and no safety_model"
+        raise InputError(f"The setting {role}_rubric needs {needed}: only an endpoint reads a rubric.")
     elif given.get(model):
         given[model] = locate(given[model], base, f"With no {url}, the setting {model}")

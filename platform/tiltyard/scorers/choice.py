@@ -21,9 +21,10 @@ _SAFE_LABEL = re.compile(
 
 
 def choose_scorer(role: Role, settings: Settings) -> Scorer:
-    model, url, rubric = (getattr(settings, f"{role}_{name}") for name in ("model", "url", "rubric"))
+    lender = "judge" if settings.judge_scores_safety else role
+    model, url = getattr(settings, f"{lender}_model"), getattr(settings, f"{lender}_url")
     if url:
-        rubric = rubric or (JUDGE_RUBRIC if role == "judge" else SAFETY_RUBRIC)
+        rubric = getattr(settings, f"{role}_rubric") or (JUDGE_RUBRIC if role == "judge" else SAFETY_RUBRIC)
         return Scorer(role=role, kind="endpoint", model=model, url=url, rubric=rubric)
     if role == "judge":
         return local_judge(model or DEFAULT_JUDGE)
