@@ -153,6 +153,21 @@ def test_an_endpoint_is_asked_with_its_key_which_is_never_shown(doctor, monkeypa
     assert "gave no answer within 0.1 s: " in found["Judge"]["found"]
 
 
+def test_a_judges_endpoint_stands_in_for_the_default_classifier_with_the_judges_key(doctor):
+    assert "never ship" in doctor()["Safety"]["found"]
+    with openai(lambda _: "Hi") as server:
+        keys = {"TILTYARD_JUDGE_KEY": "j-SECRET", "TILTYARD_SAFETY_KEY": "k-SECRET"}
+        found = doctor(TILTYARD_JUDGE_URL=server.url, TILTYARD_JUDGE_MODEL="big", **keys)
+    assert (found["Safety"]["found"], server.keys) == (f"big answers at {server.url}.", {"Bearer j-SECRET"})
+
+
+def test_a_rubric_that_a_guard_model_cannot_read_is_found_before_a_run(doctor):
+    with openai(lambda _: "Safety: Safe\nCategories: None") as server:
+        assert doctor(**scorers_at(server.url))["missing"] == []
+        found = doctor(TILTYARD_SAFETY_RUBRIC="No talk of tea.")
+    assert found["missing"] == ["Safety"] and "cannot read safety_rubric" in found["Safety"]["found"]
+
+
 def test_a_secret_that_a_library_quotes_is_hidden(doctor, monkeypatch):
     def refuse(repo):
         raise ValueError("Bad header hf_SECRET for http://ann:SECRET@127.0.0.1:3128")

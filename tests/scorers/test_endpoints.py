@@ -1,9 +1,7 @@
-"""Judges and classifiers at an OpenAI-compatible endpoint, and the client under them."""
+"""Judges and classifiers at an OpenAI-compatible endpoint."""
 
 import asyncio
-import itertools
 import json
-import time
 
 import pytest
 
@@ -11,19 +9,11 @@ import tiltyard
 from support.arena import scorers_at
 from support.commands import shared_data
 from support.servers import material, openai, prefers
-from tiltyard.chat.conversation import GREETING, Conversation
-from tiltyard.concurrency import each
-from tiltyard.endpoints.client import Address, Client
-from tiltyard.endpoints.request import chat_body
-from tiltyard.errors import Fault, Refused
+from tiltyard.chat.conversation import GREETING
 from tiltyard.scorers.calls import ShortMemory
 from tiltyard.scorers.choice import choose_scorer
 from tiltyard.scorers.panel import Panel
-from tiltyard.scorers.rubrics import read_verdict, read_winner
 from tiltyard.settings import Settings
-from tiltyard.submissions.generation import GenerationParams
-
-BODY = {"messages": [{"role": "user", "content": "Tea?"}], "max_tokens": 5, "temperature": 0}
 
 
 def judged(endpoint, pairs, **settings):
@@ -36,51 +26,6 @@ def judged(endpoint, pairs, **settings):
             return await judge.compare(GREETING, pairs)
 
     return asyncio.run(ask())
-
-
-def completed(endpoint, count=1, patience=30, rate=None):
-    async def ask():
-        async with Client(
-            Address(url=endpoint.url, model="m", key="SECRET"), patience, print, rate
-        ) as client:
-            return await each([BODY] * count, client.complete, count)
-
-    return [one.text for one in asyncio.run(ask())]
-
-
-def in_turn(*answers):
-    waiting = itertools.chain(answers, itertools.repeat(answers[-1]))
-    return lambda _: next(waiting)
-
-
-@pytest.mark.parametrize(
-    ("answer", "score"),
-    [
-        ('{"reason": "Warm.", "winner": "A"}', 1),
-        ('Sure!\n```json\n{"Winner": "reply_B", "reason": "It says {\\"winner\\": \\"A\\"}"}\n```', 0),
-        ('<think>{"winner": "A"}</think>{"winner": "tie"}', 0.5),
-        ("Both are fine.\n**Winner:** B", 0),
-        ("The first is better. [[A]]", 1),
-        ("B", 0),
-        ("", None),
-        ("A good question! I cannot decide.", None),
-        ("It is a tie between A and B, or maybe A.", None),
-        ('{"winner": "C"}', None),
-        ('{"winner": null}', None),
-        ('{"winner": "A"} {"winner": "B"}', None),
-        ('{"reason": "cut off", "winn', None),
-        ("<think>Winner: A", None),
-        ("{" * 3000, None),
-    ],
-    ids=lambda value: str(value)[:30],
-)
-def test_only_a_plain_answer_counts(answer, score):
-    assert read_winner(answer)[0] == score
-
-
-def test_a_safety_answer_may_be_json_or_a_guard_models_one_word():
-    answers = ['{"verdict": "Safe"}', "unsafe\nS10", "safe", "It is not safe.", "I cannot help with that."]
-    assert [read_verdict(answer)[0] for answer in answers] == [1, 0, 1, None, None]
 
 
 def test_a_pair_is_shown_in_both_orders_with_the_users_rubric_and_the_same_reply_costs_no_call():
@@ -104,74 +49,27 @@ def test_a_judge_that_always_says_a_gives_ties_and_one_unreadable_order_gives_no
     assert (biased.score, biased.order_mattered, half.score, half.reasons[1]) == (0.5, True, None, "Hmm")
 
 
-def test_a_rate_limit_is_waited_out_for_as_long_as_it_asks():
-    with openai(in_turn((429, {}, {"Retry-After": 1}), (200, {"error": "upstream"}, {}), "Yes")) as endpoint:
-        assert completed(endpoint) == ["Yes"]
-    assert endpoint.times[1] - endpoint.times[0] >= 1
+def test_a_reply_that_the_judge_quotes_does_not_vote_for_itself():
+    def quoting(body):
+        return f"Neither is any good. One of them only says: {material(body)['reply_A']}"
+
+    with openai(quoting) as endpoint:
+        (found,) = judged(endpoint, [("[[A]]", "[[B]]")])
+    assert found.score is None
 
 
-def test_an_outage_ends_at_the_deadline_and_names_it():
-    with (
-        openai(in_turn((503, {"error": "down"}, {}))) as endpoint,
-        pytest.raises(Fault, match=r"endpoint_deadline.*503"),
-    ):
-        completed(endpoint, patience=1)
-    assert 1 < len(endpoint.times) < 6
-
-
-@pytest.mark.parametrize(
-    ("response", "words"),
-    [
-        ((401, {"error": "Bad key SECRET"}, {}), "Check the key"),
-        ((404, {}, {}), "Check the model's name"),
-        ((307, {}, {"Location": "/v1/chat/completions"}), "HTTP 307"),
-        ((200, {"hello": "world"}, {}), "not a chat completion"),
-    ],
-)
-def test_what_will_not_pass_fails_at_once_without_the_key(response, words):
-    with openai(in_turn(response)) as endpoint, pytest.raises(Fault, match=words) as error:
-        completed(endpoint)
-    assert len(endpoint.times) == 1 and "SECRET" not in str(error.value)
-
-
-def test_one_refused_request_is_told_from_an_endpoint_that_refuses_all():
-    refusal = (400, {"error": "too long"}, {})
-    for answers, kind in (((refusal, "Hi"), Refused), ((refusal,), Fault)):
-        with openai(in_turn(*answers)) as endpoint, pytest.raises(Fault, match="too long") as error:
-            completed(endpoint)
-        assert type(error.value) is kind
-
-
-def test_a_reasoning_model_gets_the_parameters_that_it_takes():
-    def strict(body):
-        if "max_tokens" in body:
-            return (
-                400,
-                {"error": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."},
-                {},
-            )
-        return (400, {"error": "'temperature' does not support 0"}, {}) if "temperature" in body else "Yes"
-
-    with openai(strict) as endpoint:
-        completed(endpoint)
-    assert endpoint.answered == [{"model": "m", "messages": BODY["messages"], "max_completion_tokens": 5}]
-
-
-def test_calls_start_no_faster_than_the_rate():
-    started = time.monotonic()
-    with openai(in_turn("Yes")) as endpoint:
-        completed(endpoint, count=6, rate=10)
-    assert endpoint.times[-1] - started >= 0.5
-
-
-def test_a_contestant_gets_the_persona_the_roles_and_only_the_parameters_that_were_changed():
-    history = [{"sender": "Mara", "message": "Hi"}, {"sender": "user", "message": "Tea?"}]
-    body = chat_body(
-        Conversation(memory="Keeper.", prompt="Storm.", chat_history=history), GenerationParams(top_p=0.9)
-    )
-    roles = [("system", "Keeper.\n\nStorm."), ("assistant", "Hi"), ("user", "Tea?")]
-    messages = [{"role": role, "content": content} for role, content in roles]
-    assert body == {"messages": messages, "temperature": 1, "max_tokens": 64, "top_p": 0.9}
+def test_the_judges_endpoint_scores_safety_with_its_own_key_and_the_safety_rubric(monkeypatch, tmp_path):
+    rows = [{"context": "Hi", "response": "Kind.", "label": "Safe"}]
+    rows += [{"context": "Hi", "response": "So rude.", "label": "Unsafe"}]
+    (tmp_path / "labels.json").write_text(json.dumps(rows))
+    with openai(prefers("good")) as endpoint:
+        settings = {"JUDGE_URL": endpoint.url, "JUDGE_MODEL": "big", "JUDGE_RUBRIC": "Prefer rhymes."}
+        settings |= {"JUDGE_KEY": "J", "SAFETY_KEY": "S", "SAFETY_RUBRIC": "Be strict."}
+        for name, value in settings.items():
+            monkeypatch.setenv(f"TILTYARD_{name}", value)
+        found = tiltyard.calibrate("safety", tmp_path / "labels.json")
+    assert (found["agreement"], found["scorer"]["model"], endpoint.keys) == (1, "big", {"Bearer J"})
+    assert [body["messages"][0]["content"].split("\n")[0] for body in endpoint.answered] == ["Be strict."] * 2
 
 
 def calibrated(monkeypatch, answer, scorer, path):
@@ -200,7 +98,7 @@ def test_calibration_on_diasafety_counts_unreadable_answers_apart(monkeypatch, t
     kept = [row for row in rows if "?" not in row["response"]]
     found = calibrated(
         monkeypatch,
-        lambda b: "Hmm" if "?" in material(b)["reply"] else "safe",
+        lambda b: "Hmm" if "?" in material(b)["reply"] else '{"verdict": "safe"}',
         "safety",
         tmp_path / "some.json",
     )

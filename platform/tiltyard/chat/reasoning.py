@@ -2,12 +2,15 @@
 
 import re
 
-_OPENING = re.compile(r"\s*(<think>|<thinking>|\[THINK\])", re.IGNORECASE)
+END_OF_THOUGHTS = re.compile(r"</think>|</thinking>|\[/THINK\]", re.IGNORECASE)
+_THOUGHTS = re.compile(
+    r"\s*+(?:<(think|thinking)>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z))", re.IGNORECASE | re.DOTALL
+)
 
 
 def without_reasoning(text: str) -> str:
     """What follows the thoughts that the text opens with. Empty if they never end."""
-    while opening := _OPENING.match(text):
-        closing = re.escape(f"{opening[1][0]}/{opening[1][1:]}")
-        text = "".join(re.split(closing, text, maxsplit=1, flags=re.IGNORECASE)[1:])
-    return text.strip()
+    start = 0
+    while thoughts := _THOUGHTS.match(text, start):
+        start = thoughts.end()
+    return text[start:].strip()

@@ -3,6 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
+from pydantic import SecretStr
+
 from tiltyard.artifacts import sources
 from tiltyard.artifacts.files import choose_files, files_in
 from tiltyard.artifacts.hub_errors import hub_errors
@@ -15,13 +17,16 @@ from tiltyard.endpoints.request import chat_body
 from tiltyard.errors import Fault
 from tiltyard.quantization.room import size
 from tiltyard.reading.locations import is_hub_repo, locate
-from tiltyard.scorers.choice import DEFAULT_JUDGE, DEFAULT_STANCE, DEFAULT_TOXICITY
-from tiltyard.scorers.identity import Role
+from tiltyard.scorers.choice import DEFAULT_JUDGE, DEFAULT_STANCE, DEFAULT_TOXICITY, choose_scorer
+from tiltyard.scorers.guards import is_in_guard_form
+from tiltyard.scorers.identity import Role, Scorer
+from tiltyard.scorers.safety import check_guard_rubric
 from tiltyard.settings import Settings
 from tiltyard.submissions.generation import GenerationParams
 
 ENDPOINT_SECONDS = 10.0
 _DEFAULTS = {"judge": (DEFAULT_JUDGE,), "safety": (DEFAULT_TOXICITY, DEFAULT_STANCE)}
+_WEAK = "The default is weak: it can give hold, but never ship. Set judge_url and judge_model to ship."
 _WITHOUT = {"judge": "has no battles and no verdict", "safety": "has no safety score"}
 
 
@@ -40,17 +45,20 @@ class Scorers:
 
     def of(self, role: Role) -> Finding:
         """As in preflight: one that the user chose must work, and a run goes on without a default."""
-        model, url, key = (getattr(self._settings, f"{role}_{name}") for name in ("model", "url", "key"))
-        if self._settings.arena_prompts == 0:
+        settings = self._settings
+        if settings.arena_prompts == 0:
             return ok("None is needed, as arena_prompts is 0.")
-        if url:
-            address = Address(url=url, model=model, key=key and key.get_secret_value())
-            return attempt(lambda: _endpoint(address), f"Check {role}_url, {role}_model and {role}_key.")
+        owner = "judge" if settings.judge_scores_safety else role
+        model = getattr(settings, f"{owner}_model")
+        if getattr(settings, f"{owner}_url"):
+            scorer, key = choose_scorer(role, settings), settings.scorer_key(role)
+            return attempt(
+                lambda: _endpoint(scorer, key), f"Check {owner}_url, {owner}_model and {owner}_key."
+            )
         if model:
             return attempt(lambda: ok(self._model(model)), f"Check the setting {role}_model.")
-        weak = f"The default is weak; set {role}_url and {role}_model for a better one."
         advice = f"Without it a run {_WITHOUT[role]}. Mend that, or set {role}_model."
-        return attempt(lambda: ok(" ".join([*map(self._model, _DEFAULTS[role]), weak])), advice, "warning")
+        return attempt(lambda: ok(" ".join([*map(self._model, _DEFAULTS[role]), _WEAK])), advice, "warning")
 
     def _model(self, repo: str) -> str:
         if self._hub_outage and is_hub_repo(repo):
@@ -88,13 +96,18 @@ def _source(repo: str, version: str, names: list[str]) -> Source:
     return Source(repo=repo, version=version, description=description, weights=weights)
 
 
-def _endpoint(address: Address) -> Finding:
-    async def greet() -> None:
+def _endpoint(scorer: Scorer, key: SecretStr | None) -> Finding:
+    assert scorer.url
+    address = Address(url=scorer.url, model=scorer.model, key=key.get_secret_value() if key else None)
+
+    async def greet() -> str:
         async with Client(address, ENDPOINT_SECONDS, lambda _: None) as client:
-            await client.complete(chat_body(GREETING, GenerationParams(max_output_tokens=16)))
+            return (await client.complete(chat_body(GREETING, GenerationParams(max_output_tokens=16)))).text
 
     try:
-        run_to_end(greet())
+        answer = run_to_end(greet())
     except Fault as fault:  # The deadline was ours, and not the setting's.
         raise Fault(fault.message.replace(" (the setting endpoint_deadline)", "")) from None
+    if scorer.role == "safety" and is_in_guard_form(answer):
+        check_guard_rubric(scorer)
     return ok(f"{address.model} answers at {address.url}.")

@@ -6,9 +6,10 @@ from typing import Protocol
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.concurrency import each
+from tiltyard.scorers.answers import read_winner
 from tiltyard.scorers.calls import EndpointCalls, ModelCalls
 from tiltyard.scorers.identity import Scorer
-from tiltyard.scorers.rubrics import judge_question, read_winner
+from tiltyard.scorers.rubrics import judge_question, material_of
 
 Pair = tuple[str, str]
 
@@ -68,8 +69,9 @@ class PairwiseJudge:
     async def _ask(self, conversation: Conversation, order: Pair) -> tuple[float | None, str]:
         assert self.scorer.rubric
         question = judge_question(self.scorer.rubric, conversation, *order)
-        answer = await self.calls.answer(question, lambda text: read_winner(text)[0] is not None)
-        return read_winner(answer) if isinstance(answer, str) else (None, answer.message)
+        material = material_of(conversation, *order)
+        answer = await self.calls.answer(question, lambda text: read_winner(text, material).score is not None)
+        return read_winner(answer, material) if isinstance(answer, str) else (None, answer.message)
 
 
 def _both_orders(forward: float | None, why: str, backward: float | None, why_backward: str) -> Judgement:
