@@ -150,7 +150,8 @@ def _json_answer(text: str, form: _Form) -> _JsonAnswer | None:
     """The text's one JSON object, if it gives one verdict."""
     if not (opening := re.search(r'\{\s*+"', text)):
         return None
-    start, end, scores = opening.start(), text.rfind("}") + 1, set()
+    start, end = opening.start(), text.rfind("}") + 1
+    scores: set[float | None] = set()
 
     def fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         """A quote that was not escaped can add a second verdict, which a dict would hide."""
