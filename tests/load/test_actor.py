@@ -6,7 +6,9 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from support.endpoints import strict_roles
 from support.servers import REPLY, completion, replying_after, serving
+from tiltyard.chat.conversation import GREETING, Conversation, Message
 from tiltyard.chat.files import read_conversations
 from tiltyard.cluster.local import free_port
 from tiltyard.errors import Fault
@@ -17,6 +19,7 @@ from tiltyard.load.schedule import AFTER, at_rate, in_lanes
 from tiltyard.load.statistics import level
 from tiltyard.load.targets import OpenAiModel, Target
 from tiltyard.submissions.generation import GenerationParams
+from tiltyard.web import load_wording
 
 OPENAI = OpenAiModel(name="m", params=GenerationParams())
 TEXT = {"choices": [{"delta": {"content": "Hi"}}]}
@@ -224,8 +227,20 @@ def test_the_first_token_is_the_first_with_text():
         ["[DONE]"],
         [TEXT, "{broken", END],
         [TEXT, "7", END],
+        [TEXT, "[DONE]"],
+        [{"choices": [{"delta": {"content": ""}, "finish_reason": "stop"}]}, "[DONE]"],
+        [TEXT, {"choices": [{"delta": {}, "finish_reason": "content_filter"}]}],
     ],
-    ids=["breaks off", "error", "empty", "not JSON", "not an object"],
+    ids=[
+        "breaks off",
+        "error",
+        "empty",
+        "not JSON",
+        "not an object",
+        "no finish reason",
+        "nothing",
+        "filtered",
+    ],
 )
 def test_a_stream_that_is_not_whole_is_a_failure(events):
     with serving(lambda _: stream(*events)) as url:
@@ -249,3 +264,107 @@ def test_a_probe_finds_what_the_server_takes_and_fills_its_window_by_its_count(r
         sizes = [alone(target, target.request(prompt)).input_tokens for _, prompt in traffic.turns(20)]
     assert target.openai.streaming == streaming
     assert min(sizes) > 880 and max(sizes) <= 1000
+
+
+def said(delta, ending="stop", **usage):
+    events = {"choices": [{"delta": delta}]}, {"choices": [{"finish_reason": ending}], "usage": usage}
+    return stream(*events, "[DONE]")
+
+
+def swept(response):
+    with serving(lambda _: response) as url:
+        return level(drive(url, 1, 2, openai=OPENAI), asked_tokens=64)
+
+
+def warnings_of(result):
+    return " ".join(load_wording.notes([result.model_dump()], "cold")[1])
+
+
+def test_an_error_line_fails_a_stream_that_is_otherwise_whole():
+    status, content, headers = stream(TEXT, END, "[DONE]")
+    result = swept((status, b'error: {"code": 500, "message": "no slot"}\n\n' + content, headers))
+    assert (result.succeeded, result.failed) == (0, 2)
+
+
+def test_a_200_with_no_text_and_no_tokens_is_a_failure():
+    result = swept((200, {"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]}, {}))
+    assert (result.succeeded, result.failed) == (0, 2)
+
+
+@pytest.mark.parametrize("content_type", ["application/json", "text/plain", "text/event-stream"])
+def test_a_stream_of_parts_is_read_under_any_content_type(content_type):
+    parts = [{"type": "thinking", "thinking": [{"text": "Hm."}]}, {"type": "text", "text": "Tea, please."}]
+    content = said({"content": parts}, prompt_tokens=8, completion_tokens=60, prompt_cache_hit_tokens=6)[1]
+    result = swept((200, b": keep-alive\n\n" + content, {"Content-Type": content_type}))
+    assert (result.succeeded, result.reply_length_mean, result.output_tokens_mean) == (2, 12, 60)
+    assert (result.cache_hit_rate, result.first_token_mean > 0) == (0.75, True)
+    assert (result.replies_empty, result.replies_short, result.prompts_cut) == (False, False, False)
+
+
+@pytest.mark.parametrize("delta", [{"reasoning_content": "Hm."}, {"content": "<think>Hm."}])
+def test_replies_of_only_reasoning_are_timed_with_a_warning(delta):
+    result = swept(said(delta, "length"))
+    assert (result.succeeded, result.reply_length_mean, result.replies_short) == (2, 0, False)
+    assert "only reasoning" in warnings_of(result)
+
+
+@pytest.mark.parametrize(
+    ("usage", "heading", "length"),
+    [({"completion_tokens": 3}, "Reply tokens", 3), ({}, "Reply characters", 4)],
+)
+def test_replies_far_shorter_than_asked_for_show_their_length_with_a_warning(usage, heading, length):
+    result = swept(said({"content": "Yes."}, **usage))
+    headings, (row,) = load_wording.table([result.model_dump()])
+    assert (float(row[headings.index(heading)][0]), "far shorter" in warnings_of(result)) == (length, True)
+
+
+@pytest.mark.parametrize("context", [2050, 100_000])
+def test_a_server_that_cuts_prompts_is_not_said_to_have_a_full_window(context):
+    def respond(request):
+        tokens = sum(len(message["content"]) // 4 for message in json.loads(request.body)["messages"])
+        return said({"content": "Hi"}, prompt_tokens=min(tokens, context))
+
+    with serving(respond) as url:
+        target = Target(url=url, timeout=60, openai=OPENAI)
+        target, traffic = fitted(target, Traffic.of("cold", read_conversations(), 8000))
+        result = level([alone(target, target.request(traffic.turns(1)[0][1]))], asked_tokens=64)
+    method, warnings = load_wording.notes([result.model_dump() | {"batch_size": 1}], "cold")
+    is_cut = context == 2050
+    assert ("fill the window" in method, "only a part" in " ".join(warnings)) == (not is_cut, is_cut)
+
+
+@pytest.mark.parametrize(("takes_system", "status"), [(True, 400), (False, 500)])
+def test_a_probe_finds_the_order_of_roles_that_a_server_demands(takes_system, status):
+    answer = strict_roles(takes_system, status)
+    chat = Conversation(
+        memory="A pilot.", chat_history=[Message("Bot", "Welcome."), Message("user", "When?")]
+    )
+    with serving(lambda request: answer(json.loads(request.body))) as url:
+        target, _ = fitted(Target(url=url, timeout=60, openai=OPENAI), Traffic.of("replay", [chat], 64))
+        assert (alone(target, target.request(chat)).reply, target.openai.streaming) == ("Aye.", "with usage")
+
+
+@pytest.mark.parametrize(
+    ("with_stop", "renamed"),
+    [
+        (completion("Hi"), {}),
+        (completion("<think>"), {"stop": None}),
+        ((400, {"error": "Unsupported parameter: 'stop'"}, {}), {"stop": None}),
+    ],
+)
+def test_a_sweep_sends_stop_words_unless_they_are_refused_or_end_a_thought(with_stop, renamed):
+    model = OpenAiModel(name="m", params=GenerationParams(stopping_words=["\n"]))
+    with serving(
+        lambda request: with_stop if "stop" in json.loads(request.body) else completion("Hi")
+    ) as url:
+        target, _ = fitted(Target(url=url, timeout=60, openai=model), Traffic.of("replay", [GREETING], 64))
+    assert (target.openai.renamed, target.openai.streaming) == (renamed, "with usage")
+
+
+def test_a_sweep_ends_at_its_first_request_when_the_credit_is_spent():
+    with (
+        serving(lambda _: (429, {"error": {"code": "insufficient_quota"}}, {})) as url,
+        pytest.raises(Fault, match="out of credit") as error,
+    ):
+        fitted(Target(url=url, timeout=60, openai=OPENAI), Traffic.of("replay", [GREETING], 64))
+    assert not error.value.passing

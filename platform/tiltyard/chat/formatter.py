@@ -164,7 +164,7 @@ class ChatTemplateFormatter:
         except TemplateError:
             pass
         try:
-            return self._apply(_alternating(opening + turns), open_reply=reply is None)
+            return self._apply(alternating(opening + turns), open_reply=reply is None)
         except TemplateError as error:
             raise InputError(f"The model's chat template refuses this conversation: {error}") from None
 
@@ -176,7 +176,7 @@ class ChatTemplateFormatter:
         return self._tokenizer.apply_chat_template(messages, open_reply)
 
 
-def _alternating(turns: list[Turn]) -> list[Turn]:
+def alternating(turns: list[Turn]) -> list[Turn]:
     """For templates such as Mistral's and Gemma's, where the user speaks first and nobody speaks twice."""
     system = [turn for turn in turns if turn.role == "system"]
     spoken = [Turn("user", ""), *turns[len(system) :]]

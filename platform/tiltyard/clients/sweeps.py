@@ -8,6 +8,7 @@ from typing import Any
 from tiltyard.chat.files import STARTER_NAME, read_conversations
 from tiltyard.clients.choice import client, service_url
 from tiltyard.clients.local import Local
+from tiltyard.endpoints.connection import completions_url, proxy_for
 from tiltyard.errors import Conflict, InputError
 from tiltyard.lifecycle.out import check_writable
 from tiltyard.lifecycle.sweeping import cluster_for_load, result_of, sweep_again, sweep_server
@@ -36,16 +37,19 @@ class Sweep:
     ) -> dict[str, Any]:
         params = parse(GenerationParams, tokens, _WHERE)
         if model:
-            url = parse(Endpoint, {"url": url, "model": model}, _WHERE).url + "/chat/completions"
+            url = completions_url(parse(Endpoint, {"url": url, "model": model}, _WHERE).url)
         else:
             _check_chat_route(url)
         key = _key(key_variable, is_ours=not model and _is_own_host(url))
         openai = OpenAiModel(name=model, params=params) if model else None
+        proxy = proxy_for(url) if model else None  # A chat route is a gateway of ours.
         asked, conversations = self._asked({}), read_conversations(self.conversations)
         with cluster_for_load() as cluster:
             # Another's hardware is not known, so it gets the sample sizes for a GPU.
             settings = _for_hardware(asked, 1 if model else cluster.gpus)
-            target = Target(url=url, timeout=settings.request_timeout or 0, key=key, openai=openai)
+            target = Target(
+                url=url, timeout=settings.request_timeout or 0, key=key, proxy=proxy, openai=openai
+            )
             report = sweep_server(target, conversations, params.max_input_tokens, settings)
         return result_of(report, settings, self.out)
 

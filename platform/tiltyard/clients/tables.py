@@ -37,7 +37,7 @@ LEADERBOARD: Columns = {
     **_of(float, "latency_limit", "throughput_3p7s", "throughput_at_limit", "cost_per_1000_replies"),
     **_of(str, "retirement", "safety_model", "judge_model", "judge", "conversations_name", "conversations"),
 }
-LEVELS: Columns = {
+_TIMES: Columns = {
     "batch_size": int,
     "rate": float,
     **_of(float, *(name + end for name in _WITH_INTERVALS for end in ("", "_low", "_high"))),
@@ -46,10 +46,16 @@ LEVELS: Columns = {
     "traffic": str,
     "latency_limit": float,
 }
+_LENGTHS: Columns = {
+    **_of(float, "input_tokens_mean", "output_tokens_mean", "reply_length_mean"),
+    **_of(bool, "replies_empty", "replies_short", "prompts_cut"),
+}
+LEVELS: Columns = {**_TIMES, **_LENGTHS}
 SWEEPS: Columns = {
     **_of(str, "submission_id", "model_name"),
-    **LEVELS,
+    **_TIMES,
     **_of(str, "quantization", "engine", "hardware", "fingerprint"),
+    **_LENGTHS,
 }
 BATTLES: Columns = {
     **_of(str, "left", "right", "winner"),

@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import re
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -11,18 +10,23 @@ from typing import Self
 import aiohttp
 from pydantic import Field
 
-from tiltyard.endpoints.completion import Completion, read_completion
-from tiltyard.endpoints.request import Body, Renamed, adapted
-from tiltyard.errors import Fault, Refused, describe
+from tiltyard.concurrency import uninterrupted
+from tiltyard.endpoints.completion import Completion
+from tiltyard.endpoints.connection import completions_url, describe_connection, key_headers, proxy_for
+from tiltyard.endpoints.request import Body, Messages, Renamed, Roles, adapted, least_tokens, mended, renaming
+from tiltyard.endpoints.response import Failure, read_response
+from tiltyard.errors import Fault, Refused
 from tiltyard.narration import Say
 from tiltyard.reading.fields import Frozen
+from tiltyard.submissions.generation import SAMPLING
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0
 _CALL_SECONDS = 300
-_LONGEST_ERROR = 300
-_BUSY = (408, 409, 425, 429)
-_ABOUT_THE_REQUEST = (400, 413, 422)
 _HELLO = [{"role": "user", "content": "Hello!"}]
+_MENDING = {
+    Roles.ALTERNATING: "demands that roles alternate, so neighbouring messages of one role are joined.",
+    Roles.NO_SYSTEM: "takes no system message, so that opens the first user message.",
+}
 
 
 class Address(Frozen):
@@ -32,113 +36,144 @@ class Address(Frozen):
 
     @property
     def completions(self) -> str:
-        return f"{self.url}/chat/completions"
+        return completions_url(self.url)
 
 
 class Client:
-    """One that is told to wait holds back every call, so that a rate limit is not hammered."""
+    """One that is told to wait holds back every call, so that a rate limit is not hammered.
 
-    def __init__(self, address: Address, patience: float, say: Say, rate: float | None = None) -> None:
-        self._address, self._patience, self._say = address, patience, say
+    With `as_written`, the sampling parameters are a user's, so none is dropped to please the endpoint.
+    """
+
+    def __init__(
+        self, address: Address, patience: float, say: Say, rate: float | None = None, as_written: bool = False
+    ) -> None:
+        self._address, self._patience, self._say, self._as_written = address, patience, say, as_written
         self._gap = 1 / rate if rate else 0.0
         self._not_before = 0.0
         self._turn = asyncio.Lock()
-        self._is_waiting = False
+        self._is_waiting = self._has_cut = False
+        self._roles = Roles.ANY
         self.renamed: Renamed = {}
 
     async def __aenter__(self) -> Self:
-        headers = {"Authorization": f"Bearer {self._address.key}"} if self._address.key else {}
         timeout = aiohttp.ClientTimeout(total=min(_CALL_SECONDS, self._patience), sock_connect=30)
-        connector = aiohttp.TCPConnector(limit=0)
-        self._session = aiohttp.ClientSession(headers=headers, timeout=timeout, connector=connector)
+        proxy = proxy_for(self._address.url)
+        self._session = aiohttp.ClientSession(
+            timeout=timeout, connector=aiohttp.TCPConnector(limit=0), proxy=proxy
+        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
     async def complete(self, body: Body) -> Completion:
-        try:
-            return await self._complete(body)
-        except Refused as refusal:
-            try:  # It may be refusing everything, as some do when the credit is spent.
-                await self._complete(body | {"messages": _HELLO})
-            except Refused:
-                raise Fault(refusal.message) from None
-            raise
+        """Raises `Refused` if only this prompt gets no reply. A cancellation waits for a call in flight."""
+        outcome = await self._with_mended_roles(body)
+        if isinstance(outcome, Completion):
+            return self._checked_for_cuts(outcome, body["messages"])
+        refusal = Refused(f"{self._address.url} refused a request: {outcome.text}")
+        if outcome.kind == "filtered":
+            raise refusal
+        if outcome.kind in ("invalid", "forbidden") and body["messages"] != _HELLO:
+            outcome = await self._patiently(body | {"messages": _HELLO})  # It may be refusing everything.
+            if isinstance(outcome, Completion):
+                raise refusal
+        is_for_params = outcome.kind == "invalid" and self._as_written
+        advice = _advice_on_params(body, outcome.text) if is_for_params else outcome.advice
+        raise Fault(f"{self._address.completions} answered {outcome.text}. {advice}".strip())
 
-    async def _complete(self, body: Body) -> Completion:
+    async def _with_mended_roles(self, body: Body) -> Completion | Failure:
+        """Endpoints have no common word for a wrong order of roles, so the stricter ones are just tried."""
+        tried: list[Messages] = []
+        for roles in list(Roles)[self._roles :]:
+            if (messages := mended(body["messages"], roles)) in tried:
+                continue
+            tried.append(messages)
+            outcome = await self._patiently(body | {"messages": messages})
+            if isinstance(outcome, Completion) and roles > self._roles:
+                self._roles = roles
+                self._say(f"{self._address.model} {_MENDING[roles]}")
+            if isinstance(outcome, Completion) or outcome.kind != "invalid":
+                break
+        return outcome
+
+    async def _patiently(self, body: Body) -> Completion | Failure:
+        """Tries again for as long as that may help."""
         deadline, wait = time.monotonic() + self._patience, _FIRST_WAIT
         while True:
             await self._take_turn()
-            outcome = await self._call(body)
-            if isinstance(outcome, Completion):
+            sent = adapted(body, self._address.model, self.renamed)
+            outcome, asked_wait = await uninterrupted(self._exchange(sent))
+            if isinstance(outcome, Failure) and outcome.kind == "invalid" and self._adapt(sent, outcome.text):
+                continue
+            if isinstance(outcome, Completion) or outcome.kind != "transient":
                 self._is_waiting = False
                 return outcome
-            trouble, asked_wait = outcome
             left = deadline - time.monotonic()
             if left <= asked_wait:
                 advice = f" It asks for a wait of {asked_wait:.0f} s." if asked_wait else ""
                 raise Fault(
                     f"{self._address.url} gave no answer within {self._patience:g} s "
-                    f"(the setting endpoint_deadline): {trouble}{advice}"
+                    f"(the setting endpoint_deadline): {outcome.text}{advice}"
                 )
             if not self._is_waiting:
-                self._say(f"Waiting for {self._address.url}, for up to {self._patience:g} s: {trouble}")
+                self._say(f"Waiting for {self._address.url}, for up to {self._patience:g} s: {outcome.text}")
             self._is_waiting = True
             self._not_before = max(self._not_before, time.monotonic() + asked_wait)
             await asyncio.sleep(min(wait * random.uniform(0.5, 1), left))
             wait = min(2 * wait, _LONGEST_WAIT)
 
     async def _take_turn(self) -> None:
+        await asyncio.sleep(0)  # A cancellation that waited for the last call must come before the next.
         async with self._turn:
             while (left := self._not_before - time.monotonic()) > 0:  # noqa: ASYNC110 - it may be put off.
                 await asyncio.sleep(left)
             self._not_before = time.monotonic() + self._gap
 
-    async def _call(self, body: Body) -> Completion | tuple[str, float]:
-        """A completion, or a trouble that may pass and the seconds that the endpoint asks us to wait."""
-        sent = adapted(body, self._address.model, self.renamed)
+    async def _exchange(self, sent: Body) -> tuple[Completion | Failure, float]:
+        """With the seconds that the endpoint asks us to wait."""
+        url, key = self._address.completions, self._address.key
         try:
             # A redirect could take the conversation to a host that the user never named.
             async with self._session.post(
-                self._address.completions, json=sent, allow_redirects=False
+                url, json=sent, headers=key_headers(url, key), allow_redirects=False
             ) as response:
-                status, content = response.status, await response.read()
-        except aiohttp.ClientConnectorCertificateError as error:
-            raise Fault(f"{self._address.url} cannot be trusted: {error}") from None
+                content, wait = await response.read(), response.headers.get("Retry-After", "")
         except (aiohttp.ClientError, TimeoutError) as error:
-            return describe(error), 0.0
-        if status == 200 and (completion := read_completion(content)):
-            return completion
-        text = " ".join(content.decode(errors="replace").split())
-        trouble = f"HTTP {status}: {(text.replace(key, '[key]') if (key := self._address.key) else text)}"
-        trouble = trouble[:_LONGEST_ERROR]
-        # Some gateways report an outage behind them as a 200 with an error in it.
-        if status in _BUSY or status >= 500 or (status == 200 and '"error"' in text):
-            return trouble, _retry_after(response.headers.get("Retry-After", ""))
-        if status in _ABOUT_THE_REQUEST:
-            if self._adapt(sent, text):
-                await self._take_turn()
-                return await self._call(body)
-            raise Refused(f"{self._address.url} refused a request: {trouble}")
-        hints = {
-            401: "Check the key.",
-            403: "Check the key.",
-            404: "Check the model's name, and the URL's /v1.",
-        }
-        hint = hints.get(status, "That is not a chat completion. Check the URL.")
-        raise Fault(f"{self._address.completions} answered {trouble}. {hint}")
+            cause = describe_connection(error, key)
+            is_barred = isinstance(error, aiohttp.ClientHttpProxyError) and error.status in (403, 407)
+            if is_barred or isinstance(error, aiohttp.ClientConnectorCertificateError | aiohttp.InvalidURL):
+                raise Fault(f"{self._address.url} cannot be reached: {cause}") from None
+            return Failure("transient", cause), 0.0
+        return read_response(response.status, content, key, bool(wait)), _retry_after(wait)
 
     def _adapt(self, sent: Body, error: str) -> bool:
-        """Reasoning models have another name for max_tokens, and no greedy sampling."""
-        if "max_tokens" in sent and re.search(r"(?i)unsupported.*max_completion_tokens", error):
-            self.renamed["max_tokens"] = "max_completion_tokens"
-        elif sent.get("temperature") == 0 and "temperature" in error:
+        """Whether there is another way to ask. Reasoning models have no greedy sampling."""
+        change = renaming(sent, error)
+        if not change and not self._as_written and sent.get("temperature") == 0 and "temperature" in error:
             self._say(f"{self._address.model} refuses temperature 0, so it is left to its default.")
-            self.renamed["temperature"] = None
-        else:
-            return False
-        return True
+            change = {"temperature": None}
+        self.renamed |= change
+        return bool(change)
+
+    def _checked_for_cuts(self, completion: Completion, messages: Messages) -> Completion:
+        completion = completion.of_prompt(least := least_tokens(messages))
+        if completion.input_cut and not self._has_cut:
+            self._has_cut = True
+            self._say(
+                f"Warning: {self._address.model} read only {completion.input_tokens:,} tokens of a prompt "
+                f"of over {least:,}, so it answers without the rest. Raise the server's context length."
+            )
+        return completion
+
+
+def _advice_on_params(body: Body, error: str) -> str:
+    """Names those that the error does, or else all that were sent."""
+    sent = [name for name in SAMPLING if name in body]
+    named = [name for name in sent if name.replace("_", "") in error.replace("_", "").lower()]
+    fields = " or ".join(f"generation_params.{name}" for name in named or sent)
+    return fields and f"{'Remove' if named else 'It may not take'} {fields}."
 
 
 def _retry_after(header: str) -> float:

@@ -1,9 +1,13 @@
-"""What an endpoint answers."""
+"""A reply from an endpoint."""
 
-import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
+from tiltyard.chat.reasoning import without_reasoning
 from tiltyard.chat.reply import Reply, ScoredCandidate
+
+_SMALLEST_CONTEXT = 200  # A count under this is a placeholder, or leaves out what was cached.
 
 
 @dataclass(frozen=True)
@@ -13,6 +17,27 @@ class Completion:
     output_tokens: int | None
     was_capped: bool
     cached_tokens: int | None = None
+    has_reasoning: bool = False  # Apart from the text.
+    input_cut: bool = False
+
+    def spoken(self, stopping_words: Sequence[str] | None = None) -> Self:
+        """What a user would be shown: the text after any thoughts, up to the first stop word."""
+        # Some chat templates open the thoughts in the prompt, so that the reply only closes them.
+        is_in_thought = "</think>" in self.text and "<think>" not in self.text
+        said = without_reasoning("<think>" * is_in_thought + self.text)
+        end = min((said.index(word) for word in stopping_words or () if word in said), default=None)
+        return replace(
+            self,
+            text=said[:end].strip(),
+            was_capped=self.was_capped and end is None,
+            has_reasoning=self.has_reasoning or said != self.text,
+        )
+
+    def of_prompt(self, least_tokens: int) -> Self:
+        """With `input_cut`, if the server counted fewer tokens than the prompt must have had."""
+        counted, cached = self.input_tokens or 0, self.cached_tokens or 0
+        read = counted + cached if cached > counted else counted  # Then the count leaves the cached out.
+        return replace(self, input_cut=_SMALLEST_CONTEXT <= read < least_tokens)
 
     def as_reply(self, model_name: str) -> Reply:
         return Reply(
@@ -23,23 +48,7 @@ class Completion:
             candidates=(ScoredCandidate(text=self.text, reward=None, tokens=self.output_tokens),),
             input_tokens=self.input_tokens,
             output_tokens=self.output_tokens,
-            input_cut=False,
+            input_cut=self.input_cut,
             reply_capped=self.was_capped,
             cached_tokens=self.cached_tokens,
         )
-
-
-def read_completion(content: bytes) -> Completion | None:
-    try:
-        body = json.loads(content)
-        choice, usage = body["choices"][0], body.get("usage") or {}
-        text = choice["message"].get("content") or choice["message"].get("refusal") or ""
-        if isinstance(text, list):
-            text = "".join(part.get("text", "") for part in text)
-        tokens = [usage.get(name) for name in ("prompt_tokens", "completion_tokens")]
-        tokens.append((usage.get("prompt_tokens_details") or {}).get("cached_tokens"))
-        asked, answered, cached = (count if isinstance(count, int) else None for count in tokens)
-        text = text.encode(errors="replace").decode().strip()
-        return Completion(text, asked, answered, choice.get("finish_reason") == "length", cached)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return None

@@ -1,32 +1,68 @@
 """What an endpoint is sent."""
 
+import re
+from enum import IntEnum
 from typing import Any
 
 from tiltyard.chat.conversation import Conversation
-from tiltyard.submissions.generation import GenerationParams
+from tiltyard.chat.formatter import Turn, alternating
+from tiltyard.submissions.generation import SAMPLING, GenerationParams
 
 Body = dict[str, Any]
+Messages = list[dict[str, str]]
 Renamed = dict[str, str | None]  # The parameters that an endpoint has another name for, or none.
+
+_SILENCE = "..."  # Many endpoints refuse an empty message.
+# The most that a token holds: a word, a part of a long one, or a few CJK characters.
+_TOKEN = re.compile(r"[\u3000-\ud7af]{1,3}|[^\s\u3000-\ud7af]{1,16}")
+
+
+class Roles(IntEnum):
+    """The order of roles that an endpoint demands. Each is stricter than the one before."""
+
+    ANY = 0
+    ALTERNATING = 1
+    NO_SYSTEM = 2
 
 
 def chat_body(conversation: Conversation, params: GenerationParams) -> Body:
-    """What is not in OpenAI's API is sent only if the submission changed it."""
+    """With the token limit, any stop words, and only the sampling parameters that were given."""
     system = "\n\n".join(filter(None, (conversation.memory, conversation.prompt)))
     messages = [{"role": "system", "content": system}] if system else []
     messages += [
         {"role": "user" if m.from_user else "assistant", "content": m.message}
         for m in conversation.chat_history
     ]
-    optional = {"top_p", "min_p", "top_k", "presence_penalty", "frequency_penalty", "repetition_penalty"}
     return {
         "messages": messages,
-        "temperature": params.temperature,
         "max_tokens": params.max_output_tokens,
-        **params.model_dump(include=optional, exclude_defaults=True),
+        **params.model_dump(include=set(SAMPLING), exclude_unset=True),
         **({"stop": list(params.stopping_words)} if params.stopping_words else {}),
     }
+
+
+def mended(messages: Messages, roles: Roles) -> Messages:
+    if roles is Roles.ANY:
+        return messages
+    system = "user" if roles is Roles.NO_SYSTEM else "system"
+    turns = [Turn(system if m["role"] == "system" else m["role"], m["content"]) for m in messages]
+    return [{"role": turn.role, "content": turn.text or _SILENCE} for turn in alternating(turns)]
 
 
 def adapted(body: Body, model: str, renamed: Renamed) -> Body:
     named = {renamed.get(name, name): value for name, value in body.items()}
     return {"model": model, **{name: value for name, value in named.items() if name}}
+
+
+def renaming(sent: Body, error: str) -> Renamed:
+    """What a refusal asks for that changes no reply. Stop words are also applied to what comes back."""
+    if "max_tokens" in sent and re.search(
+        r"(?i)(unsupported|not supported|\buse\b).*max_completion_tokens", error
+    ):
+        return {"max_tokens": "max_completion_tokens"}
+    return {"stop": None} if "stop" in sent and re.search(r"(?i)\bstop(\b|.?sequences)", error) else {}
+
+
+def least_tokens(messages: Messages) -> int:
+    """Fewer than any tokenizer makes of them."""
+    return int(0.9 * sum(len(_TOKEN.findall(message["content"])) for message in messages))

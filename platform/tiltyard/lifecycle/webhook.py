@@ -8,6 +8,7 @@ from typing import Any
 
 import aiohttp
 
+from tiltyard.endpoints.connection import proxy_for
 from tiltyard.lifecycle.record import record
 from tiltyard.narration import iso_time
 from tiltyard.store.events import Event
@@ -45,8 +46,10 @@ class Webhook:
         async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_CALL_SECONDS)) as session:
             for event in events:
                 try:
-                    body = self._body(event)
-                    async with session.post(self._url, json=body, allow_redirects=False) as response:
+                    body, proxy = self._body(event), proxy_for(self._url)
+                    async with session.post(
+                        self._url, json=body, proxy=proxy, allow_redirects=False
+                    ) as response:
                         status, trouble = response.status, f"HTTP {response.status}"
                 except Exception as error:
                     status, trouble = 503, type(error).__name__  # Its message would quote the URL.

@@ -13,7 +13,8 @@ from typing import Any
 
 import aiohttp
 
-from tiltyard.errors import describe
+from tiltyard.endpoints.connection import describe_connection, key_headers
+from tiltyard.endpoints.stream import is_stream
 from tiltyard.load.schedule import Chat, Lane, Share
 from tiltyard.load.targets import FIRST_TOKEN, Request, Target
 from tiltyard.load.timing import Phase, Timing
@@ -62,8 +63,9 @@ class LoadActor:
         self._unanswered, self._cold_lanes, self._is_stopping = share.measured, len(share.lanes), False
         self._in_flight = 0
         self._outcome: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._headers = {"Content-Type": "application/json"} | key_headers(self._target.url, self._target.key)
         self._session = aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {self._target.key}"} if self._target.key else {},
+            proxy=self._target.proxy,
             timeout=aiohttp.ClientTimeout(total=self._target.timeout),
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -167,12 +169,12 @@ class LoadActor:
 
     async def _send(self, turn: Turn, lane: int, phase: Phase, due: float | None) -> Timing:
         request, salt = turn
-        body, headers = salt.encode().join(request.pieces), {"Content-Type": "application/json"}
+        body, headers = salt.encode().join(request.pieces), self._headers | {CACHE_SALT_HEADER: salt}
         sent = time.perf_counter()
         due = sent if due is None else min(due, sent)
         self._in_flight += 1
         try:
-            ended, first_token, outcome = await self._exchange(body, headers | {CACHE_SALT_HEADER: salt})
+            ended, first_token, outcome = await self._exchange(request, body, headers)
         finally:
             self._in_flight -= 1
         timing = Timing(
@@ -195,7 +197,7 @@ class LoadActor:
         return timing
 
     async def _exchange(
-        self, body: bytes, headers: dict[str, str]
+        self, request: Request, body: bytes, headers: dict[str, str]
     ) -> tuple[float, float | None, dict[str, Any]]:
         """When the answer ended, when its first token came, and what it was."""
         target, content, first_token = self._target, bytearray(), None
@@ -203,14 +205,14 @@ class LoadActor:
             async with self._session.post(
                 target.url, data=body, headers=headers, allow_redirects=False
             ) as response:
-                is_stream = response.headers.get("Content-Type", "").startswith("text/event-stream")
                 async for piece in response.content.iter_any():
                     content += piece
-                    if is_stream and first_token is None and FIRST_TOKEN.search(content):
+                    if first_token is None and is_stream(content) and FIRST_TOKEN.search(content):
                         first_token = time.perf_counter()
         except TimeoutError:
             trouble = f"No reply in {target.timeout:g} s (the setting request_timeout)"
             return time.perf_counter(), None, {"error": trouble}
         except aiohttp.ClientError as error:
-            return time.perf_counter(), None, {"error": describe(error), "server_lost": not target.openai}
-        return time.perf_counter(), first_token, target.outcome(response.status, bytes(content), is_stream)
+            trouble = describe_connection(error, target.key)
+            return time.perf_counter(), None, {"error": trouble, "server_lost": not target.openai}
+        return time.perf_counter(), first_token, target.outcome(request, response.status, bytes(content))

@@ -30,9 +30,9 @@ def _node(_: LoadActor) -> str:
 
 class LoadGenerator:
     def __init__(self, target: Target, actors: int, name: str) -> None:
-        actor = ray.remote(LoadActor)
+        actor, place = ray.remote(LoadActor), placement(target.proxy or target.url)
         self._actors = [
-            actor.options(name=f"{name}.load-{number}", num_cpus=0, **placement(target.url)).remote(target)
+            actor.options(name=f"{name}.load-{number}", num_cpus=0, **place).remote(target)
             for number in range(1, actors + 1)
         ]
 

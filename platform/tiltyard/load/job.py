@@ -13,7 +13,7 @@ from tiltyard.load.probe import alone, fitted
 from tiltyard.load.prompts import Traffic, choose_prompts
 from tiltyard.load.schedule import AFTER, at_rate, in_lanes
 from tiltyard.load.statistics import (
-    GENERATOR_WARNING,
+    WARNINGS,
     Level,
     StressRound,
     failures,
@@ -27,6 +27,10 @@ from tiltyard.load.timing import Timing
 from tiltyard.narration import Say
 from tiltyard.reading.fields import Frozen
 from tiltyard.settings import Settings
+
+# Neighbours share a queue, so an interval takes several times as many requests as are in flight.
+_REQUESTS_A_LANE = 5
+_ROUGH = 30  # With fewer sweep_requests, a quick look was asked for.
 
 
 class StressOrder(Frozen):
@@ -93,14 +97,15 @@ def stress(order: StressOrder, name: str, say: Say) -> Report:
 
 def sweep(order: SweepOrder, name: str, say: Say) -> Report:
     settings, (target, traffic) = order.settings, fitted(order.target, order.traffic)
-    assert settings.load_actors and settings.sweep_requests
+    assert settings.load_actors
+    asked_tokens = target.openai.params.max_output_tokens if target.openai else None
     levels: list[Level] = []
     timings: list[Timing] = []
     with LoadGenerator(target, settings.load_actors, name) as generator:
         if len(generator.nodes) > 1:
             say(f"The load comes from the nodes {', '.join(generator.nodes)}.")
         for batch_size, rate in _loads(order, levels):
-            count = max(settings.sweep_requests, batch_size)
+            count = requests_at(batch_size, settings)
             line = [(chat, target.request(prompt)) for chat, prompt in traffic.turns(1 + count + AFTER)]
             if batch_size:
                 title, shares = f"Batch size {batch_size}", in_lanes(line, batch_size, settings.load_actors)
@@ -113,7 +118,7 @@ def sweep(order: SweepOrder, name: str, say: Say) -> Report:
             timings += sent.timings
             if fault := _lost(sent.timings):
                 return _report({}, timings, fault)
-            levels.append(level(sent.timings, sent.busy))
+            levels.append(level(sent.timings, sent.busy, asked_tokens))
             for finding in _findings(levels[-1], sent.timings):
                 say(f"{title}: {finding}")
     if not any(row.succeeded for row in levels):
@@ -122,6 +127,14 @@ def sweep(order: SweepOrder, name: str, say: Say) -> Report:
     rows = {"latencies": by_size, "rate_latencies": [row for row in levels if row.rate]}
     report = _report(rows, timings, fault)
     return replace(report, result=report.result | {"traffic": traffic.kind})
+
+
+def requests_at(batch_size: int, settings: Settings) -> int:
+    """How many a level measures. At a rate, the batch size is 0."""
+    assert settings.sweep_requests
+    is_listed = batch_size in (settings.sweep_batch_sizes or ())
+    a_lane = 1 if is_listed or settings.sweep_requests < _ROUGH else _REQUESTS_A_LANE
+    return max(settings.sweep_requests, a_lane * batch_size)
 
 
 def _loads(order: SweepOrder, levels: list[Level]) -> Iterator[tuple[int, float]]:
@@ -140,8 +153,7 @@ def _findings(row: Level, timings: Sequence[Timing]) -> Iterator[str]:
         yield f"{row.throughput:.3g} requests/s, mean {row.latency_mean:.3g} s."
     if failures(timings):
         yield _failed(timings)
-    if row.generator_limited:
-        yield GENERATOR_WARNING
+    yield from (warning for flag, warning in WARNINGS.items() if getattr(row, flag))
 
 
 def _lost(timings: Sequence[Timing]) -> Fault | None:

@@ -1,7 +1,12 @@
-"""A few requests before a sweep of somebody else's server: how it streams, and how it counts tokens."""
+"""A few requests before a sweep of somebody else's server: what it takes, and how it counts tokens."""
 
-from tiltyard.chat.conversation import Conversation
+from itertools import product
+
+from tiltyard.chat.conversation import Conversation, Message
 from tiltyard.concurrency import run_to_end
+from tiltyard.endpoints.connection import UNTRUSTED
+from tiltyard.endpoints.request import Roles, renaming
+from tiltyard.endpoints.response import NO_CREDIT, WRONG_ROLES
 from tiltyard.errors import Fault
 from tiltyard.load.actor import LoadActor
 from tiltyard.load.prompts import MOST_LETTERS_A_TOKEN, Traffic
@@ -11,7 +16,13 @@ from tiltyard.load.timing import Timing
 
 _WAYS: tuple[Streaming, ...] = ("with usage", "plain", "off")
 _REFUSALS = ("HTTP 400", "HTTP 422", "HTTP 501")
-_HOPELESS = ("HTTP 401", "HTTP 403", "HTTP 404", "No reply in", "ClientConnector")
+_BARRED = ("HTTP 401", "HTTP 403", "HTTP 404", "HTTP 407", "ClientHttpProxyError")
+_AWAY = ("No reply in", "ClientConnector", "ClientProxyConnection")
+# It has all that a strict chat template refuses: a system message, a bot that opens, and a user who repeats.
+_AWKWARD = Conversation(
+    memory="Be friendly.",
+    chat_history=(Message("Bot", "Hello!"), Message("user", "Hi."), Message("user", "How are you?")),
+)
 _USUAL_LETTERS_A_TOKEN = 3.5
 # Such a server refuses what is too long, and prompts of one size differ in their tokens.
 _FILL = 0.95
@@ -31,7 +42,8 @@ def fitted(target: Target, traffic: Traffic) -> tuple[Target, Traffic]:
     if not target.openai:
         return target, traffic
     letters = 2 * traffic.window
-    tried, first = _first_answer(target, target.openai, traffic.filled(0, letters))
+    tried = _accepted(target, target.openai)
+    first = alone(tried, tried.request(traffic.filled(0, letters)))
     ratio = _letters_a_token(letters, first) or _USUAL_LETTERS_A_TOKEN
     if traffic.kind == "cold" and first.input_tokens:  # The template's own tokens made that one too low.
         letters = int(_FILL * ratio * traffic.window)
@@ -39,23 +51,31 @@ def fitted(target: Target, traffic: Traffic) -> tuple[Target, Traffic]:
     return tried, traffic.model_copy(update={"letters_a_token": _FILL * ratio})
 
 
-def _first_answer(target: Target, model: OpenAiModel, prompt: Conversation) -> tuple[Target, Timing]:
-    """Asks for less until it is not refused. What no load could get past is a Fault."""
-    ways = list(_WAYS)
+def _accepted(target: Target, model: OpenAiModel) -> Target:
+    """Asks for less until it is not refused. If nothing helps, the sweep will show how it fails."""
+    for roles, streaming in product(Roles, _WAYS):
+        model, error = _renamed(target, model.model_copy(update={"roles": roles, "streaming": streaming}))
+        if not (error.startswith(_REFUSALS) or WRONG_ROLES.search(error)):
+            return target.model_copy(update={"openai": model})
+    return target
+
+
+def _renamed(target: Target, model: OpenAiModel) -> tuple[OpenAiModel, str]:
+    """With the parameters that the server takes, and any error that is left.
+
+    What no load could get past is a Fault.
+    """
     while True:
-        tried = target.model_copy(update={"openai": model.model_copy(update={"streaming": ways[0]})})
-        timing = alone(tried, tried.request(prompt))
+        tried, sent = target.model_copy(update={"openai": model}), model.body(_AWKWARD)
+        timing = alone(tried, tried.request(_AWKWARD))
         error = timing.error or ""
-        if error.startswith(_HOPELESS):
-            raise Fault(f"{target.url} cannot be measured. {error}", passing=not error.startswith("HTTP"))
-        if "max_completion_tokens" in error and "max_tokens" not in model.renamed:
-            model = model.model_copy(
-                update={"renamed": model.renamed | {"max_tokens": "max_completion_tokens"}}
-            )
-        elif error.startswith(_REFUSALS) and len(ways) > 1:
-            ways.pop(0)
-        else:
-            return tried, timing
+        is_lasting = error.startswith(_BARRED) or error.endswith((NO_CREDIT, UNTRUSTED))
+        if is_lasting or error.startswith(_AWAY):
+            raise Fault(f"{target.url} cannot be measured. {error}", passing=not is_lasting)
+        stopped_a_thought = timing.reply == "" and "stop" in sent
+        if not (change := {"stop": None} if stopped_a_thought else renaming(sent, error)):
+            return model, error
+        model = model.model_copy(update={"renamed": model.renamed | change})
 
 
 def _letters_a_token(letters: int, timing: Timing) -> float | None:

@@ -15,10 +15,25 @@ PERCENTILES = (5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99)
 # The generator is the bottleneck if its lag is over both of these, or it is busier than this.
 _LEAST_LAG, _LAG_SHARE = 0.005, 0.05
 _MOST_BUSY = 0.8
-GENERATOR_WARNING = (
-    "The load generator was the bottleneck, so the server may be faster than this. "
-    "Raise load_actors, or give them cores of their own."
-)
+_SHORT = 0.25  # Of the tokens that were asked for.
+_MOST_EMPTY = 0.1
+_LETTERS_A_TOKEN = 4
+# For each of a level's flags.
+WARNINGS = {
+    "generator_limited": (
+        "The load generator was the bottleneck, so the server may be faster than this. "
+        "Raise load_actors, or give them cores of their own."
+    ),
+    "replies_empty": (
+        "Many replies held only reasoning, or no text, so these are not the times of whole replies. "
+        "Allow more output tokens, or turn reasoning off."
+    ),
+    "replies_short": "The replies were far shorter than asked for, and longer ones will be slower.",
+    "prompts_cut": (
+        "The server read only a part of the prompts, so it will be slower on whole ones. "
+        "Raise its context length."
+    ),
+}
 
 
 class StressRound(Frozen):
@@ -49,6 +64,12 @@ class Level(Frozen):
     cache_hit_rate: float | None = None
     lag_mean: float | None = None
     generator_limited: bool | None = None
+    input_tokens_mean: float | None = None
+    output_tokens_mean: float | None = None
+    reply_length_mean: float | None = None
+    replies_empty: bool | None = None
+    replies_short: bool | None = None
+    prompts_cut: bool | None = None
     intervals: dict[str, tuple[float | None, float | None]] = {}  # noqa: RUF012 - pydantic copies it.
 
     @property
@@ -86,8 +107,11 @@ def failures(timings: Sequence[Timing]) -> list[Timing]:
     return [timing for timing in timings if timing.error is not None]
 
 
-def level(timings: Sequence[Timing], busy: float = 0.0) -> Level:
-    """Of one batch size or rate, in order of their starts. `busy` is that of the busiest load actor."""
+def level(timings: Sequence[Timing], busy: float = 0.0, asked_tokens: int | None = None) -> Level:
+    """Of one batch size or rate, in order of their starts.
+
+    `busy` is that of the busiest load actor. `asked_tokens` is the limit given to somebody else's server.
+    """
     measured = [timing for timing in timings if timing.phase == "measured"]
     good = _replies(timings)
     latencies, firsts = [t.latency for t in good], [t.first_token for t in good if t.first_token is not None]
@@ -120,9 +144,33 @@ def level(timings: Sequence[Timing], busy: float = 0.0) -> Level:
             "failed": len(measured) - len(good),
             "failed_unmeasured": len(failures(timings)) - len(failures(measured)),
             "generator_limited": bool(good) and (lag_matters or busy > _MOST_BUSY),
+            **_lengths(good),
+            **(_shortfalls(good, asked_tokens) if good and asked_tokens else {}),
             "intervals": {name: estimate[1:] for name, estimate in found.items() if estimate},
         }
     )
+
+
+def _lengths(replies: Sequence[Timing]) -> dict[str, float]:
+    lengths = {
+        "input_tokens_mean": [t.input_tokens for t in replies if t.input_tokens is not None],
+        "output_tokens_mean": [t.output_tokens for t in replies if t.output_tokens is not None],
+        "reply_length_mean": [len(t.reply) for t in replies if t.reply is not None],
+    }
+    return {name: fmean(known) for name, known in lengths.items() if known}
+
+
+def _shortfalls(replies: Sequence[Timing], asked_tokens: int) -> dict[str, bool]:
+    """The ways in which a server did less than it was asked to, and so looks faster than it is."""
+    tokens = (
+        t.output_tokens or (asked_tokens if t.reply_capped else len(t.reply or "") / _LETTERS_A_TOKEN)
+        for t in replies
+    )
+    return {
+        "replies_empty": fmean(not timing.reply for timing in replies) > _MOST_EMPTY,
+        "replies_short": fmean(tokens) < _SHORT * asked_tokens,
+        "prompts_cut": any(timing.input_cut for timing in replies),
+    }
 
 
 def _cycles(measured: Sequence[Timing]) -> list[tuple[Timing, float]]:

@@ -22,6 +22,7 @@ _HUB_PAGE = re.compile(
     re.VERBOSE,
 )
 _NOT_MODELS = ("datasets", "spaces", "collections", "papers")
+_VERSION_QUERY = re.compile(r"(api[-_])?version=[\w.-]{1,24}", re.ASCII)  # Any other could hold a key.
 _BUCKET = re.compile(r"\w[\w.-]{1,253}\w", re.ASCII)
 
 
@@ -115,10 +116,10 @@ def split_url(url: str, example: str) -> SplitResult:
 
 def _base_url(url: str) -> str:
     parts = split_url(url, "https://llm.example.com/v1")
-    if "@" in parts.netloc or parts.query:
-        raise ValueError("it is shown in records, so it must hold no password and no query")
+    if "@" in parts.netloc or (parts.query and not _VERSION_QUERY.fullmatch(parts.query)):
+        raise ValueError("it is shown in records, so it must hold no password, and no query but api-version")
     path = parts.path.rstrip("/").removesuffix("/chat/completions")
-    return f"{parts.scheme}://{parts.netloc}{path}"
+    return f"{parts.scheme}://{parts.netloc}{path}?{parts.query}".removesuffix("?")
 
 
 S3Prefix = Annotated[Name, AfterValidator(s3_prefix)]

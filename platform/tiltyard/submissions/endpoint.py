@@ -16,3 +16,6 @@ class Endpoint(Form):
     requests_per_second: Annotated[float, number(above=0)] = 2.0
     sweep: bool = False
     cost_per_1000_replies: Annotated[float, number(at_least=0)] | None = None
+    # Set on reading a submission. Without it, a stored one that has every sampling parameter is from a
+    # release that stored the defaults too.
+    all_params_written: bool = Field(default=False, exclude_if=lambda written: not written)

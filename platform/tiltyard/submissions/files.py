@@ -126,8 +126,8 @@ def _for_endpoint(submission: Submission, where: str) -> Submission:
     if params.best_of > 1 and "best_of" in params.model_fields_set:
         raise InputError(f"{where}: an endpoint gives one reply. Remove generation_params.best_of.")
     one_reply = params.model_copy(update={"best_of": 1, "stopping_words": params.stopping_words or ()})
-    settled = {"endpoint": _with_key(endpoint, where), "generation_params": one_reply}
-    return submission.model_copy(update=settled)
+    endpoint = _with_key(endpoint, where).model_copy(update={"all_params_written": not params.unwritten})
+    return submission.model_copy(update={"endpoint": endpoint, "generation_params": one_reply})
 
 
 def _with_key(endpoint: Endpoint, where: str) -> Endpoint:

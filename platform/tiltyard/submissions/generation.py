@@ -9,6 +9,10 @@ from tiltyard.reading.fields import Count, Form, Text, number
 
 # Below this, vLLM raises a temperature that is not 0; both engines must sample alike.
 _COLDEST = 0.01
+SAMPLING = (
+    *("temperature", "top_p", "min_p", "top_k"),
+    *("presence_penalty", "frequency_penalty", "repetition_penalty"),
+)
 
 
 def _stop_word(word: str) -> str:
@@ -52,6 +56,11 @@ class GenerationParams(Form):
     @property
     def context_tokens(self) -> int:
         return self.max_input_tokens + self.max_output_tokens
+
+    @property
+    def unwritten(self) -> list[str]:
+        """The sampling parameters that were left to their defaults."""
+        return [name for name in SAMPLING if name not in self.model_fields_set]
 
     def changed(self, asked: "GenerationParams") -> Self:
         """With what one request has set, within the room that the replica was started with."""

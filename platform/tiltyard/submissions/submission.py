@@ -2,12 +2,18 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from tiltyard.chat.templates import FormatterChoice, Templates, default_formatter
 from tiltyard.reading.fields import Form, Keyword, Name, Seconds, Secret, respelt
 from tiltyard.submissions.endpoint import Endpoint
-from tiltyard.submissions.generation import GenerationParams
+from tiltyard.submissions.generation import SAMPLING, GenerationParams
 
 Scheme = Literal["fp8", "int8", "w4a16", "none"]
 EngineName = Literal["vllm", "transformers"]
@@ -39,6 +45,35 @@ class Submission(Form):
             name = respelt(endpoint, ("model",)).get("model") if isinstance(endpoint, dict) else None
             return data | {"model_repo": name or "endpoint"}
         return data
+
+    @model_serializer(mode="wrap")
+    def _an_endpoint_has_no_defaults(
+        self, dump: SerializerFunctionWrapHandler, how: SerializationInfo
+    ) -> Any:
+        """What was not written is null, which reads back as not written. What was is never left out."""
+        data = dump(self)
+        if self.endpoint and "generation_params" in data:
+            written = self.sent_params.model_dump(include=set(SAMPLING), exclude_unset=True)
+            is_brief = how.exclude_defaults or how.exclude_unset
+            data["generation_params"] |= (
+                written if is_brief else dict.fromkeys(self.generation_params.unwritten)
+            )
+        return data
+
+    @property
+    def is_as_written(self) -> bool:
+        """Whether it is known which sampling parameters the user wrote."""
+        return bool(self.generation_params.unwritten or (self.endpoint and self.endpoint.all_params_written))
+
+    @property
+    def sent_params(self) -> GenerationParams:
+        """For an endpoint. The sampling parameters that are set in these are the ones to send."""
+        params = self.generation_params
+        if self.is_as_written:
+            return params
+        return GenerationParams(
+            **params.model_dump(exclude_defaults=True) | {"temperature": params.temperature}
+        )
 
     @property
     def token(self) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tiltyard.load.statistics import GENERATOR_WARNING
+from tiltyard.load.statistics import WARNINGS
 from tiltyard.web.wording import figure
 
 Row = dict[str, Any]
@@ -17,6 +17,8 @@ _COLUMNS = {
     "latency_p90": ("p90 (s)", 1),
     "latency_p99": ("p99 (s)", 1),
     "first_token_mean": ("First token (s)", 1),
+    "output_tokens_mean": ("Reply tokens", 1),
+    "reply_length_mean": ("Reply characters", 1),
     "cache_hit_rate": ("Cache hits (%)", 100),
     "lag_mean": ("Own lag (ms)", 1000),
 }
@@ -31,6 +33,8 @@ _ROUGH = 30
 def table(levels: Sequence[Row]) -> tuple[list[str], list[list[tuple[str, str]]]]:
     """The headings, and each cell as a figure and its interval. A column with nothing known is left out."""
     known = [field for field in _COLUMNS if any(level[field] is not None for level in levels)]
+    if "output_tokens_mean" in known:  # One measure of length will do.
+        known = [field for field in known if field != "reply_length_mean"]
     rows = [
         [
             (_load(level), ""),
@@ -45,12 +49,15 @@ def table(levels: Sequence[Row]) -> tuple[list[str], list[list[tuple[str, str]]]
 
 def notes(levels: Sequence[Row], traffic: str | None) -> tuple[str, list[str]]:
     """How they were measured, and any warnings."""
-    method = f"{_TRAFFIC[traffic]} Ramp-up and drain are left out. Under a figure is its 95% interval."
+    is_cut = traffic == "cold" and any(level["prompts_cut"] for level in levels)
+    prompts = _TRAFFIC[None if is_cut else traffic]
+    method = f"{prompts} Ramp-up and drain are left out. Under a figure is its 95% interval."
     warnings = []
     if 0 < (fewest := min(level["succeeded"] for level in levels)) < _ROUGH:
         warnings.append(f"With as few as {fewest} replies to a level, these figures are rough.")
-    if limited := [_load(level) for level in levels if level["generator_limited"]]:
-        warnings.append(f"At {', '.join(limited)}: {GENERATOR_WARNING}")
+    for flag, warning in WARNINGS.items():
+        if loads := [_load(level) for level in levels if level[flag]]:
+            warnings.append(f"At {', '.join(loads)}: {warning}")
     return method, warnings
 
 

@@ -1,0 +1,35 @@
+"""Holding on to an answer that was paid for, while the store cannot be written."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVarTuple
+
+from tiltyard.errors import Outage
+from tiltyard.narration import remark
+
+Arguments = TypeVarTuple("Arguments")
+
+_LOOK_SECONDS = 0.5
+
+
+class StoreWait:
+    """It blocks the event loop on purpose: no other call starts, and no cancellation drops the answer."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._deadline: float | None = None  # One for all the answers that meet the same outage.
+
+    def until_stored(self, write: Callable[[*Arguments], None], *arguments: *Arguments) -> None:
+        while True:
+            try:
+                write(*arguments)
+            except Outage as outage:
+                if self._deadline is None:
+                    remark(f"{outage} An answer is waiting for it, for up to {self._seconds:g} s.")
+                    self._deadline = time.monotonic() + self._seconds
+                if time.monotonic() >= self._deadline:
+                    raise
+                time.sleep(_LOOK_SECONDS)
+            else:
+                self._deadline = None
+                return

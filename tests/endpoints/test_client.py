@@ -1,0 +1,196 @@
+"""What the client makes of each answer. The shapes are from providers' docs and public reports."""
+
+import asyncio
+import threading
+import time
+
+import pytest
+
+from support.endpoints import BODY, completed, in_turn, strict_roles
+from support.servers import completion, openai
+from tiltyard.endpoints.client import Address, Client
+from tiltyard.endpoints.response import read_response
+from tiltyard.errors import Fault, Refused
+
+
+def test_a_rate_limit_is_waited_out_for_as_long_as_it_asks():
+    with openai(in_turn((429, {}, {"Retry-After": 1}), "Yes")) as endpoint:
+        assert completed(endpoint.url) == ["Yes"]
+    assert endpoint.times[1] - endpoint.times[0] >= 1
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        (200, {"error": "upstream"}, {}),
+        (200, {"error": {"code": 502}}, {}),
+        completion("Half a", finish_reason="error"),
+        (402, {"error": {"code": 402, "message": "in-flight budget"}}, {"Retry-After": 0}),
+        (429, [{"error": {"code": 429, "message": "You exceeded your current quota"}}], {}),
+    ],
+)
+def test_what_may_pass_is_asked_again(response, monkeypatch):
+    monkeypatch.setattr("tiltyard.endpoints.client._FIRST_WAIT", 0)
+    with openai(in_turn(response, "Yes")) as endpoint:
+        assert completed(endpoint.url) == ["Yes"]
+
+
+def test_an_outage_ends_at_the_deadline_and_names_it():
+    with (
+        openai(in_turn((503, {"error": "down"}, {}))) as endpoint,
+        pytest.raises(Fault, match=r"endpoint_deadline.*503"),
+    ):
+        completed(endpoint.url, patience=1)
+    assert 1 < len(endpoint.times) < 6
+
+
+@pytest.mark.parametrize(
+    ("response", "words"),
+    [
+        ((401, {"error": "Bad key SECRET"}, {}), "Check the key"),
+        ((200, {"error": {"code": "401"}}, {}), "Check the key"),
+        ((404, {}, {}), "Check the model's name"),
+        ((307, {}, {"Location": "/v1/chat/completions"}), "HTTP 307"),
+        ((200, {"hello": "world"}, {}), "not a chat completion"),
+        ((200, b"<html>", {}), "not a chat completion"),
+        ((429, {"error": {"type": "insufficient_quota"}}, {}), "out of credit"),
+        ((402, b"", {}), "out of credit"),
+        ((200, {"error": {"code": 402}}, {}), "out of credit"),
+        ((400, {"error": {"message": "Your credit balance is too low"}}, {}), "out of credit"),
+    ],
+)
+def test_what_will_not_pass_fails_at_once_without_the_key(response, words):
+    with openai(in_turn(response)) as endpoint, pytest.raises(Fault, match=words) as error:
+        completed(endpoint.url)
+    assert (len(endpoint.times), type(error.value), "SECRET" in str(error.value)) == (1, Fault, False)
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        (200, {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT", "index": 0}]}, {}),
+        (403, {"error": {"code": 403, "metadata": {"reasons": ["violence"]}}}, {}),
+        (200, {"error": {"code": 403, "metadata": {"reasons": ["violence"]}}}, {}),
+        completion("", finish_reason="content_filter"),
+        completion("It began", finish_reason="content_filter"),
+        (400, {"error": {"code": "content_filter"}}, {}),
+        (200, {"choices": [{"message": {"content": None, "refusal": "I can't."}}]}, {}),
+    ],
+)
+def test_a_filter_refuses_one_prompt_and_costs_no_greeting(response):
+    with openai(in_turn(response)) as endpoint, pytest.raises(Refused):
+        completed(endpoint.url)
+    assert len(endpoint.times) == 1
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        (400, {"error": "not this"}, {}),
+        (403, b"<html>not this</html>", {}),
+        (200, {"error": {"code": 403, "message": "not this"}}, {}),
+    ],
+)
+def test_one_refused_request_is_told_from_an_endpoint_that_refuses_all(refusal):
+    for answers, kind in (((refusal, "Hi"), Refused), ((refusal,), Fault)):
+        with openai(in_turn(*answers)) as endpoint, pytest.raises(Fault, match="not this") as error:
+            completed(endpoint.url)
+        assert type(error.value) is kind
+
+
+@pytest.mark.parametrize("message", ['"message": {"content": null}, ', ""])
+def test_a_limit_that_was_reached_before_any_text_gives_an_empty_capped_completion(message):
+    found = read_response(200, f'{{"choices": [{{{message}"finish_reason": "length"}}]}}'.encode(), None)
+    assert (found.text, found.was_capped) == ("", True)
+
+
+def test_thoughts_in_the_content_are_returned_as_given():
+    with openai(in_turn("<think>Hm.</think>A")) as endpoint:
+        assert completed(endpoint.url) == ["<think>Hm.</think>A"]
+
+
+def test_a_reasoning_model_gets_the_parameters_that_it_takes():
+    def strict(body):
+        if "max_tokens" in body:
+            return 400, {"error": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens'."}, {}
+        return (400, {"error": "'temperature' does not support 0"}, {}) if "temperature" in body else "Yes"
+
+    with openai(strict) as endpoint:
+        completed(endpoint.url)
+    assert endpoint.answered == [{"model": "m", "messages": BODY["messages"], "max_completion_tokens": 5}]
+
+
+def messages(*pairs):
+    return [{"role": role, "content": content} for role, content in pairs]
+
+
+@pytest.mark.parametrize("status", [400, 500])
+@pytest.mark.parametrize(
+    ("takes_system", "opening", "refused"),
+    [(True, [("system", "A ferry pilot."), ("user", "...")], 1), (False, [("user", "A ferry pilot.")], 2)],
+)
+def test_roles_are_mended_for_an_endpoint_that_demands_it_and_that_is_found_out_once(
+    takes_system, opening, refused, status
+):
+    chat = [
+        ("system", "A ferry pilot."),
+        ("assistant", "Welcome aboard."),
+        ("user", "Hi."),
+        ("user", "When?"),
+    ]
+    seen, answer = [], strict_roles(takes_system, status)
+    with openai(lambda body: seen.append(body["messages"]) or answer(body)) as endpoint:
+        assert completed(endpoint.url, 2, body={"messages": messages(*chat)}, at_once=1) == ["Aye."] * 2
+    assert seen[0] == messages(*chat)
+    assert seen[refused:] == [messages(*opening, chat[1], ("user", "Hi.\n\nWhen?"))] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "usage", "warnings"),
+    [
+        ("some words " * 3000, {"prompt_tokens": 2050}, 1),
+        ("你好世界" * 2000, {"prompt_tokens": 2050}, 1),
+        ("some words " * 3000, {"prompt_tokens": 6000}, 0),
+        ("some words " * 3000, {"prompt_tokens": 300, "prompt_cache_hit_tokens": 5700}, 0),
+        (" " * 30_000 + "Hi", {"prompt_tokens": 250}, 0),
+    ],
+    ids=["cut", "cut Chinese", "whole", "cached", "spaces"],
+)
+def test_a_server_that_reads_only_a_part_of_the_prompt_gets_one_warning(text, usage, warnings):
+    lines = []
+    with openai(in_turn((200, completion("A")[1] | {"usage": usage}, {}))) as endpoint:
+        completed(endpoint.url, 2, body={"messages": messages(("user", text))}, say=lines.append)
+    assert ["read only 2,050 tokens" in line for line in lines] == [True] * warnings
+
+
+def test_calls_start_no_faster_than_the_rate():
+    started = time.monotonic()
+    with openai(in_turn("Yes")) as endpoint:
+        completed(endpoint.url, count=6, rate=10)
+    assert endpoint.times[-1] - started >= 0.5
+
+
+def test_a_cancelled_caller_gets_the_answer_in_flight_and_starts_no_other_call():
+    arrived, cancelled, stored = threading.Event(), threading.Event(), []
+
+    def answer(_):
+        arrived.set()
+        cancelled.wait(20)
+        return "Paid for"
+
+    async def work(client):
+        for _ in range(2):
+            stored.append((await client.complete(BODY)).text)
+
+    async def main(url):
+        async with Client(Address(url=url, model="m"), 30, print) as client:
+            task = asyncio.create_task(work(client))
+            await asyncio.to_thread(arrived.wait, 20)
+            task.cancel()
+            await asyncio.sleep(0)
+            cancelled.set()
+            await asyncio.wait([task])
+            return task.cancelled()
+
+    with openai(answer) as endpoint:
+        assert (asyncio.run(main(endpoint.url)), stored, len(endpoint.times)) == (True, ["Paid for"], 1)
