@@ -1,18 +1,18 @@
-"""Developers' keys. Only a hash of each is kept."""
+"""Developers' keys, and the logins made with them. Only a hash of each key and cookie is kept."""
 
 import hashlib
 import secrets
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, insert, or_, select, true, update
+from sqlalchemy import ColumnElement, delete, insert, or_, select, true, update
 
 from tiltyard.errors import NotFound
 from tiltyard.reading.fields import suggest
 from tiltyard.store import tables
 from tiltyard.store.database import Part
 
-_TABLE = tables.developer_keys
+_TABLE, _LOGINS = tables.developer_keys, tables.logins
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,23 @@ class KeyStore(Part):
         """None if it is unknown or revoked."""
         return self._valid(_TABLE.c.digest == _digest(key))
 
-    def with_id(self, key_id: str) -> Key | None:
-        return self._valid(_TABLE.c.id == key_id)
+    def log_in(self, key: Key, seconds: float) -> str:
+        """The cookie of a new login, for the only time."""
+        cookie, now = secrets.token_hex(24), time.time()
+        row = {"digest": _digest(cookie), "key_id": key.id, "expires_at": now + seconds}
+        with self._write() as connection:
+            connection.execute(delete(_LOGINS).where(_LOGINS.c.expires_at <= now))
+            connection.execute(insert(_LOGINS).values(row))
+        return cookie
+
+    def find_by_login(self, cookie: str) -> Key | None:
+        """None if the login is unknown, ended or expired, or its key is revoked."""
+        is_live = (_LOGINS.c.digest == _digest(cookie)) & (_LOGINS.c.expires_at > time.time())
+        return self._valid(_TABLE.c.id.in_(select(_LOGINS.c.key_id).where(is_live)))
+
+    def log_out(self, cookie: str) -> None:
+        with self._write() as connection:
+            connection.execute(delete(_LOGINS).where(_LOGINS.c.digest == _digest(cookie)))
 
     def revoke(self, given: str) -> list[Key]:
         """One key, by its id or by itself; or all of a developer's, by their name."""
@@ -65,6 +80,6 @@ class KeyStore(Part):
         return [Key(**row._asdict()) for row in rows]
 
 
-def _digest(key: str) -> str:
-    """A key is 192 random bits, so a slow hash would add nothing."""
-    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+def _digest(secret: str) -> str:
+    """A key or a cookie is 192 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

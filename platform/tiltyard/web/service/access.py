@@ -1,13 +1,11 @@
 """Who is calling. The API takes a key in a header only; the pages also take the cookie of a login."""
 
-import time
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request, Response
 
 from tiltyard.errors import Forbidden
 from tiltyard.lifecycle.desk import Caller
-from tiltyard.serving.keys import issue_key, key_opens
 from tiltyard.store.keys import Key
 from tiltyard.web.service.given import desk_of
 
@@ -67,24 +65,29 @@ def _holder_of_key(request: Request) -> Caller | None:
 
 
 def _holder_of_login(request: Request) -> Caller | None:
-    store = desk_of(request).store
-    key_id, _, signed = request.cookies.get(_cookie(request), "").partition(".")
-    key = store.keys.with_id(key_id) if key_opens(signed, store.gateway_secret, f"login {key_id}") else None
+    cookie = request.cookies.get(_cookie(request))
+    key = desk_of(request).store.keys.find_by_login(cookie) if cookie else None
     return Caller(key.name, key.is_admin) if key else None
 
 
 def log_in(request: Request, response: Response, key: Key) -> None:
-    """The cookie names the key and is signed, so it opens no API route and ends when the key is revoked."""
-    secret = desk_of(request).store.gateway_secret
-    signed = issue_key(secret, f"login {key.id}", expires_at=time.time() + _LOGIN_SECONDS)
+    """The cookie is not the key, so it opens no API route."""
+    _end_login(request)  # The browser is about to forget that cookie, and could never log it out.
+    cookie = desk_of(request).store.keys.log_in(key, _LOGIN_SECONDS)
     is_https = request.url.scheme == "https" or request.headers.get("Origin", "").startswith("https:")
     response.set_cookie(
-        _cookie(request), f"{key.id}.{signed}", _LOGIN_SECONDS, secure=is_https, httponly=True, samesite="lax"
+        _cookie(request), cookie, _LOGIN_SECONDS, secure=is_https, httponly=True, samesite="lax"
     )
 
 
 def log_out(request: Request, response: Response) -> None:
+    _end_login(request)
     response.delete_cookie(_cookie(request))
+
+
+def _end_login(request: Request) -> None:
+    if cookie := request.cookies.get(_cookie(request)):
+        desk_of(request).store.keys.log_out(cookie)
 
 
 def _cookie(request: Request) -> str:
