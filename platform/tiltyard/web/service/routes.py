@@ -20,7 +20,11 @@ from tiltyard.web.service.reference import body_of
 router = APIRouter(prefix="/api", tags=["Tiltyard"])
 
 Count = Annotated[int, Query(ge=0, lt=2**31)]
-_SETTINGS = [{"name": name, "in": "query", "schema": {"type": "number"}} for name in VERDICT_SETTINGS]
+_SWITCHES = {name for name, field in Settings.model_fields.items() if field.annotation is bool}
+_SETTINGS = [
+    {"name": name, "in": "query", "schema": {"type": "boolean" if name in _SWITCHES else "number"}}
+    for name in VERDICT_SETTINGS
+]
 
 
 @router.post("/submissions", openapi_extra=body_of(Submission))
