@@ -13,6 +13,8 @@ from tiltyard.errors import InputError
 REQUEST_BYTES = 4 * 2**20
 FORM_BYTES = 128 * 2**10  # A form may hold YAML, which is a hundred times slower to read than JSON.
 REQUEST_ITEMS = 10_000  # In any one list or mapping, such as a chat's history.
+REQUEST_TOTAL_ITEMS = 100_000  # In all of them. A message in OpenAI's longest form is six.
+FORM_ITEMS = 1_000  # Its fields, and the values in its YAML. A submission has fewer than 200.
 FIELD_CHARACTERS = 10_000  # In a template, a name or a stop word.
 STOP_WORDS = 100  # Each is looked for after every token.
 FORMATTED_CHARACTERS = 8_000_000
@@ -43,7 +45,7 @@ def _check(value: Any, where: str, path: str, items: int, characters: float) -> 
             raise _over(where, path, f"{len(value):,} items", items)
         is_mapping = isinstance(value, dict)
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            if part:
+            if part and (characters < math.inf or isinstance(part, dict | list)):
                 step = f".{key}" if is_mapping else f"[{key}]"
                 _check(part, where, (path + step)[:_LONGEST_PATH], items, characters)
 

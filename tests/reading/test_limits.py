@@ -3,10 +3,13 @@ import json
 import tracemalloc
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tiltyard import InputError
 from tiltyard.reading.documents import parse_body, parse_yaml
-from tiltyard.reading.records import parse_records
+from tiltyard.reading.fields import suggest
+from tiltyard.reading.records import has_more_items, parse_records
 from tiltyard.reading.tables import read_rows
 
 
@@ -63,6 +66,48 @@ def test_the_limit_on_nesting_is_exact(parse):
 def test_a_bad_body_is_refused(body, words):
     with pytest.raises(InputError, match=words):
         parse_body(body, "The request")
+
+
+def items_in(value):
+    parts = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+    return len(parts) + sum(map(items_in, parts))
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+TEXTS = st.text('\\",:[]{} a')
+VALUES = st.recursive(TEXTS | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner))
+
+
+@given(VALUES, st.sampled_from([None, 2]))
+def test_items_are_counted_exactly_whatever_the_strings_hold(value, indent):
+    text, count = json.dumps([value], indent=indent), items_in([value])
+    assert (has_more_items(text, count - 1), has_more_items(text, count)) == (True, False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("item", ["{}", "[[]]", '"ab"', "1.5", "[" * 50 + "]" * 50])
+def test_a_body_of_too_many_items_is_refused_before_they_are_built(item, encoding):
+    body = f"[{','.join([item] * (2**19 // len(item)))}]".encode(encoding)
+
+    def refuse():
+        with pytest.raises(InputError, match="at most 10,000 items in all"):
+            parse_body(body, "The request", 10_000)
+
+    assert peak_bytes(refuse) < 4 * len(body)
+
+
+def test_a_huge_name_is_not_searched_for_a_misspelling():
+    name = "memory" * 100_000
+    assert suggest("memroy", ["prompt", "Memory"]) == "Did you mean Memory?"
+    assert peak_bytes(lambda: suggest(name, ["memory"])) < len(name)
 
 
 @pytest.mark.parametrize("layout", ["lines", "list", "csv"])

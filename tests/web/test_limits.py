@@ -80,6 +80,27 @@ def test_a_chat_may_be_as_long_and_as_large_as_the_limits_on_every_route(api):
         assert [api(path, json.dumps(body).encode().ljust(4 * 2**20 + n))[0] for n in (0, 1)] == [200, 413]
 
 
+@pytest.mark.parametrize("item", ["{}", "[]", "0", '""', "null", '{"a":[{}]}'])
+def test_a_body_of_small_items_is_refused_on_every_route_however_they_are_nested(api, item):
+    one, lists = api.submit("deployed"), ",".join([f"[{','.join([item] * 400)}]"] * 400)
+    paths = [*(path for path, _ in chat_doors(one)), "/models/submit", "/api/submissions", "/api/uploads"]
+    answers = [api(path, f'{{"chat_history": [], "ignored": [{lists}]}}'.encode()) for path in paths]
+    assert [status for status, _ in answers] == [422, 422, 400, 422, 422, 422]
+    assert all("at most 100,000 items in all" in str(answer) for _, answer in answers)
+
+
+def test_the_longest_chat_is_taken_in_openais_longest_form_whatever_its_text_holds(api):
+    message = {"role": "user", "name": "ann", "content": [{"type": "text", "text": '\\",[{,' * 20}]}
+    body = {"model": api.submit("deployed"), "messages": [message] * 10_000}
+    assert api("/v1/chat/completions", body)[0] == 200
+
+
+def test_a_forms_fields_and_the_values_of_its_yaml_are_counted(api):
+    assert [api("/login", b"&".join([b"a=b"] * count), by=None)[0] for count in (1000, 1001)] == [401, 422]
+    status, answer = api("/submit", b"more=a: [" + b"{}," * 1000 + b"]")
+    assert (status, "YAML may hold 1,000 values" in answer["error"]) == (422, True)
+
+
 def test_a_form_is_limited_even_before_the_login(api):
     assert api("/login", b"key=".ljust(2**17, b"a"), by=None)[0] == 401
     assert api("/login", b"key=".ljust(2**17 + 1, b"a"), by=None) == (
@@ -192,6 +213,7 @@ def test_the_gateway_limits_a_chat_and_never_a_measurement(api, monkeypatch):
     with listening(app) as url:
         url += "/a_v1"
         assert [send(url, chatting, body)[0] for body in (CHAT, long, large)] == [200, 422, 413]
+        assert "100,000 items in all" in send(url, chatting, [[{}] * 400] * 400)[2]
         assert send(url, chatting.replace("-2.", "."), CHAT)[0] == 401
         with models.holding([(url, measuring, waiting)] * 3):
             assert send(url, chatting, CHAT)[:2] == (429, "5")

@@ -9,17 +9,13 @@ import yaml
 
 from tiltyard.errors import InputError
 from tiltyard.reading.fields import shortened
-from tiltyard.reading.records import JSON_SUFFIXES, MOST_LEVELS, TOO_DEEP, NotJson, parse_json
+from tiltyard.reading.records import JSON_SUFFIXES, MOST_LEVELS, TOO_DEEP, NotJson, has_more_items, parse_json
 from tiltyard.reading.text import as_text, pasting_fault, read_text
 
 # Both with every alias written out. PyYAML takes a second or two to reach either.
 MOST_YAML_VALUES = 10_000
 MOST_YAML_CHARACTERS = 1_000_000
 
-_TOO_LARGE = (
-    f"this is too large; YAML may hold {MOST_YAML_VALUES:,} values and {MOST_YAML_CHARACTERS:,} characters, "
-    "with every alias written out."
-)
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -36,17 +32,21 @@ def parse_document(text: str, path: Path) -> Any:
     return parse_yaml(text, path)
 
 
-def parse_body(content: bytes, where: str) -> Any:
-    """The JSON of a request."""
-    return parse_json(as_text(io.BytesIO(content), where), where, keep_numbers=True)
+def parse_body(content: bytes, where: str, most_items: int | None = None) -> Any:
+    """The JSON of a request. Its items are counted first: as objects, `{}`s take 25 times their bytes."""
+    file = as_text(io.BytesIO(content), where)
+    if most_items and has_more_items(file.read(), most_items):
+        raise InputError(f"{where}: its lists and mappings may have at most {most_items:,} items in all.")
+    file.seek(0)
+    return parse_json(file, where, keep_numbers=True)
 
 
-def parse_yaml(text: str, path: Path | str) -> Any:
+def parse_yaml(text: str, path: Path | str, most_values: int = MOST_YAML_VALUES) -> Any:
     # PyYAML's own message quotes the line, which may hold a token.
     try:
         if len(text) > MOST_YAML_CHARACTERS:
-            raise InputError(_TOO_LARGE)
-        _check_size(text)
+            raise _too_large(most_values)
+        _check_size(text, most_values)
         return yaml.load(text, _TextLoader)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -59,7 +59,7 @@ def parse_yaml(text: str, path: Path | str) -> Any:
         raise InputError(f"{path}: this is not valid YAML: an escape or a version is out of range.") from None
 
 
-def _check_size(text: str) -> None:
+def _check_size(text: str, most_values: int) -> None:
     """From the parser's events, before anything is built: nine short lines can stand for a billion values."""
     values = characters = 0
     anchored: dict[str | None, tuple[int, int, int]] = {}  # The values, characters and levels of each.
@@ -85,8 +85,15 @@ def _check_size(text: str) -> None:
             levels[-1] = max(levels[-1], depth)
         if len(unclosed) + levels[-1] > MOST_LEVELS:
             raise InputError(TOO_DEEP)
-        if values > MOST_YAML_VALUES or characters > MOST_YAML_CHARACTERS:
-            raise InputError(_TOO_LARGE)
+        if values > most_values or characters > MOST_YAML_CHARACTERS:
+            raise _too_large(most_values)
+
+
+def _too_large(most_values: int) -> InputError:
+    return InputError(
+        f"this is too large; YAML may hold {most_values:,} values and {MOST_YAML_CHARACTERS:,} characters, "
+        "with every alias written out."
+    )
 
 
 def _problem(error: yaml.MarkedYAMLError, text: str) -> str:

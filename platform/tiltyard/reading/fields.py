@@ -97,12 +97,19 @@ def respelt(data: dict[Any, Any], fields: Container[str]) -> dict[Any, Any]:
     return found
 
 
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice that the word may be a misspelling of. `cutoff` is the least similarity, as in difflib."""
+    # difflib indexes the whole word before it compares lengths, and a request's may be megabytes long.
+    long_enough = {one.lower(): one for one in choices if 2 * len(one) >= cutoff * len(word)}
+    near = difflib.get_close_matches(word.lower(), long_enough, 1, cutoff) if long_enough else []
+    return long_enough[near[0]] if near else None
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence with the nearest choice, or with all of them."""
     choices = list(choices)
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    if near := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
-        return f"Did you mean {by_lower_case[near[0]]}?"
+    if near := nearest(word, choices):
+        return f"Did you mean {near}?"
     return f"The choices are {', '.join(choices)}."
 
 

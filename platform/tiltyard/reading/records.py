@@ -51,6 +51,18 @@ def parse_records(file: TextIO, source: str) -> Iterator[tuple[str, Any]]:
                 raise scanner.mistake(f"item {count} needs a comma or a ] after it")
 
 
+def has_more_items(text: str, most: int) -> bool:
+    """Whether its lists and mappings hold more than `most` items in all. None of them is built."""
+    unescaped = text.replace("\\\\", "").replace('\\"', "")
+    if unescaped.count('"') > 4 * most:  # An item has at most a name and a string.
+        return True
+    outline = "0".join(unescaped.split('"')[::2])
+    if (commas := outline.count(",")) > most:
+        return True
+    first_items = outline.count("[") + outline.count("{") - outline.count("[]") - outline.count("{}")
+    return commas + first_items > most
+
+
 class _Scanner:
     def __init__(self, file: TextIO, source: str, keep_numbers: bool) -> None:
         number = None if keep_numbers else str

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from starlette.requests import ClientDisconnect, Request
@@ -23,6 +24,8 @@ CACHE_SALT_HEADER = "X-Cache-Salt"
 _STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, TooMany: 429}
 _RETRY_SECONDS = 5
 _LONGEST_MESSAGE = 2000
+# Large bodies are parsed one at a time. On a thread each, they would leave other requests no turn at the GIL.
+_LARGE_BYTES, _FOR_LARGE_BODIES = 2**17, ThreadPoolExecutor(1)
 
 
 class Refusal(NamedTuple):
@@ -74,12 +77,13 @@ async def read_body(request: Request, largest: int) -> bytes:
 
 async def read_json(request: Request) -> Any:
     """Not by FastAPI, which would read it before the key is checked, and quote a token in its errors."""
-    # Megabytes of brackets take seconds, which the other requests must not wait for.
-    return await asyncio.to_thread(_checked_json, await read_body(request, limits.REQUEST_BYTES))
+    content = await read_body(request, limits.REQUEST_BYTES)
+    threads = _FOR_LARGE_BODIES if len(content) > _LARGE_BYTES else None
+    return await asyncio.get_running_loop().run_in_executor(threads, _checked_json, content)
 
 
 def _checked_json(content: bytes) -> Any:
-    body = parse_body(content, REQUEST)
+    body = parse_body(content, REQUEST, limits.REQUEST_TOTAL_ITEMS)
     limits.check_request(body, REQUEST)
     return body
 

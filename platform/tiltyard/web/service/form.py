@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tiltyard import limits
 from tiltyard.chat.templates import CHAT_TEMPLATE, NAMED
 from tiltyard.errors import InputError
 from tiltyard.reading.documents import parse_yaml, to_yaml
@@ -24,7 +25,7 @@ _PARAMS = tuple(name for name in GenerationParams.model_fields if name != "stopp
 
 def read_form(given: Mapping[str, str]) -> Submission:
     typed = {name: value.strip() for name, value in given.items() if value.strip()}
-    more = parse_yaml(given.get("more", "").replace("\r\n", "\n"), MORE) or {}
+    more = parse_yaml(given.get("more", "").replace("\r\n", "\n"), MORE, limits.FORM_ITEMS) or {}
     if not isinstance(more, dict) or not isinstance(params := more.get("generation_params") or {}, dict):
         raise InputError(f"{MORE}: it must be a mapping of fields to values, as in a submission file.")
     for names, section in ((_FIELDS, more), (_PARAMS, params)):

@@ -38,7 +38,10 @@ def _without_nul(texts: Iterable[str], where: str) -> None:
 
 
 async def _form(request: Request) -> dict[str, str]:
-    fields = dict(parse_qsl((await read_body(request, limits.FORM_BYTES)).decode(errors="replace")))
+    content = await read_body(request, limits.FORM_BYTES)
+    if content.count(b"&") >= limits.FORM_ITEMS:
+        raise InputError(f"{REQUEST}: a form may have at most {limits.FORM_ITEMS:,} fields.")
+    fields = dict(parse_qsl(content.decode(errors="replace")))
     _without_nul(fields.values(), "a field")
     return fields
 
