@@ -48,6 +48,12 @@ def stored(artifacts):
     return here + (list(Bucket(artifacts.location).list()) if "://" in artifacts.location else [])
 
 
+def weights(artifacts):
+    """Each maker's, without the copies in a cache."""
+    names = Bucket(artifacts.location).list() if "://" in artifacts.location else stored(artifacts)
+    return [name for name in names if name.endswith("weights")]
+
+
 def spoil(artifacts, content):
     if "://" in artifacts.location:
         Bucket(artifacts.location).delete(["files/first/key/weights"])
@@ -101,7 +107,7 @@ def test_makers_that_finish_together_leave_one_artifact_with_one_makers_bytes(ar
         artifacts.delete_drafts(owner)
     artifacts.copy("key", tmp_path / "out")
     assert (tmp_path / "out/weights").read_text() == artifacts.find("key").made_by
-    artifacts.delete("key")
+    artifacts.delete("key", artifacts.find("key").made_by)
     assert stored(artifacts) == []
 
 
@@ -109,10 +115,40 @@ def test_an_artifact_that_lost_bytes_is_not_reused_and_is_made_again(artifacts):
     make(artifacts)
     spoil(artifacts, b"a")
     assert artifacts.find("key") is None
-    make(artifacts, owner="second")
-    assert artifacts.find("key").made_by == "second"
-    artifacts.delete("key")
+    make(artifacts, owner="later.first")
+    assert (artifacts.find("key").made_by, len(weights(artifacts))) == ("later.first", 1)
+    artifacts.delete("key", "first")
     assert stored(artifacts) == []
+
+
+def test_a_store_deletes_only_what_it_made(artifacts):
+    make(artifacts, owner="model-v1.ours")
+    for other in ("theirs", "our", "model-v1"):
+        artifacts.delete("key", other)
+        assert artifacts.read("key", "weights") == b"abc"
+    artifacts.delete("key", "ours")
+    assert stored(artifacts) == []
+
+
+@pytest.mark.parametrize(("early", "late", "left"), [("first", "second", b"xyz"), ("second", "first", None)])
+def test_another_stores_damaged_artifact_is_replaced_and_its_files_are_left_to_that_store(
+    artifacts, early, late, left
+):
+    make(artifacts)
+    spoil(artifacts, b"a")
+    make(artifacts, b"xyz", "second")
+    assert (artifacts.read("key", "weights"), len(weights(artifacts))) == (b"xyz", 2)
+    artifacts.delete("key", early)
+    assert (artifacts.find("key") and artifacts.read("key", "weights"), len(weights(artifacts))) == (left, 1)
+    artifacts.delete("key", late)
+    assert stored(artifacts) == []
+
+
+def test_a_damaged_manifest_does_not_make_an_artifact_anyones_to_delete(artifacts):
+    plant(artifacts, b"{")
+    before = contents(artifacts)
+    artifacts.delete("key", "second")
+    assert (contents(artifacts), len(before)) == (before, 2)
 
 
 def test_a_changed_byte_is_caught_on_the_way_out(artifacts, tmp_path):
@@ -158,7 +194,7 @@ def test_a_newer_artifact_is_refused_and_is_never_replaced_or_deleted(artifacts,
             use()
         assert not refusal.value.passing
     with caplog.at_level(logging.INFO, "tiltyard"):
-        artifacts.delete("key")
+        artifacts.delete("key", "first")
     artifacts.delete_drafts("first")
     assert (contents(artifacts), len(before), "newer Tiltyard" in caplog.text) == (before, 2, True)
 
@@ -207,7 +243,7 @@ def test_more_files_than_a_page_holds_are_listed_and_deleted_and_a_neighbour_is_
         for number in range(1005):
             (draft / str(number)).write_text("x")
     assert len(artifacts.find("key").files) == 1005
-    artifacts.delete("key")
+    artifacts.delete("key", "first")
     assert s3.keys(s3.prefix) == [f"{s3.prefix}/files/first/key2/weights", f"{s3.prefix}/manifests/key2.json"]
 
 

@@ -10,6 +10,7 @@ from support.history import add
 from support.world import ARENA, LIFE, LOST, in_the_arena
 from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.local import free_port
+from tiltyard.cluster.names import Names
 from tiltyard.errors import Fault, Outage
 from tiltyard.lifecycle import driver
 from tiltyard.lifecycle.gpu_time import gpu_seconds
@@ -138,12 +139,13 @@ def test_on_a_cpu_nothing_starts_beside_a_measurement(world, store):
 def test_a_shared_artifact_stays_until_its_last_user_has_gone_and_the_retention_is_over(
     world, store, days, kept
 ):
-    with world.artifacts.create("key", {}, "owner") as draft:
-        (draft / "weights").write_text("w")
+    for key, maker in (("key", store.id), ("reused", "another")):
+        with world.artifacts.create(key, {}, Names(maker).application("model_v1")) as draft:
+            (draft / "weights").write_text("w")
     settings = Settings(artifact_retention_days=days)
     first, second = add(store, settings=settings), add(store, settings=settings)
     for one in (first, second):
-        store.use_artifacts(one, ["key"])
+        store.use_artifacts(one, ["key", "reused"])
     world.tick(18)
     assert [entry.id for entry in store.unsettled()] == [second]
     assert world.artifacts.find("key")
@@ -153,6 +155,7 @@ def test_a_shared_artifact_stays_until_its_last_user_has_gone_and_the_retention_
     add(store, settings=settings)
     world.tick(18)
     assert not world.artifacts.folder("key").exists()
+    assert world.artifacts.find("reused") and store.artifacts_unused_since(world.now) == []
 
 
 def test_the_replica_is_freed_before_any_scoring_and_the_status_says_why(world, store):

@@ -10,6 +10,7 @@ from support.history import add
 from support.servers import serving
 from support.world import LIFE, LOST, in_the_arena
 from tiltyard.cluster.local import free_port
+from tiltyard.cluster.names import Names
 from tiltyard.errors import Conflict, Fault
 from tiltyard.lifecycle.desk import Caller, Desk
 from tiltyard.lifecycle.record import record
@@ -191,7 +192,7 @@ def test_a_scorers_key_goes_only_to_the_url_that_it_was_given_for(store):
 
 
 def test_a_failure_stays_failed_with_its_weights_until_it_is_torn_down(world, store, ask):
-    with world.artifacts.create("key", {}, "owner") as draft:
+    with world.artifacts.create("key", {}, Names(store.id).application("model_v1")) as draft:
         (draft / "weights").write_text("w")
     one = submit(store, settings=Settings(artifact_retention_days=0))
     store.use_artifacts(one, ["key"])

@@ -42,8 +42,8 @@ class Artifacts(Protocol):
     def share(self, source: Source, owner: str) -> str | None:
         """Lets other nodes fetch a folder of this one's. Returns the prefix of its copy, if it took one."""
 
-    def delete(self, key: str) -> None:
-        """One in a newer format stays, with a remark."""
+    def delete(self, key: str, store: str) -> None:
+        """Only what that store made under the key. One in a newer format stays, with a remark."""
 
     def delete_drafts(self, owner: str) -> None:
         """What a job of this owner left, also if it was killed."""

@@ -1,7 +1,13 @@
-"""Artifacts in a folder, one subfolder for each key."""
+"""Artifacts in a folder.
+
+ROOT/KEY/...
+ROOT/.drafts/OWNER/...          while it is being made
+ROOT/.discarded/STORE/KEY/...   until the store that made it deletes it
+"""
 
 import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,7 +16,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from tiltyard.artifacts.manifest import MANIFEST, Manifest, NewerFormat, sha256
+from tiltyard.artifacts.manifest import MANIFEST, Manifest, NewerFormat, sha256, store_of
 from tiltyard.artifacts.sources import Source
 from tiltyard.errors import Fault
 from tiltyard.narration import remark
@@ -61,7 +67,7 @@ class LocalArtifacts:
             Manifest.of(draft, key, owner, made_from).write(draft)
             with FileLock(self.root / ".lock"):
                 if self.find(key) is None:
-                    self.delete(key)
+                    self._make_way(key, store_of(owner))
                     draft.rename(self.root / key)
 
     def copy(self, key: str, target: Path) -> None:
@@ -76,16 +82,34 @@ class LocalArtifacts:
     def share(self, source: Source, owner: str) -> None:
         """Nodes that share this folder are taken to share that one too."""
 
-    def delete(self, key: str) -> None:
-        try:
-            self._manifest(key)
-        except NewerFormat as newer:
-            return remark(newer.message)
-        (self.root / key / MANIFEST).unlink(missing_ok=True)
-        shutil.rmtree(self.root / key, ignore_errors=True)
+    def delete(self, key: str, store: str) -> None:
+        with FileLock(self.root / ".lock"):  # Or another store's could take its place after the look.
+            try:
+                manifest = self._manifest(key)
+            except NewerFormat as newer:
+                return remark(newer.message)
+            if manifest and store_of(manifest.made_by) == store:
+                self._discard(key, store)
+        shutil.rmtree(self._discarded(key, store), ignore_errors=True)
 
     def delete_drafts(self, owner: str) -> None:
         shutil.rmtree(self._drafts(owner), ignore_errors=True)
+
+    def _make_way(self, key: str, store: str) -> None:
+        """Removes a damaged artifact. Another store's is only moved aside."""
+        manifest = self._manifest(key)
+        if manifest and (maker := store_of(manifest.made_by)) != store:
+            self._discard(key, maker)
+        else:
+            shutil.rmtree(self.root / key, ignore_errors=True)
+
+    def _discard(self, key: str, store: str) -> None:
+        """By a rename, so that a kill leaves no files whose maker cannot be told."""
+        (aside := self._discarded(key, store)).mkdir(parents=True, exist_ok=True)
+        (self.root / key).rename(aside / uuid.uuid4().hex)
+
+    def _discarded(self, key: str, store: str) -> Path:
+        return self.root / ".discarded" / store / key
 
     def _manifest(self, key: str) -> Manifest | None:
         try:

@@ -22,6 +22,11 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def store_of(owner: str) -> str:
+    """An owner is named SUBMISSION.STORE. Several stores may keep their artifacts in one place."""
+    return owner.rpartition(".")[2]
+
+
 class File(Frozen):
     size: int
     sha256: str
@@ -57,7 +62,8 @@ class Manifest(Frozen):
             manifest = cls.model_validate(document)
         except (ValueError, LookupError, TypeError, RecursionError):
             return None
-        return manifest if all(Path(name).name == name for name in manifest.files) else None
+        names = (manifest.made_by, *manifest.files)  # Each becomes a part of a path.
+        return manifest if all(Path(name).name == name for name in names) else None
 
     @property
     def size_bytes(self) -> int:

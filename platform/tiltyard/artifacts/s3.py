@@ -16,7 +16,7 @@ from typing import Any
 
 from tiltyard.artifacts.bucket import Bucket
 from tiltyard.artifacts.cache import Cache
-from tiltyard.artifacts.manifest import Manifest, NewerFormat, sha256
+from tiltyard.artifacts.manifest import Manifest, NewerFormat, sha256, store_of
 from tiltyard.artifacts.sources import COPY_OF_SOURCE, Source, fetch
 from tiltyard.errors import Fault
 from tiltyard.narration import remark
@@ -92,16 +92,17 @@ class S3Artifacts:
         self._bucket.upload(fetch(source, None), source.files, under)
         return f"{self.location}/{under}"
 
-    def delete(self, key: str) -> None:
-        """The manifest goes last. It no longer counts once a file is gone, and says where the rest are."""
+    def delete(self, key: str, store: str) -> None:
+        """The manifest goes last. Files go by their path, as another store may have replaced the manifest."""
         try:
             manifest = self._manifest(key)
         except NewerFormat as newer:
             return remark(newer.message)
         self._everywhere(_delete_copies, key)
-        if manifest:
-            self._bucket.delete(self._bucket.list(_files_of(manifest.made_by, key)))
-        self._bucket.delete([_manifest_of(key)])
+        self._bucket.delete(name for name in self._bucket.list("files/") if _is_file_of(name, store, key))
+        # It is read again, as another store may have replaced it when the first file went.
+        if manifest and store_of(manifest.made_by) == store and self._manifest(key) == manifest:
+            self._bucket.delete([_manifest_of(key)])
 
     def delete_drafts(self, owner: str) -> None:
         self._everywhere(_delete_drafts, owner)
@@ -123,7 +124,8 @@ class S3Artifacts:
         if earlier and earlier.made_by != manifest.made_by:
             if self.find(manifest.key):
                 return
-            self._bucket.delete(self._bucket.list(_files_of(earlier.made_by, manifest.key)))
+            if store_of(earlier.made_by) == store_of(manifest.made_by):
+                self._bucket.delete(self._bucket.list(_files_of(earlier.made_by, manifest.key)))
         is_damaged = (content := self._bucket.read(name)) is not None and not self._parsed(content, name)
         if earlier or is_damaged:
             self._bucket.delete([name])
@@ -156,6 +158,11 @@ def _manifest_of(key: str) -> str:
 
 def _files_of(owner: str, key: str) -> str:
     return f"files/{owner}/{key}/"
+
+
+def _is_file_of(name: str, store: str, key: str) -> bool:
+    owner = name.split("/")[1]
+    return store_of(owner) == store and name.startswith(_files_of(owner, key))
 
 
 def _entry(manifest: Manifest) -> str:

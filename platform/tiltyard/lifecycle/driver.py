@@ -201,7 +201,7 @@ class Driver:
             return
         for key in self._store.artifacts_unused_since(time.time() - retention_days * _DAY):
             try:
-                self._artifacts.delete(key)
+                self._artifacts.delete(key, Names(self._store.id).store)
             except Exception as error:
                 fault = as_fault(error)
                 remark(f"The artifact {key} is due, and will be deleted later: {fault}")

@@ -10,7 +10,7 @@ from typing import Any
 from tiltyard.artifacts.bucket import Bucket
 from tiltyard.artifacts.kept import Artifacts
 from tiltyard.artifacts.local import LocalArtifacts
-from tiltyard.artifacts.manifest import FIGURES, MANIFEST, Manifest
+from tiltyard.artifacts.manifest import FIGURES, MANIFEST, Manifest, store_of
 from tiltyard.artifacts.output import filling
 from tiltyard.artifacts.published import Published, look_at
 from tiltyard.chat.files import read_conversations
@@ -124,7 +124,7 @@ def _workshop(draft: Path, cluster: Cluster, settings: Settings, name: str) -> I
         yield artifacts
     finally:
         for manifest in Bucket(artifacts.location).list("manifests/"):
-            artifacts.delete(Path(manifest).stem)
+            artifacts.delete(Path(manifest).stem, store_of(name))
         artifacts.delete_drafts(name)
 
 
