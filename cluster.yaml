@@ -60,6 +60,7 @@ setup_commands:
     # Without a database, the store is a file on the head, and goes with the cluster.
     # export TILTYARD_DATABASE=postgresql://tiltyard@db.internal/tiltyard
     export RAY_USAGE_STATS_ENABLED=0
+    export RAY_worker_niceness=0 # At Ray's own 15, any other work on a node starves the replicas.
     export RAY_JOB_STOP_WAIT_TIME_S=90 # For a stopped driver to give the GPUs back. Ray's own is 3.
     END
   - grep -qs tiltyard-env ~/.bashrc || echo 'source ~/.tiltyard-env' >> ~/.bashrc

@@ -33,6 +33,7 @@ setup_commands:
     export TILTYARD_DATABASE=postgresql://tiltyard@10.0.0.1/tiltyard # The password is in the head's ~/.pgpass.
     export TILTYARD_GPUS=2 # In all. Otherwise a job that comes before the workers would run on the CPU.
     export RAY_USAGE_STATS_ENABLED=0
+    export RAY_worker_niceness=0 # At Ray's own 15, any other work on a node starves the replicas.
     export RAY_JOB_STOP_WAIT_TIME_S=90 # For a stopped driver to give the GPUs back. Ray's own is 3.
     END
   - grep -qs tiltyard-env ~/.bashrc || echo 'source ~/.tiltyard-env' >> ~/.bashrc

@@ -49,6 +49,11 @@ def test_the_dashboard_is_private_the_token_is_on_and_no_other_ray_is_stopped(na
     assert f"-c {pins} " in config["worker_setup_commands"][0]
 
 
+@pytest.mark.parametrize("name", FILES)
+def test_no_node_runs_its_workers_at_a_low_priority(name):
+    assert "\nexport RAY_worker_niceness=0 " in read(name)["setup_commands"][0]
+
+
 def test_ec2_would_take_each_node_and_ray_reads_each_key_of_the_provider():
     """Ray's schema lets any key through in both places."""
     import ray.autoscaler._private.aws as aws

@@ -79,11 +79,17 @@ def test_ctrl_c_fails_what_is_unfinished_releases_it_and_still_reports(
     assert stages(second) == [("preflight", "done")]
 
 
-def test_a_killed_service_takes_its_cluster_with_it_and_a_waiting_run_takes_over(
+def kill_the_proxy_as_it_starts(family):
+    (proxy,) = family.command.until(lambda: family.named("ray::ProxyActor"))
+    proxy.kill()
+
+
+def test_a_killed_service_takes_its_cluster_with_it_a_waiting_run_takes_over_and_both_outlive_a_proxy(
     python, run, store, tmp_path, tiny_model, tiny_reward
 ):
     port, watched = free_port(), {"HOSTS_SEEN": str(tmp_path / "hosts")}
     family = Descendants(python("-m", "tiltyard", "up", "--port", port, env=watched))
+    kill_the_proxy_as_it_starts(family)
     family.until(lambda: f"up at http://127.0.0.1:{port}" in family.command.stderr)
     assert call(f"http://127.0.0.1:{port}/health") == (200, {"status": "ok"})
     assert "already running" in python("-m", "tiltyard", "up", "--port", free_port()).finish(2).stderr
@@ -92,7 +98,9 @@ def test_a_killed_service_takes_its_cluster_with_it_and_a_waiting_run_takes_over
     follower = run(submission, env={"TILTYARD_STRESS_REQUESTS": "40"})
     family.until(lambda: "Stress check, round 1" in family.command.stderr)
     assert "The service is this store's driver" in follower.stderr
+    assert {worker.nice() for worker in family.named("ray::ServeReplica")} == {os.nice(0)}
     family.command.process.kill()
+    kill_the_proxy_as_it_starts(Descendants(follower))
     follower.finish()
     family.assert_all_on_loopback_and_gone(tmp_path / "hosts")
     (record,) = tiltyard.list_submissions()

@@ -35,6 +35,15 @@ class Descendants:
     def until_exit(self):
         self.until(lambda: self.command.process.poll() is not None)
 
+    def named(self, title):
+        """Those that are running now, and whose command line starts so."""
+        found = []
+        for process in self._root.children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                if " ".join(process.cmdline()).startswith(title):
+                    found.append(process)
+        return found
+
     def alive(self):
         found = []
         for process in self.seen:

@@ -3,22 +3,27 @@
 import logging
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray import serve
+from ray.exceptions import RayActorError
 
 # Ray internals: the proxy's address, and a quiet look.
 from ray.serve.context import _check_cached_client_alive, _get_global_client
 from ray.util.state import get_log
 
-from tiltyard.cluster.connection import Cluster
+from tiltyard.cluster.connection import Cluster, answers
 from tiltyard.cluster.leftovers import actors_of
 from tiltyard.cluster.local import free_port
+from tiltyard.errors import Fault
 
 LOOPBACK = "127.0.0.1"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# Serve's calls raise these when its proxy dies or is slow. Its controller replaces the proxy all the same.
+_PROXY_LOST = (RayActorError, TimeoutError)
 
 
 @dataclass(frozen=True)
@@ -66,21 +71,38 @@ class Applications:
         client = self._client()
         return None if client is None else (client.http_config.host, client.http_config.port)
 
+    def has_proxy(self) -> bool:
+        """Whether requests get in. Serve calls a dead proxy healthy for 30 s, so its port is tried too."""
+        if (address := self.address()) is None:
+            return False
+        proxies = self._client().get_serve_details()["proxies"].values()
+        return any(proxy["status"] == "HEALTHY" for proxy in proxies) and answers(
+            f"{address[0]}:{address[1]}"
+        )
+
     def listen(self, host: str, port: int) -> None:
         """Starts Serve. Its proxy cannot be moved, so one that is running is ended, applications and all."""
         if self._client() is not None:
             serve.shutdown()
-        serve.start(proxy_location="HeadOnly", http_options={"host": host, "port": port})
+        with suppress(*_PROXY_LOST):
+            serve.start(proxy_location="HeadOnly", http_options={"host": host, "port": port})
+        if self._client() is None:
+            raise Fault("Ray Serve did not start: its controller was lost.", passing=True)
 
     def start(self, name: str, application: Any, route: str | None = None) -> None:
+        """It can be called once its `state` is running and Serve `has_proxy`."""
         if self._client() is None:
             # The proxy has no authentication of its own, so it is no wider open than load actors need.
             host = LOOPBACK if self._cluster.is_one_machine() else ray.util.get_node_ip_address()
             self.listen(host, free_port())
         target = serve.RunTarget(application, name=name, route_prefix=route)
-        serve.run_many(
-            [target], wait_for_ingress_deployment_creation=False, wait_for_applications_running=False
-        )
+        try:
+            serve.run_many(
+                [target], wait_for_ingress_deployment_creation=False, wait_for_applications_running=False
+            )
+        except _PROXY_LOST:
+            if self.state(name) is None:  # Otherwise only the wait for the proxy, which comes last, failed.
+                raise
 
     def delete(self, name: str) -> bool:
         """True once it is gone."""

@@ -23,6 +23,8 @@ _QUIET = {
 }
 # By default Serve's processes each wake ten times a second, on cores that a model may be using.
 _CALM = {"RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.25", "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "2000"}
+# At Ray's own 15, any other work on the machine starves the replicas and the load actors.
+_FAIR_SHARE = {"RAY_worker_niceness": "0"}
 
 
 def free_port() -> int:
@@ -39,7 +41,7 @@ def local_cluster(state: Path, extra_arguments: Sequence[str] = ()) -> Iterator[
         "RAY_AUTH_TOKEN_PATH": str(_token_file(state)),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Or Ray swaps 127.0.0.1 for the machine's address.
     }
-    environment = _CALM | os.environ | _QUIET | _other_home(state / "home") | joining
+    environment = _CALM | _FAIR_SHARE | os.environ | _QUIET | _other_home(state / "home") | joining
     environment |= {name: str(free_port()) for name in ("AUTOSCALER_METRIC_PORT", "DASHBOARD_METRIC_PORT")}
     # Ray puts sockets in this folder, and a socket's path may be about 100 bytes long.
     short = None if len(tempfile.gettempdir()) <= 12 else "/tmp"

@@ -8,6 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from ray.exceptions import RayError
+
 from tiltyard.artifacts.kept import open_artifacts
 from tiltyard.chat.files import STARTER_NAME, read_conversations
 from tiltyard.cluster.applications import LOOPBACK
@@ -47,6 +49,7 @@ class Service:
         self._host, self._port, self._say = LOOPBACK if host == "localhost" else host, port, say
         self._interruption = Interruption()
         self._api_deadline: float | None = None  # While it starts.
+        self._waits_for_proxy = False
         self._is_configured = False  # Whether the API came by `serve deploy`.
         self.store = Store(home())
         open_artifacts(artifacts_location()).check()
@@ -81,7 +84,10 @@ class Service:
         self._say("Starting or joining Ray.")
         with connect(home() / "ray") as cluster:
             with closing(loop := Loop(self.store, lock, cluster, self._settings, self._say)):
-                self._start_api(loop.site, api)
+                try:
+                    self._start_api(loop.site, api)
+                except RayError as error:
+                    raise Fault(f"Ray Serve did not start: {str(as_fault(error)).splitlines()[0]}") from error
                 loop.warm_up()
                 self._drive(loop, api, watch)
                 self._say("Stopping, and giving everything back. Press Ctrl-C again to leave at once.")
@@ -156,11 +162,19 @@ class Service:
             self._start_api(site, api)
         elif state.failure:
             raise Fault(f"The API did not start: {startup_fault(state.failure, '')}")
-        elif self._api_deadline and state.running:
-            self._api_deadline = None
+        elif self._api_deadline:
+            self._await_api(site, state.running, is_late=time.monotonic() > self._api_deadline)
+
+    def _await_api(self, site: Site, is_running: bool, is_late: bool) -> None:
+        if is_running and site.applications.has_proxy():
+            self._api_deadline, self._waits_for_proxy = None, False
             self._announce(site)
-        elif self._api_deadline and time.monotonic() > self._api_deadline:
-            raise Fault(f"The API did not start within {_START_SECONDS} s.")
+        elif is_late:
+            cause = ": Ray Serve's proxy keeps dying, or cannot open its port" if is_running else ""
+            raise Fault(f"The API did not start within {_START_SECONDS} s{cause}.")
+        elif is_running and not self._waits_for_proxy:
+            self._waits_for_proxy = True
+            self._say("Ray Serve's proxy is not listening. Waiting for Serve to replace it.")
 
     def _announce(self, site: Site) -> None:
         url = site.applications.root_url()

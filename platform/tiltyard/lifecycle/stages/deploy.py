@@ -34,6 +34,9 @@ class Deploy:
         model_is_up = self._model(entry, name, is_retry=attempt.number > 1)
         if not (self._gateway() and model_is_up):
             return None
+        if not self.site.applications.has_proxy():
+            self._remark(entry, name, "Its proxy is not listening. Waiting for Serve to replace it.")
+            return None
         # Serve's status lags a death. After an answer it has caught up, and must still say running.
         try:
             _ask(self.site.names.gateway, "ping")
@@ -65,10 +68,13 @@ class Deploy:
             site.store.log(entry.id, f"Ray Serve gave up on the replica:\n{state.failure.strip()}", "WARNING")
             site.applications.delete(name)
             raise startup_fault(state.failure, output)
-        if state.remark and state.remark != self._remarks.get(name):
-            site.store.log(entry.id, f"Ray Serve: {state.remark}")
-        self._remarks[name] = state.remark
+        self._remark(entry, name, state.remark)
         return state.running
+
+    def _remark(self, entry: Entry, name: str, remark: str) -> None:
+        if remark and remark != self._remarks.get(name):
+            self.site.store.log(entry.id, f"Ray Serve: {remark}")
+            self._remarks[name] = remark
 
     def _gateway(self) -> bool:
         site, name = self.site, self.site.names.gateway
