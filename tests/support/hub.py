@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+from collections import defaultdict
 from contextlib import contextmanager
 from urllib.parse import unquote, urlsplit
 
@@ -19,6 +20,8 @@ class Hub:
     def __init__(self):
         self.repos, self.private, self.downloads, self.commits, self._blobs = {}, set(), [], [], {}
         self.takes_commits = True
+        self.gated = set()  # Anyone may list these.
+        self.tokens = defaultdict(set)  # Those sent for each repo, with None for no token.
 
     def add(self, repo, folder):
         self.repos[repo] = {path.name: path.read_bytes() for path in folder.iterdir()}
@@ -46,6 +49,10 @@ class Hub:
         if not (found := re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+?)(?:\.git)?(?:/(\w+)/(.*))?", path)):
             return _NOT_FOUND
         repo, verb, rest = found.groups()
+        header = request.headers["Authorization"]
+        self.tokens[repo].add(header and header.removeprefix("Bearer "))
+        if repo in self.gated and verb == "resolve" and not is_owner:
+            return 401, {"error": "Access is restricted"}, {"X-Error-Code": "GatedRepo"}
         if repo not in self.repos or (repo in self.private and not is_owner):
             return _NOT_FOUND
         return getattr(self, f"_{verb or 'revision'}")(repo, rest, request)

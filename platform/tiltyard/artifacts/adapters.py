@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tiltyard.artifacts.files import ADAPTER_CONFIG
-from tiltyard.artifacts.sources import Source, fetch_description, resolve
+from tiltyard.artifacts.sources import Source, Token, fetch_description, resolve, token_for
 from tiltyard.errors import Fault
 from tiltyard.reading.locations import find_folder, is_hub_repo
 from tiltyard.submissions.submission import Submission
@@ -23,14 +23,15 @@ _CHANGES_THE_BASE = ("pissa", "olora", "corda", "loftq", "lora_ga")
 _VOCABULARIES = {"tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt"}
 
 
-def resolve_model(submission: Submission, trusts_folders: bool = True) -> Source:
+def resolve_model(submission: Submission, trusts_folders: bool = True, hub_login: bool = True) -> Source:
     """With an adapter's base. Unless `trusts_folders`, the adapter's own config may only name a Hub repo."""
-    source = resolve(submission.model_repo, submission.revision, submission.token)
+    token = token_for(submission.model_repo, submission.token, hub_login)
+    source = resolve(submission.model_repo, submission.revision, token)
     if not source.is_adapter:
         if submission.base_repo:
             raise Fault(f"base_repo is for an adapter, and {source.repo} is a whole model. Remove it.")
         return source
-    options = read_adapter(fetch_description(source, submission.token), source.repo)
+    options = read_adapter(fetch_description(source, token), source.repo)
     if repo := submission.base_repo:
         revision = None
     else:
@@ -44,7 +45,7 @@ def resolve_model(submission: Submission, trusts_folders: bool = True) -> Source
     if revision and (not isinstance(revision, str) or ".." in revision or revision.startswith("/")):
         raise Fault(f"The {ADAPTER_CONFIG} of {source.repo} has a revision that cannot be. Give base_repo.")
     try:
-        base = resolve(repo, revision, submission.token)
+        base = resolve(repo, revision, token_for(repo, submission.token, hub_login))
     except Fault as fault:
         advice = "" if fault.passing else " The field base_repo names another."
         raise Fault(f"The base of the adapter {source.repo}: {fault}{advice}", fault.passing) from None
@@ -72,7 +73,7 @@ def read_adapter(folder: Path, repo: str) -> dict[str, Any]:
 
 
 @contextmanager
-def described(source: Source, token: str | None) -> Iterator[Path]:
+def described(source: Source, token: Token) -> Iterator[Path]:
     """A folder with the config and the tokenizer. No weights are downloaded."""
     with tempfile.TemporaryDirectory() as folder:
         copy_description(source, [fetch_description(one, token) for one in source.layers], Path(folder))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -19,6 +20,9 @@ from tiltyard.reading.fields import Frozen
 from tiltyard.reading.locations import is_hub_repo, is_s3
 
 COPY_OF_SOURCE = "source-"  # The start of its name in a cache.
+
+# As the Hub's client takes it: None is this machine's login, if it has one, and False is no token at all.
+Token = str | Literal[False] | None
 
 
 class Source(Frozen):
@@ -56,7 +60,21 @@ class Source(Frozen):
         return any(name.endswith(".safetensors") for name in self.weights)
 
 
-def resolve(repo: str, revision: str | None, token: str | None) -> Source:
+def token_for(repo: str, given: str | None, hub_login: bool) -> Token:
+    """Without `hub_login`, neither this machine's login nor what that has downloaded may open the repo."""
+    from huggingface_hub import is_offline_mode
+
+    if hub_login:
+        return given
+    if is_offline_mode() and is_hub_repo(repo):
+        raise Fault(
+            f"The server has HF_HUB_OFFLINE set, so the Hub cannot say whether you may read {repo}. "
+            "Upload its folder, or ask the operator to set api_hub_login."
+        )
+    return given or False
+
+
+def resolve(repo: str, revision: str | None, token: Token) -> Source:
     """Pins a source, and proves that this token may read it. Downloads no weights."""
     if Path(repo).is_absolute():
         if not Path(repo).is_dir():
@@ -77,9 +95,7 @@ def resolve(repo: str, revision: str | None, token: str | None) -> Source:
     return Source(repo=repo, version=version, description=description, weights=weights)
 
 
-def describe_checkpoint(
-    repo: str, revision: str | None = None, token: str | None = None
-) -> tuple[Source, Path]:
+def describe_checkpoint(repo: str, revision: str | None = None, token: Token = None) -> tuple[Source, Path]:
     """A source that has weights, and a folder with its config and tokenizer."""
     source = resolve(repo, revision, token)
     if source.is_adapter:
@@ -102,14 +118,14 @@ def require_weights(source: Source) -> None:
     )
 
 
-def fetch_description(source: Source, token: str | None) -> Path:
+def fetch_description(source: Source, token: Token) -> Path:
     """A folder that holds at least the config and the tokenizer."""
     if is_s3(source.repo):
         return _from_s3(source, source.repo, is_whole=False)
     return Path(source.repo) if source.is_folder else _download(source, source.description, token)
 
 
-def fetch(source: Source, token: str | None, copy: str | None = None) -> Path:
+def fetch(source: Source, token: Token, copy: str | None = None) -> Path:
     """A folder that holds the whole checkpoint. `copy` is the prefix at which another node shared it."""
     if copy or is_s3(source.repo):
         return _from_s3(source, copy or source.repo, is_whole=True)
@@ -126,7 +142,7 @@ def download_folder(source: Source) -> Path:
     return Cache.of_this_node().root if is_s3(source.repo) else Path(constants.HF_HUB_CACHE)
 
 
-def weights_size(source: Source, token: str | None) -> tuple[int, int]:
+def weights_size(source: Source, token: Token) -> tuple[int, int]:
     """The bytes of its weights, and those of them that have yet to be downloaded."""
     import huggingface_hub as hub
 
@@ -180,7 +196,7 @@ def _from_s3(source: Source, prefix: str, is_whole: bool) -> Path:
     return Cache.of_this_node().get(entry, sum(objects[name].size for name in names), fill, keeps=is_whole)
 
 
-def _list_commit(repo: str, revision: str | None, token: str | None) -> tuple[str, list[str]]:
+def _list_commit(repo: str, revision: str | None, token: Token) -> tuple[str, list[str]]:
     import huggingface_hub as hub
     from huggingface_hub.errors import HfHubHTTPError
 
@@ -207,7 +223,7 @@ def _list_commit(repo: str, revision: str | None, token: str | None) -> tuple[st
         return str(info.sha), [file.rfilename for file in info.siblings or []]
 
 
-def _download(source: Source, names: tuple[str, ...], token: str | None) -> Path:
+def _download(source: Source, names: tuple[str, ...], token: Token) -> Path:
     from huggingface_hub import hf_hub_download
 
     def download(name: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from tiltyard.chat.files import STARTER_NAME, read_conversations
 from tiltyard.errors import Conflict, Forbidden, Outage, TooMany
-from tiltyard.lifecycle.permissions import admit, admit_again
+from tiltyard.lifecycle.permissions import admit, admit_again, had_hub_login, require_hub_access
 from tiltyard.lifecycle.record import log_entry, queue_position
 from tiltyard.lifecycle.steps import has_figures, has_results
 from tiltyard.lifecycle.uploads import Uploads
@@ -126,6 +126,9 @@ class Desk:
             if terms and entry.origin == "api":
                 settings = self._settings_for(entry.developer_uid, terms)
                 admit_again(entry.submission, entry.settings, settings, entry.id)
+                # One without figures goes through preflight again, which asks the Hub itself.
+                if has_figures(entry) and had_hub_login(entry):
+                    require_hub_access(self.store, entry)
                 room.enter_context(self._room_for_one_more(entry.developer_uid, settings))
             return self.store.redeploy(entry, caller.name, None if has_figures(entry) else terms)
 

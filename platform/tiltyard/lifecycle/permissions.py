@@ -4,10 +4,14 @@ import os
 from pathlib import Path
 
 from tiltyard import limits
+from tiltyard.artifacts.sources import resolve, token_for
 from tiltyard.errors import Fault, Forbidden, InputError
+from tiltyard.lifecycle.plan import plan_of
 from tiltyard.quantization.preflight import Plan
 from tiltyard.reading.locations import is_hub_repo, is_s3, locate
 from tiltyard.settings import Settings
+from tiltyard.store.entries import Entry
+from tiltyard.store.store import Store
 from tiltyard.submissions.files import settle
 from tiltyard.submissions.submission import Submission
 
@@ -52,11 +56,37 @@ def _permitted(repo: str, what: str, settings: Settings) -> str:
 
 def refuse_pickles(plan: Plan, settings: Settings) -> None:
     """Before any weights are downloaded. The operator's own reward model is exempt."""
-    for recipe in plan.recipes:
-        is_operators = recipe is plan.reward and recipe.source.repo == settings.reward_repo
-        pickled = [layer for layer in recipe.source.layers if not layer.has_safetensors]
-        if pickled and not (is_operators or settings.api_pickles):
+    for source in plan.named_sources(settings):
+        if not (source.has_safetensors or settings.api_pickles):
             raise Fault(
-                f"The weights of {pickled[0].repo} are pickled, and loading a pickle can run code. "
+                f"The weights of {source.repo} are pickled, and loading a pickle can run code. "
                 "Save them as safetensors, or ask the operator to set api_pickles."
             )
+
+
+def may_use_hub_login(store: Store, entry: Entry) -> bool:
+    """By the service's present settings, as the operator may have changed their mind."""
+    return entry.origin != "api" or (store.terms() or entry).settings.api_hub_login
+
+
+def had_hub_login(entry: Entry) -> bool:
+    """Whether the server's login may have been what opened its weights."""
+    has_weights = not entry.submission.endpoint and "model" in entry.result("preflight")
+    return has_weights and plan_of(entry).hub_login
+
+
+def require_hub_access(store: Store, entry: Entry) -> None:
+    """Asks the Hub again, as the weights that the server already holds would be served without asking."""
+    if may_use_hub_login(store, entry):
+        return
+    token = store.hf_token(entry.id)
+    for source in plan_of(entry).named_sources(entry.settings):
+        try:
+            if source.is_on_hub:
+                resolve(source.repo, source.version, token_for(source.repo, token, hub_login=False))
+        except Fault as fault:
+            if fault.passing:
+                raise
+            raise Forbidden(
+                f"{entry.id} may not use the server's Hub login (the setting api_hub_login). {fault}"
+            ) from None

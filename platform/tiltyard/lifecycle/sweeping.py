@@ -16,6 +16,7 @@ from tiltyard.cluster.mailbox import Report
 from tiltyard.errors import Fault, InputError
 from tiltyard.lifecycle.desk import local_caller
 from tiltyard.lifecycle.out import write_whole
+from tiltyard.lifecycle.permissions import require_hub_access
 from tiltyard.lifecycle.plan import plan_of
 from tiltyard.lifecycle.run import Run
 from tiltyard.load import job
@@ -53,6 +54,7 @@ def sweep_again(store: Store, entry: Entry, conversations: ConversationSet, sett
     """As a new submission of the same weights, so that it waits for its GPUs, and gives them back."""
     if not entry.result("preflight"):
         raise InputError(f"{entry.id} is {entry.status}, and was never served. Run it again.")
+    require_hub_access(store, entry)  # The new submission is the operator's, and would have their login.
     source = plan_of(entry).model.source
     fixed = {"revision": source.version if source.is_on_hub else None, "latency_limit": None}
     token = store.hf_token(entry.id)

@@ -25,7 +25,8 @@ class Place:
     gpus_on_a_node: int | None = None
     host_memory: int | None = None
     artifacts: Artifacts | None = None
-    trusts_folders: bool = True
+    over_api: bool = False  # Then it is a developer's, and the server's folders are not theirs to name.
+    hub_login: bool = True  # Whether the repos that it names may be read with this machine's login.
 
 
 def needs_of(

@@ -10,7 +10,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tiltyard.artifacts.kept import Artifacts, open_artifacts
 from tiltyard.artifacts.manifest import FIGURES
-from tiltyard.artifacts.sources import Source, fetch
+from tiltyard.artifacts.sources import Source, Token, fetch
 from tiltyard.chat.conversation import Conversation
 from tiltyard.cluster.mailbox import Report
 from tiltyard.engines.hardware import has_real_gpu, use_threads
@@ -55,7 +55,11 @@ class QuantizeOrder(Frozen):
     artifacts: str
     owner: str
     on_gpu: bool
-    token: str | None
+    token: Token
+    operators_reward: Source | None = None  # It is read with the node's login, whatever the token.
+
+    def token_of(self, source: Source) -> Token:
+        return None if source == self.operators_reward else self.token
 
     @classmethod
     def of(
@@ -65,7 +69,8 @@ class QuantizeOrder(Frozen):
         artifacts: Artifacts,
         owner: str,
         on_gpu: bool,
-        token: str | None,
+        token: Token,
+        operators_reward: Source | None = None,
     ) -> Self:
         samples = [step.gate.sample if step.gate else step.recipe.calibration for step in steps]
         needed = max((sample.end for sample in samples if sample), default=0)
@@ -76,6 +81,7 @@ class QuantizeOrder(Frozen):
             owner=owner,
             on_gpu=on_gpu,
             token=token,
+            operators_reward=operators_reward,
         )
 
 
@@ -106,7 +112,7 @@ class Quantizer:
         with without_collection():
             import llmcompressor  # noqa: F401 - it takes longer than a small model's conversion.
 
-    def download(self, source: Source, token: str | None, copies: dict[Source, str | None]) -> list[Path]:
+    def download(self, source: Source, token: Token, copies: dict[Source, str | None]) -> list[Path]:
         return [fetch(layer, token, copies.get(layer)) for layer in source.layers]
 
     def build(self, step: Step, folders: list[Path], order: QuantizeOrder) -> str:
@@ -139,7 +145,9 @@ def quantize(order: QuantizeOrder, name: str, say: Say) -> Report:
             beside = NodeAffinitySchedulingStrategy(node, soft=False)
             options = {"name": f"{name}.fetcher", "num_cpus": 0, "scheduling_strategy": beside}
             fetcher = ray.remote(Quantizer).options(**options).remote()
-        downloads = {source: fetcher.download.remote(source, order.token, copies) for source in sources}
+        downloads = {
+            source: fetcher.download.remote(source, order.token_of(source), copies) for source in sources
+        }
         for step in order.steps:
             if step.recipe.source in sources:
                 sources.remove(step.recipe.source)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tiltyard.artifacts.adapters import described, resolve_model
 from tiltyard.artifacts.kept import Artifacts
-from tiltyard.artifacts.sources import Source, download_folder, require_weights, weights_size
+from tiltyard.artifacts.sources import Source, download_folder, require_weights, token_for, weights_size
 from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.chat.formatter import make_formatter
 from tiltyard.chat.templates import default_formatter
@@ -45,14 +45,15 @@ class Model:
         return 2 * artifact + self.stored_bytes * self.source.is_adapter if scheme == "w4a16" else artifact
 
 
-def examine(submission: Submission, say: Say, trusts_folders: bool = True) -> Model:
+def examine(submission: Submission, say: Say, trusts_folders: bool = True, hub_login: bool = True) -> Model:
     if submission.endpoint:
         raise InputError("This submission is an endpoint, so it has no weights to quantize or serve.")
-    source = resolve_model(submission, trusts_folders)
+    source = resolve_model(submission, trusts_folders, hub_login)
+    token = token_for(source.repo, submission.token, hub_login)
     for layer in source.layers:
         require_weights(layer)
     whole = source.layers[0]
-    with described(source, submission.token) as folder:
+    with described(source, token) as folder:
         architecture, quantization = read_architecture(folder, whole.repo), quantization_config(folder)
         count = f"{architecture.parameters:,} parameters"
         say(f"{whole.repo} at {whole.version[:12]}: {architecture.name}, {count}.")
@@ -69,9 +70,7 @@ def examine(submission: Submission, say: Say, trusts_folders: bool = True) -> Mo
         raise Fault("The formatter turns a conversation into no text at all. Give it a user_template.")
     if not (submission.formatter or tokenizer.has_chat_template):
         say("It has no chat template, so the formatter is pygmalion.")
-    stored, to_download = map(
-        sum, zip(*(weights_size(one, submission.token) for one in source.layers), strict=True)
-    )
+    stored, to_download = map(sum, zip(*(weights_size(one, token) for one in source.layers), strict=True))
     settled = submission.for_model(tokenizer.has_chat_template)
     return Model(settled, source, architecture, quantization, stored, to_download)
 

@@ -6,7 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from tiltyard.artifacts.kept import Artifacts
-from tiltyard.artifacts.sources import describe_checkpoint, download_folder, weights_size
+from tiltyard.artifacts.sources import (
+    Source,
+    Token,
+    describe_checkpoint,
+    download_folder,
+    token_for,
+    weights_size,
+)
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.files import read_conversations
 from tiltyard.chat.formatter import make_formatter
@@ -43,6 +50,7 @@ class Plan(Frozen):
     parameters: int
     gate: Gate | None = None
     tensor_parallel: int | None = None  # A plan that was stored without it goes by its settings.
+    hub_login: bool = True  # Whether this machine's login may have been what opened its repos.
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -52,6 +60,17 @@ class Plan(Frozen):
     def keys(self) -> list[str]:
         """Of every artifact that it needs."""
         return [recipe.key for recipe in self.recipes] + ([self.gate.key(self.model)] if self.gate else [])
+
+    def operators_reward(self, settings: Settings) -> Source | None:
+        """The reward model, unless the submission names one of its own."""
+        return self.reward.source if self.reward and self.reward.source.repo == settings.reward_repo else None
+
+    def named_sources(self, settings: Settings) -> list[Source]:
+        """Those that the submission chose: its model, that one's base, and a reward model of its own."""
+        has_own = self.reward and not self.operators_reward(settings)
+        return [
+            layer for recipe in (self.recipes if has_own else [self.model]) for layer in recipe.source.layers
+        ]
 
 
 def preflight(
@@ -63,7 +82,7 @@ def preflight(
 ) -> Plan:
     place = place or Place()
     check_gpus(settings)
-    model = examine(submission, say, place.trusts_folders)
+    model = examine(submission, say, not place.over_api, place.hub_login)
     submission, gpu = model.submission, place.gpu if settings.gpus else None
     _check_context(model)
     engine = _choose_engine(model, settings, say)
@@ -77,8 +96,11 @@ def preflight(
 
     reward, reward_bytes, reward_download = None, 0, 0
     if submission.generation_params.candidates > 1:
-        reward, reward_formatter = _check_reward(submission, settings)
-        reward_bytes, reward_download = weights_size(reward.source, submission.token)
+        repo = submission.reward_repo or settings.reward_repo
+        is_operators = place.over_api and repo == settings.reward_repo
+        token = None if is_operators else token_for(repo, submission.token, place.hub_login)
+        reward, reward_formatter = _check_reward(submission, repo, token)
+        reward_bytes, reward_download = weights_size(reward.source, token)
         submission = submission.model_copy(update={"reward_formatter": reward_formatter})
     else:
         say("There is one candidate for each reply, so no reward model is loaded.")
@@ -104,6 +126,7 @@ def preflight(
         parameters=model.architecture.parameters,
         gate=gate,
         tensor_parallel=split,
+        hub_login=place.hub_login,
     )
     if kept := place.artifacts:
         needed = _disk_for_reward(reward, kept, reward_bytes, reward_download)
@@ -155,10 +178,8 @@ def _choose_engine(model: Model, settings: Settings, say: Say) -> EngineName:
     return engine
 
 
-def _check_reward(submission: Submission, settings: Settings) -> tuple[Recipe, FormatterChoice]:
-    source, folder = describe_checkpoint(
-        submission.reward_repo or settings.reward_repo, None, submission.token
-    )
+def _check_reward(submission: Submission, repo: str, token: Token) -> tuple[Recipe, FormatterChoice]:
+    source, folder = describe_checkpoint(repo, None, token)
     reward_kind(folder, source.repo)
     tokenizer = Tokenizer(load_tokenizer(folder))
     choice = submission.reward_formatter or default_formatter(tokenizer.has_chat_template)

@@ -6,6 +6,7 @@ from typing import Any
 
 from tiltyard.cluster.mailbox import Report
 from tiltyard.errors import Fault
+from tiltyard.lifecycle.permissions import may_use_hub_login
 from tiltyard.lifecycle.plan import plan_of
 from tiltyard.lifecycle.stages.endpoint import endpoint_target
 from tiltyard.lifecycle.stages.site import Site
@@ -47,7 +48,8 @@ class Quantize:
             site.artifacts,
             site.names.application(entry.id),
             bool(entry.settings.gpus),
-            site.store.hf_token(entry.id),
+            site.store.hf_token(entry.id) or (None if may_use_hub_login(site.store, entry) else False),
+            plan.operators_reward(entry.settings) if entry.origin == "api" else None,
         )
         _submit(site, entry, name, "tiltyard.quantization", order)
         site.start_gateway()  # So that Serve is up by the time that the weights are.
@@ -114,6 +116,8 @@ class Measure:
             return self._spoiled(entry, attempt, report) or report
         if not entry.submission.endpoint:
             site.require_serving(entry)
+            if not site.applications.has_proxy():
+                return None
         _submit(site, entry, name, "tiltyard.load", self._order(entry, attempt))
         return None
 

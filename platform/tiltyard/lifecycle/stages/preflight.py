@@ -17,7 +17,7 @@ from tiltyard.cluster.mailbox import Report
 from tiltyard.engines.hardware import host_memory
 from tiltyard.errors import Fault
 from tiltyard.gpus import KNOWN
-from tiltyard.lifecycle.permissions import refuse_pickles
+from tiltyard.lifecycle.permissions import may_use_hub_login, refuse_pickles
 from tiltyard.lifecycle.plan import ArenaPlan
 from tiltyard.lifecycle.reach import require_reach
 from tiltyard.lifecycle.stages.endpoint import check_endpoint
@@ -116,7 +116,8 @@ class Preflight:
             host_memory=host_memory() if is_alone else None,
             # With S3, the disks that matter are those of the workers.
             artifacts=None if is_s3(site.artifacts.location) and not is_alone else site.artifacts,
-            trusts_folders=entry.origin != "api",
+            over_api=entry.origin == "api",
+            hub_login=may_use_hub_login(site.store, entry),
         )
 
     def _arena(self, entry: Entry, attempt: Attempt) -> ArenaPlan:
