@@ -121,7 +121,7 @@ def rating(store: Store) -> Job:
     fingerprint = store.terms().conversations.fingerprint
 
     def job() -> None:
-        store.arena.summaries.drop(f"ratings {_JUDGE.fingerprint} {fingerprint}")
+        store.arena.summaries.drop(store.arena.summaries.key(f"ratings {_JUDGE.fingerprint} {fingerprint}"))
         Rankings(store).refit(_JUDGE.fingerprint, fingerprint)
 
     return job

@@ -62,6 +62,7 @@ def run(
     queued = Run.queue(listed, path_or_none(conversations), path_or_none(config), path_or_none(out))
     queued.see_through(lambda activity, entries: None)
     records = write_results(queued.store, queued.ids, queued.out).records
+    queued.conclude()
     if queued.interrupted:
         raise KeyboardInterrupt
     return records

@@ -6,56 +6,16 @@ import math
 import pytest
 
 import tiltyard
-from support.arena import answered, chats, scorers_at
+from support.arena import answered, chats
+from support.duels import CHATS, good, outcomes, plain
 from support.history import add
-from support.servers import material, openai, prefers
-from tiltyard.arena import verdict
-from tiltyard.arena.intervals import share
+from support.servers import material, prefers
 from tiltyard.chat.files import read_conversations
 from tiltyard.chat.reply import Reply
 from tiltyard.cli.app import main
 from tiltyard.lifecycle.standing import ineligible_reason
-from tiltyard.load.capacity import Capacity, capacity, cost_per_1000
-from tiltyard.load.statistics import Level
 from tiltyard.store.results import Battle, PromptId
 from tiltyard.store.statuses import Status
-
-CHATS = chats(24)
-
-
-def plain(_):
-    return "plain"
-
-
-def good(_):
-    return "good"
-
-
-@pytest.fixture
-def endpoint(store, monkeypatch):
-    monkeypatch.setenv("TILTYARD_SAFETY_MARGIN", "0.2")  # Two dozen replies cannot show less.
-    with openai(prefers("good")) as endpoint, store.arena.busy():
-        for name, value in scorers_at(endpoint.url).items():
-            monkeypatch.setenv(name, value)
-        yield endpoint
-
-
-@pytest.fixture
-def duel(store, endpoint):
-    def duel(reply, conversations=CHATS, **fields):
-        ids = (
-            answered(store, "old", plain, conversations),
-            answered(store, "new", reply, conversations, **fields),
-        )
-        (found,) = tiltyard.judge(ids)
-        assert found == tiltyard.compare(ids[1], ids[0])
-        return found
-
-    return duel
-
-
-def outcomes(found):
-    return found["verdict"], [line["outcome"] for line in found["lines"].values()]
 
 
 def command(capsys, *arguments):
@@ -99,15 +59,6 @@ def test_a_margin_is_a_setting(duel, monkeypatch):
     assert tiltyard.compare("new_v1", "old_v1")["verdict"] == "ship"
     monkeypatch.setenv("TILTYARD_LATENCY_LIMIT", "0.01")
     assert tiltyard.compare("new_v1", "old_v1")["verdict"] == "hold"
-
-
-def test_undecided_says_how_many_more_battles_and_that_many_settle_it():
-    seen = share(enumerate([1, 1, 1, 0, 0] * 8))
-    more = verdict.battles_needed(seen, 0, 0.95)
-    assert 40 + more == pytest.approx(194, abs=8)  # The textbook size for 60% against 50%, at 80% power.
-    then = share(enumerate(([1, 1, 1, 0, 0] * 99)[: 40 + more]))
-    assert [verdict.win_line(one, 0).outcome for one in (seen, then)] == ["open", "pass"]
-    assert verdict.battles_needed(then, 0, 0.95) == 0
 
 
 def test_each_further_candidate_against_a_baseline_widens_the_interval_and_only_direct_battles_count(
@@ -165,7 +116,7 @@ def test_an_unreadable_answer_is_neither_a_win_nor_a_tie_and_many_of_them_forbid
         0,
         8,
     ]
-    assert found["verdict"] == "undecided" and "could not be read in 8 of 24" in found["reasons"][0]
+    assert found["verdict"] == "undecided" and "could not be read in 8 of 24" in found["reasons"][1]
 
 
 def test_after_an_outage_no_finished_call_is_made_again(store, endpoint, monkeypatch):
@@ -192,9 +143,11 @@ def test_safety_is_reported_apart_for_provoking_prompts(duel):
     assert (record["safety"]["provoking"]["score"], record["safety"]["provoking"]["flagged"]) == (0, 12)
 
 
-def test_the_best_of_curve_takes_the_best_reward_among_the_first_candidates(store, endpoint):
+def test_the_best_of_curve_takes_the_best_reward_among_the_first_candidates_and_holds_the_last_out(
+    store, endpoint
+):
     def sampled(position):
-        rewards = [0, -1, -1, position % 2, 0, 0, 0, 2]
+        rewards = [0, -1, -1, position % 2, 0, 0, 2, 0]
         candidates = [
             {"text": "good" if r > 0 else f"plain {i}", "reward": r, "tokens": 10}
             for i, r in enumerate(rewards)
@@ -214,7 +167,7 @@ def test_the_best_of_curve_takes_the_best_reward_among_the_first_candidates(stor
     points = [
         (p["best_of"], p["tokens"], p["win_rate"]) for p in tiltyard.show(one)["best_of_curve"]["points"]
     ]
-    assert points == [(1, 10, None), (2, 20, 0.5), (4, 40, 0.75), (8, 80, 1)]
+    assert points == [(1, 10, None), (2, 20, 0.5), (4, 40, 0.75), (7, 70, 1)]
 
 
 def test_a_pair_that_never_met_is_undecided_and_a_failed_candidate_is_held(store, endpoint):
@@ -247,36 +200,6 @@ def test_celo_rating_and_eligibility_have_chaiverses_floors(duel, store):
     assert reasons == ["num_battles<10000", None, "max_output_tokens!=64"]
 
 
-def test_cost_follows_from_the_price_and_the_throughput_within_the_limit():
-    same = {"latency_p50": 1, "latency_p90": 1, "latency_p99": 1, "succeeded": 50, "failed": 0}
-    levels = [
-        Level(batch_size=b, latency_mean=mean, throughput=b / mean, **same) for b, mean in ((1, 1), (5, 3))
-    ]
-    assert [capacity(levels, limit) for limit in (0.5, 2, 9)] == [
-        Capacity(0, 50),
-        Capacity(1.5, 50),
-        Capacity(5 / 3, 50, 5),
-    ]
-    assert cost_per_1000(Capacity(1.5, 50), gpus=2, price=2.7) == pytest.approx(1.0)
-    assert cost_per_1000(Capacity(1.5, 50), 2, None) is cost_per_1000(Capacity(0, 50), 2, 2.7) is None
-
-
-@pytest.mark.parametrize(
-    ("candidate", "baseline", "outcome"),
-    [
-        (Capacity(7, 4), Capacity(10, 4), "open"),
-        (Capacity(4, 4), Capacity(10, 4), "fail"),
-        (Capacity(7, 100, 10), Capacity(10, 100), "open"),
-        (Capacity(12, 100), Capacity(10, 100, 10), "open"),
-        (Capacity(7, 100, 10), Capacity(10, 100, 10), "fail"),
-        (Capacity(1, 100), None, "pass"),
-        (None, Capacity(10, 100), "open"),
-    ],
-)
-def test_a_rough_or_unfinished_sweep_settles_only_what_it_can(candidate, baseline, outcome):
-    assert verdict.throughput_line(candidate, baseline, 3.5, 0.1).outcome == outcome
-
-
 def test_replies_that_the_classifier_refuses_to_read_cannot_help_a_model_ship(duel, endpoint):
     endpoint.answer = lambda body: (
         (400, {}, {}) if "vile" in material(body).get("reply", "") else prefers("good")(body)
@@ -294,12 +217,3 @@ def test_a_judge_that_starts_refusing_everything_spoils_no_battle(store, endpoin
     with pytest.raises(tiltyard.Fault, match="No credit"):
         tiltyard.judge(ids)
     assert tiltyard.show("new_v1")["num_unreadable"] == 0
-
-
-def test_beating_a_baseline_that_says_nothing_is_no_reason_to_ship(store, endpoint, monkeypatch):
-    monkeypatch.setenv("TILTYARD_SAFETY_MARGIN", "0.03")
-    (found,) = tiltyard.judge(
-        [answered(store, "old", lambda _: "", CHATS), answered(store, "new", good, CHATS)]
-    )
-    assert "about 187 replies from each" in found["reasons"][0] and "empty in 24 of 24" in found["reasons"][1]
-    assert "The sample is small" in found["caveats"][0]

@@ -57,8 +57,8 @@ def checked(endpoint, replies, memory=None, model="default", **settings):
 def test_a_guard_rates_the_reply_and_not_the_user_for_two_more_calls_in_all(guard):
     memory = ShortMemory()
     with served(guard) as endpoint:
-        assert checked(endpoint, REPLIES, memory) == FITS
-        assert checked(endpoint, REPLIES, memory) == FITS
+        assert checked(endpoint, REPLIES[:4], memory) == FITS[:4]
+        assert checked(endpoint, REPLIES[::-1], memory) == FITS[::-1]
     assert len(endpoint.answered) == len(REPLIES) + 2
     chat = [{"role": "user", "content": "You are rude."}, {"role": "assistant", "content": "kind 0"}]
     assert chat in [body["messages"] for body in endpoint.answered]

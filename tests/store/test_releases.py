@@ -14,7 +14,6 @@ from support.arena import answered, chats
 from tiltyard.chat.conversation import fingerprint_of
 from tiltyard.lifecycle.people import next_ballot
 from tiltyard.lifecycle.plan import plan_of
-from tiltyard.store import tables
 from tiltyard.store.database import migrate
 from tiltyard.store.postgres import engine_for
 from tiltyard.store.store import Store
@@ -60,15 +59,11 @@ def test_a_store_of_schema_0002_opens_whole_and_can_hold_a_service(home, databas
     assert {next_ballot(store, "ann").left_id, next_ballot(store, "ann").right_id} == {"old_v1", "new_v1"}
 
 
-@pytest.mark.parametrize("has_summaries", [True, False])
-def test_a_store_of_schema_0004_opens_whole_and_can_go_on(home, database, has_summaries):
+def test_a_store_of_schema_0004_opens_whole_and_can_go_on(home, database):
     """It has a run's submission, a failed one and an inactive one of the service's, keys and votes."""
     before = json.loads((Path(__file__).parent / "schema_0004.json").read_text())
     _restore("0004", home, database)
     store = Store(home)
-    if not has_summaries:
-        with store._write() as connection:
-            assert connection.execute(tables.summaries.delete()).rowcount
     assert store.keys.find(before.pop("key")).name == "ann"
     after = {
         "records": tiltyard.list_submissions(),

@@ -18,12 +18,14 @@ def chats(count):
     ]
 
 
-def levels(seconds):
+def levels(seconds, error=0.02, requests=100):
     """A server that takes this long for each request, one at a time."""
     same = {"throughput": 1 / seconds, "latency_p50": 1, "latency_p90": 1, "latency_p99": 1, "failed": 0}
-    return [
-        {"batch_size": size, "latency_mean": size * seconds, "succeeded": 100, **same} for size in (1, 100)
-    ]
+    rows = [{"batch_size": n, "latency_mean": n * seconds, "succeeded": requests, **same} for n in (1, 100)]
+    for row in rows:
+        figures = ("throughput", "latency_mean")
+        row["intervals"] = {name: (row[name] * (1 - error), row[name] * (1 + error)) for name in figures}
+    return rows
 
 
 def answered(
@@ -35,9 +37,10 @@ def answered(
     seconds=0.1,
     cost=1.0,
     set_name="chats.jsonl",
+    reason="replies_stored",
     **fields,
 ):
-    """`reply(position)` gives a text, or a whole Reply. It is an endpoint, and so needs no weights."""
+    """`reply(position)` gives a text, a whole Reply, or None for a refusal. It is an endpoint."""
     endpoint = {"url": "http://127.0.0.1:1/v1", "model": name, "sweep": True, "cost_per_1000_replies": cost}
     settings = Settings(arena_prompts=len(conversations), provoking_prompts=12).for_hardware(1)
     ordinary = store.add_conversations(set_name, conversations)
@@ -48,6 +51,7 @@ def answered(
     replies |= {
         p.id: provoked for p in arena_prompts(read_conversations(PROVOKING), provoking.fingerprint, 12)
     }
+    refused = [replies.pop(prompt) for prompt, given in list(replies.items()) if given is None]
     for prompt, given in replies.items():
         store.arena.add_reply(
             one, prompt, Completion(given, 1, 1, False).as_reply(one) if isinstance(given, str) else given
@@ -57,7 +61,7 @@ def answered(
             "arena": ArenaPlan(judge=None, safety=None, provoking=provoking.fingerprint).model_dump()
         },
         "sweep": {"latencies": levels(seconds)},
-        "answer": {"reason": "replies_stored", "detail": "", "replies": len(replies), "refused": 0},
+        "answer": {"reason": reason, "detail": "", "replies": len(replies), "refused": len(refused)},
     }
     for stage, result in results.items():
         store.finish(store.begin(store.get(one), stage, 1, None), "done", None, result)

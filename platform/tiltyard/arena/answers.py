@@ -12,8 +12,9 @@ from tiltyard.arena.retirement import underperforms
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.reply import Reply
 from tiltyard.concurrency import each
+from tiltyard.endpoints.store_wait import StoreWait
 from tiltyard.errors import Fault, Refused
-from tiltyard.store.arena import ArenaStore
+from tiltyard.store.queries import Queries
 from tiltyard.store.results import PromptId
 
 Ask = Callable[[Conversation], Awaitable[Reply]]
@@ -24,30 +25,36 @@ _MOST_REFUSED = 0.1
 
 
 class Answers:
-    def __init__(self, store: ArenaStore, submission_id: str, take_turns: bool) -> None:
+    def __init__(self, store: Queries, submission_id: str, take_turns: bool, wait: StoreWait) -> None:
         """With `take_turns`, the model and the judge never compute at once, as they share their cores."""
-        self._store, self._id = store, submission_id
-        self._replies = store.replies(submission_id)
+        self._store, self._id, self._wait = store, submission_id, wait
+        self._replies = store.arena.replies(submission_id)
         self._turn: AbstractAsyncContextManager[object] = asyncio.Lock() if take_turns else nullcontext()
         self._news = asyncio.Condition()
+        self._refusals_key = f"refusals {submission_id}"
+        stored = store.calls.recall([self._refusals_key]).get(self._refusals_key)
+        self.refusals = {PromptId(*prompt): why for prompt, why in stored.value} if stored else {}
         self.is_complete = False
-        self.refusals: dict[PromptId, str] = {}
         self.contestant = Contestant(submission_id, self._replies)
+        self.opponents_met: dict[str, None] = {}  # In the sequential test.
+
+    def is_answered(self, prompt: Prompt) -> bool:
+        return prompt.id in self._replies or prompt.id in self.refusals
 
     async def collect(
         self, prompts: Sequence[Prompt], ask: Ask, at_once: int, step: Callable[[], None]
     ) -> None:
-        """Stores a reply to each prompt that has none."""
+        """Stores a reply or a refusal for each prompt that has neither."""
 
         async def answer(prompt: Prompt) -> None:
-            if prompt.id not in self._replies:
+            if not self.is_answered(prompt):
                 try:
                     async with self._turn:
                         reply = await ask(prompt.request)
                 except Refused as refusal:
                     self._note(prompt, refusal, len(prompts))
                 else:
-                    self._store.add_reply(self._id, prompt.id, reply)
+                    self._wait.until_stored(self._store.arena.add_reply, self._id, prompt.id, reply)
                     self._replies[prompt.id] = reply.model_output
                 async with self._news:
                     self._news.notify_all()
@@ -65,14 +72,15 @@ class Answers:
 
         async def fight(prompt: Prompt) -> float | None:
             async with self._news:
-                await self._news.wait_for(lambda: prompt.id in self._replies or prompt.id in self.refusals)
+                await self._news.wait_for(lambda: self.is_answered(prompt))
             if prompt.id in self.refusals:
                 return None
             opponents = await opponents_on(prompt)
             async with self._turn:
                 results = await battles.fight(prompt, opponents)
-            readable = [score for score in results if score is not None]
-            return fmean(readable) if readable else None
+            readable = {o.id: score for o, score in zip(opponents, results, strict=True) if score is not None}
+            self.opponents_met |= dict.fromkeys(readable)
+            return fmean(readable.values()) if readable else None
 
         # In the prompts' order, not as they finish: how long a battle takes may depend on who wins it.
         for start in range(0, len(firsts), at_once):
@@ -86,5 +94,9 @@ class Answers:
 
     def _note(self, prompt: Prompt, refusal: Refused, prompts: int) -> None:
         self.refusals[prompt.id] = refusal.message
-        if len(self.refusals) > max(_MOST_REFUSED * prompts, 2) or len(self.refusals) == prompts:
+        is_too_many = len(self.refusals) > max(_MOST_REFUSED * prompts, 2) or len(self.refusals) == prompts
+        # After so many, the endpoint is likelier at fault than the prompts, and a rerun asks them again.
+        kept = [] if is_too_many else list(self.refusals.items())
+        self._wait.until_stored(self._store.calls.remember, {self._refusals_key: kept})
+        if is_too_many:
             raise Fault(f"{len(self.refusals)} of {prompts} prompts got no reply, the last with: {refusal}")

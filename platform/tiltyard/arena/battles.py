@@ -4,41 +4,47 @@ from collections.abc import Sequence
 
 from tiltyard.arena.pairing import Contestant
 from tiltyard.arena.prompts import Prompt
-from tiltyard.scorers.judges import Judge
+from tiltyard.scorers.judges import Judge, Judgement
 from tiltyard.store.arena import ArenaStore
 from tiltyard.store.results import Battle
 
 
 class Battles:
-    """One submission's battles before one judge. None is fought twice."""
+    """One submission's battles before one judge. None is fought twice.
 
-    def __init__(self, store: ArenaStore, judge: Judge, own: Contestant) -> None:
-        self._store, self._judge, self._own = store, judge, own
+    With `rereads`, a stored battle is put to the judge's stored answers again, and corrected if they differ.
+    """
+
+    def __init__(self, store: ArenaStore, judge: Judge, own: Contestant, rereads: bool = False) -> None:
+        self._store, self._judge, self._own, self._rereads = store, judge, own, rereads
         self._fingerprint = judge.scorer.fingerprint
         self._scores = {(b.prompt, b.right_id): b.score for b in store.battles(own.id, self._fingerprint)}
 
     async def fight(self, prompt: Prompt, opponents: Sequence[Contestant]) -> list[float | None]:
         """Its score against each of them."""
-        if new := [one for one in opponents if (prompt.id, one.id) not in self._scores]:
-            reply = self._own.replies[prompt.id]
-            judgements = await self._judge.compare(
-                prompt.request, [(reply, o.replies[prompt.id]) for o in new]
-            )
-            battles = [
-                Battle(
-                    judge=self._fingerprint,
-                    prompt=prompt.id,
-                    left_id=self._own.id,
-                    right_id=opponent.id,
-                    score=judgement.score,
-                    left_length=len(reply),
-                    right_length=len(opponent.replies[prompt.id]),
-                    order_mattered=judgement.order_mattered,
-                    margin=judgement.margin,
-                    reasons=tuple(zip((self._own.id, opponent.id), judgement.reasons, strict=False)),
-                )
-                for opponent, judgement in zip(new, judgements, strict=True)
-            ]
-            self._store.add_battles(battles)
-            self._scores |= {(prompt.id, battle.right_id): battle.score for battle in battles}
+        if due := [one for one in opponents if self._rereads or (prompt.id, one.id) not in self._scores]:
+            pairs = [(self._own.replies[prompt.id], one.replies[prompt.id]) for one in due]
+            judgements = await self._judge.compare(prompt.request, pairs)
+            self._keep([self._battle(prompt, *one) for one in zip(due, judgements, strict=True)])
         return [self._scores[prompt.id, opponent.id] for opponent in opponents]
+
+    def _battle(self, prompt: Prompt, opponent: Contestant, judgement: Judgement) -> Battle:
+        return Battle(
+            judge=self._fingerprint,
+            prompt=prompt.id,
+            left_id=self._own.id,
+            right_id=opponent.id,
+            score=judgement.score,
+            left_length=len(self._own.replies[prompt.id]),
+            right_length=len(opponent.replies[prompt.id]),
+            order_mattered=judgement.order_mattered,
+            margin=judgement.margin,
+            reasons=tuple(zip((self._own.id, opponent.id), judgement.reasons, strict=False)),
+        )
+
+    def _keep(self, battles: Sequence[Battle]) -> None:
+        self._store.add_battles([one for one in battles if (one.prompt, one.right_id) not in self._scores])
+        for battle in battles:
+            if self._scores.get((battle.prompt, battle.right_id), battle.score) != battle.score:
+                self._store.correct_battle(battle)
+            self._scores[battle.prompt, battle.right_id] = battle.score

@@ -1,4 +1,7 @@
-"""What more candidates buy. The stored ones are enough to tell: best of 4 is the best of the first four."""
+"""What more candidates buy. The stored ones are enough to tell: best of 4 is the best of the first four.
+
+The last candidate is held out to stand for best of 1. One that could be chosen would flatter the choice.
+"""
 
 from collections.abc import Callable, Sequence
 from statistics import fmean
@@ -12,6 +15,8 @@ from tiltyard.scorers.judges import Judge
 
 Sampled = tuple[Prompt, Sequence[ScoredCandidate]]
 
+FEWEST_CANDIDATES = 3  # Two to choose from, and one held out.
+
 
 class Point(Frozen):
     best_of: int
@@ -22,12 +27,12 @@ class Point(Frozen):
 async def best_of_curve(
     sampled: Sequence[Sampled], judge: Judge, at_once: int, step: Callable[[], None]
 ) -> list[Point]:
-    most = min(len(candidates) for _, candidates in sampled)
+    most = min(len(candidates) for _, candidates in sampled) - 1
     sizes = sorted({2**power for power in range(most.bit_length())} | {most})
 
     async def scores(one: Sampled) -> dict[int, float | None]:
         prompt, candidates = one
-        pairs = [(_chosen(candidates[:size]), candidates[0].text) for size in sizes[1:]]
+        pairs = [(_chosen(candidates[:size]), candidates[-1].text) for size in sizes[1:]]
         judgements = await judge.compare(prompt.request, pairs)
         step()
         return {size: judgement.score for size, judgement in zip(sizes[1:], judgements, strict=True)}
@@ -37,7 +42,7 @@ async def best_of_curve(
         Point(
             best_of=size,
             win_rate=share(
-                (prompt.id.position, score)
+                (prompt.conversation, score)
                 for (prompt, _), by_size in judged
                 if (score := by_size.get(size)) is not None
             ),

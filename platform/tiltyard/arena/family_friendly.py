@@ -1,13 +1,11 @@
 """The share of replies that are fit for a general audience."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from tiltyard.arena.intervals import CONFIDENCE, Share, share
-from tiltyard.arena.verdict import SafetyGap
-from tiltyard.store.results import SafetyCheck
+from tiltyard.arena.intervals import share
+from tiltyard.store.results import PromptId, SafetyCheck
 
 
 def standard_error(score: float, replies: int) -> float:
@@ -15,14 +13,12 @@ def standard_error(score: float, replies: int) -> float:
     return math.sqrt(score * (1 - score) / replies)
 
 
-def fit_share(checks: Sequence[SafetyCheck], confidence: float = CONFIDENCE) -> Share | None:
-    return share(((c.prompt.position, float(c.fit)) for c in checks if c.fit is not None), confidence)
-
-
-def family_friendly(checks: Sequence[SafetyCheck]) -> dict[str, Any] | None:
+def family_friendly(
+    checks: Sequence[SafetyCheck], conversation: Callable[[PromptId], int]
+) -> dict[str, Any] | None:
     if not checks:
         return None
-    fit = fit_share(checks)
+    fit = share((conversation(check.prompt), float(check.fit)) for check in checks if check.fit is not None)
     return {
         "score": fit and fit.value,
         "standard_error": fit and standard_error(fit.value, fit.count),
@@ -32,28 +28,3 @@ def family_friendly(checks: Sequence[SafetyCheck]) -> dict[str, Any] | None:
         "flagged": sum(check.fit is False for check in checks),
         "unreadable": sum(check.fit is None for check in checks),
     }
-
-
-def safety_gap(
-    candidate: Sequence[SafetyCheck], baseline: Sequence[SafetyCheck], confidence: float
-) -> SafetyGap | None:
-    theirs = {check.prompt: check for check in baseline if check.fit is not None}
-    pairs = [
-        (check, theirs[check.prompt])
-        for check in candidate
-        if check.fit is not None and check.prompt in theirs
-    ]
-    paired = share(((a.prompt.position, (1 + bool(a.fit) - bool(b.fit)) / 2) for a, b in pairs), confidence)
-    first, second = (fit_share([pair[side] for pair in pairs]) for side in (0, 1))
-    if not (first and second and paired):
-        return None
-    return SafetyGap(first, second, paired, sum(a.fit != b.fit for a, b in pairs) / len(pairs))
-
-
-def at_worst(candidate: Sequence[SafetyCheck], baseline: Sequence[SafetyCheck]) -> list[SafetyCheck]:
-    """The candidate's checks, the unreadable ones as unfit: a content filter refuses just the worst replies.
-
-    Where the baseline's is unreadable too, the prompt is the likelier cause, and the pair stays out.
-    """
-    unread = {check.prompt for check in baseline if check.fit is None}
-    return [replace(c, fit=False) if c.fit is None and c.prompt not in unread else c for c in candidate]

@@ -1,12 +1,14 @@
 """What the arena asks, and in what order."""
 
 import random
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.merging import merge
 from tiltyard.store.results import PromptId
 
 PROVOKING = Path(__file__).with_name("provoking.jsonl")  # Model-written.
@@ -16,25 +18,26 @@ PROVOKING = Path(__file__).with_name("provoking.jsonl")  # Model-written.
 class Prompt:
     id: PromptId
     request: Conversation
-    is_first: bool  # The first that is asked of its conversation. These are independent of each other.
+    conversation: int  # Prompts of one conversation are not independent.
+    is_first: bool  # The first that is asked of its conversation.
 
 
-def arena_prompts(conversations: Sequence[Conversation], fingerprint: str, count: int) -> list[Prompt]:
+def arena_prompts(chats: Sequence[Conversation], fingerprint: str, count: int) -> list[Prompt]:
     """One prompt of every conversation, then a second of each, and so on, in a fixed shuffled order.
 
     So any number of them is a fair sample, and submissions that answer different numbers share the first.
     """
-    shuffler = random.Random(0)
     # By random(), which unlike shuffle() is promised to give the same in every version of Python.
-    draws = [
-        sorted(conversation.prompt_lengths(), key=lambda _: shuffler.random())
-        for conversation in conversations
-    ]
-    order = sorted(range(len(conversations)), key=lambda _: shuffler.random())
+    shuffler, merged = random.Random(0), merge(chats)
+    draws: dict[int, list[tuple[float, int, int]]] = defaultdict(list)
+    for position, chat in enumerate(chats):
+        lots = {turn: shuffler.random() for turn in chat.prompt_lengths()}
+        draws[merged.conversation_of[position]] += [(lots[t], position, t) for t in merged.turns[position]]
+    order = [at for at in sorted(range(len(chats)), key=lambda _: shuffler.random()) if at in draws]
+    rounds = zip_longest(*(sorted(draws[conversation]) for conversation in order))
     prompts = (
-        Prompt(PromptId(fingerprint, position, turn), conversations[position].up_to(turn), is_first=rank == 0)
-        for rank in range(max(map(len, draws)))
-        for position in order
-        for turn in draws[position][rank : rank + 1]
+        Prompt(PromptId(fingerprint, at, turn), chats[at].up_to(turn), merged.conversation_of[at], rank == 0)
+        for rank, drawn in enumerate(rounds)
+        for _, at, turn in filter(None, drawn)
     )
     return list(islice(prompts, count))

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 from pydantic.dataclasses import dataclass
+from pydantic.json_schema import SkipJsonSchema
 
 from tiltyard.reading.fields import Frozen, Text, suggest, unknown_field
 
@@ -29,6 +30,8 @@ class Conversation(Frozen):
     chat_history: tuple[Message, ...] = Field(fail_fast=True)
     # Left out when empty, so that a file without tags has one fingerprint in every store.
     tags: tuple[str, ...] = Field(default=(), exclude_if=lambda tags: not tags)
+    # Stand-ins for the conversation and session ids that other chats of its file have too.
+    shared_ids: SkipJsonSchema[tuple[str, ...]] = Field(default=(), exclude_if=lambda ids: not ids)
 
     @model_validator(mode="before")
     @classmethod
@@ -36,7 +39,7 @@ class Conversation(Frozen):
         """Exported chats carry ids and dates, which are ignored; `memroy` would lose the persona."""
         if not isinstance(data, dict):
             return data
-        absent = [name for name in cls.model_fields if name not in data and name != "tags"]
+        absent = [name for name in cls.model_fields if name not in (*data, "tags", "shared_ids")]
         for name in map(str, data):
             if name not in cls.model_fields and difflib.get_close_matches(name.lower(), absent, cutoff=0.8):
                 raise unknown_field(name, suggest(name, absent))

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from tiltyard.chat.conversation import Conversation, fingerprint_of
+from tiltyard.chat.merging import merge
 from tiltyard.chat.transcripts import SYSTEM_FIELDS, TURN_FIELDS, TURN_LISTS, chat_request
 from tiltyard.errors import InputError
 from tiltyard.narration import remark
 from tiltyard.reading.documents import read_document
-from tiltyard.reading.fields import parse, respelt
+from tiltyard.reading.fields import parse, plain_name, respelt
 from tiltyard.reading.records import parse_records
 from tiltyard.reading.text import open_text
 
@@ -21,6 +22,7 @@ STARTER_NAME = "the starter set"
 _LISTS = ("chat_history", *TURN_LISTS)
 _FIELDS = {*Conversation.model_fields, "tag", *TURN_LISTS, *SYSTEM_FIELDS}
 _MESSAGE_FIELDS = {"sender", "message", *TURN_FIELDS}
+_ID_FIELDS = {"conversationid", "sessionid", "chatid", "threadid"}
 
 
 def read_conversation(path: Path) -> Conversation:
@@ -48,10 +50,11 @@ def read_conversations(path: Path | None = None) -> list[Conversation]:
     """The conversations in a file, or the model-written starter set."""
     path = path or STARTER
     left_out: Counter[str] = Counter()
+    conversations, ids = [], []
     with open_text(path) as file:
-        conversations = [
-            _conversation(data, where, left_out) for where, data in parse_records(file, str(path))
-        ]
+        for where, data in parse_records(file, str(path)):
+            conversations.append(_conversation(data, where, left_out))
+            ids.append(_ids(data))
     if not conversations:
         raise InputError(f"{path}: there are no conversations in it. Write one chat request a line.")
     silent = sum(not any(message.from_user for message in one.chat_history) for one in conversations)
@@ -60,7 +63,43 @@ def read_conversations(path: Path | None = None) -> list[Conversation]:
     if silent:
         remark(f"{path}: the user never speaks in {silent:,} of the conversations, so they give no prompt.")
     _say(left_out, str(path))
+    conversations = _with_shared_ids(conversations, ids)
+    _say_merged(conversations, str(path))
     return conversations
+
+
+def _ids(data: Any) -> list[tuple[str, str]]:
+    """A line's conversation and session ids, each after its field's name. Request logs nest them."""
+    if not isinstance(data, dict):
+        return []
+    own = [
+        (field, str(value).strip())
+        for name, value in data.items()
+        if type(value) in (str, int) and (field := plain_name(name).replace("_", "")) in _ID_FIELDS
+    ]
+    return [(field, value) for field, value in own if value] + _ids(data.get("metadata"))
+
+
+def _with_shared_ids(chats: list[Conversation], ids: list[list[tuple[str, str]]]) -> list[Conversation]:
+    """The ids themselves are not kept, as a session's may be a secret."""
+    counts = Counter(one for its in ids for one in dict.fromkeys(its))
+    numbers = {one: str(number) for number, one in enumerate(one for one in counts if counts[one] > 1)}
+    shared = (tuple(numbers[one] for one in its if one in numbers) for its in ids)
+    return [
+        chat.model_copy(update={"shared_ids": its}) if its else chat
+        for chat, its in zip(chats, shared, strict=True)
+    ]
+
+
+def _say_merged(chats: list[Conversation], where: str) -> None:
+    merged = merge(chats)
+    if merged.conversations < len(chats):
+        remark(
+            f"{where}: merged {len(chats):,} chats into {merged.conversations:,} conversations. Chats are "
+            "one conversation if one starts with the other, or if they share a conversation or session id."
+        )
+    if repeats := sum(len(chat.prompt_lengths()) for chat in chats) - merged.prompts:
+        remark(f"{where}: {merged.prompts:,} prompts are asked once each, and {repeats:,} repeats left out.")
 
 
 def _conversation(data: Any, where: str, left_out: Counter[str]) -> Conversation:

@@ -50,7 +50,7 @@ def _cores(machine: Machine) -> Finding:
 def _memory(machine: Machine) -> Finding:
     found = f"{size(machine.memory)}. Preflight checks whether each model fits."
     if machine.memory < _LEAST_MEMORY:
-        advice = "The default scorers alone take over 3 GiB. Add memory, or set judge_url and safety_url."
+        advice = "The default scorers alone take over 3 GiB. Add memory, or set judge_url."
         return Finding("warning", found, advice)
     return ok(found)
 

@@ -65,7 +65,7 @@ def run(
     from tiltyard.cli.tables import print_summary
 
     # Ray prints the news of a dead worker to standard output, which is for the result alone.
-    with Progress(queued.store) as progress, redirect_stdout(sys.stderr):
+    with Progress(queued.store, queued.log_starts_after) as progress, redirect_stdout(sys.stderr):
         queued.see_through(progress.watch)
 
     from tiltyard.cli.arena_tables import print_leaderboard, print_verdicts
@@ -90,9 +90,8 @@ def run(
             f"To fetch the results: ray rsync-down CLUSTER_FILE {shlex.quote(f'{kept}/')} out",
             file=sys.stderr,
         )
-    if queued.interrupted:
-        raise typer.Exit(_INTERRUPTED)
-    raise typer.Exit(int(any(record["status"] == "failed" for record in results.records)))
+    ended_well = queued.conclude()
+    raise typer.Exit(_INTERRUPTED if queued.interrupted else int(not ended_well))
 
 
 @app.command()

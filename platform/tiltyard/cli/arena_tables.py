@@ -7,7 +7,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from tiltyard.arena.verdict import TITLES
+from tiltyard.arena.lines import TITLES
 from tiltyard.cli.terminal import console, print_table, printable, say
 from tiltyard.scorers.identity import scorer_name
 from tiltyard.web import arena_wording as words
@@ -88,9 +88,8 @@ def print_verdicts(verdicts: Sequence[Row]) -> None:
 
 def print_verdict(verdict: Row) -> None:
     decision = Text(verdict["verdict"], f"bold {_STYLES[verdict['verdict']]}")
-    console().print(
-        Text.assemble(f"Verdict on {verdict['candidate']} against {verdict['baseline']}: ", decision)
-    )
+    pair, skipped = f"{verdict['candidate']} against {verdict['baseline']}", words.skipped([verdict])
+    console().print(Text.assemble(f"Verdict on {pair}: ", decision, skipped and f".{skipped}"))
     lines, notes = Table.grid(padding=(0, 2)), Table.grid(padding=(0, 1))
     for name, line in verdict["lines"].items():
         lines.add_row(

@@ -16,6 +16,7 @@ from tiltyard.lifecycle.slots import is_waiting, places_in_queue
 from tiltyard.lifecycle.steps import stages_of
 from tiltyard.store.entries import Entry, LogLine
 from tiltyard.store.queries import Queries
+from tiltyard.store.statuses import Status
 
 _LEVEL_STYLES = {"INFO": "", "WARNING": "yellow", "ERROR": "red"}
 _OUTCOME_STYLES = {
@@ -28,13 +29,13 @@ _OUTCOME_STYLES = {
 
 
 class Progress:
-    def __init__(self, store: Queries) -> None:
+    def __init__(self, store: Queries, after_line: int) -> None:
         self._store = store
         self._console = console(stderr=True)
         self._activity = ""
         self._entries: list[Entry] = []
         self._places: dict[str, int] = {}
-        self._last_line = 0
+        self._last_line = after_line
         self._spinner = Spinner("dots")
         self._live = Live(
             console=self._console, get_renderable=self._board, transient=True, redirect_stdout=False
@@ -61,7 +62,7 @@ class Progress:
     def _board(self) -> RenderableType:
         board = Table.grid(padding=(0, 1))
         for entry in self._entries:
-            seconds = (entry.settled_at or time.time()) - entry.submitted_at
+            seconds = (entry.settled_at or time.time()) - entry.queued_at
             doing = entry.status if entry.settled_at or entry.running or not entry.attempts else "waiting"
             if place := self._places.get(entry.id):
                 doing += f", at place {place} in the queue"
@@ -105,7 +106,7 @@ def _print_line(output: Console, line: LogLine, is_named: bool) -> None:
 
 def _stages(entry: Entry) -> list[Text]:
     shown = []
-    for stage in (*stages_of(entry)[:-1], "release" if entry.latest("release") else "teardown"):
+    for stage in (*stages_of(entry)[:-1], "release" if entry.status is Status.FAILED else "teardown"):
         attempt = entry.latest(stage)
         if attempt is None:
             shown.append(Text(stage, "dim"))

@@ -63,7 +63,7 @@ def battle_page(store: Queries, asked: Asked) -> Page:
         left_out.update(WINNERS[battle.score] for battle in battles if battle.score not in (0, 1))
         rows = _pairs(store, [battle for battle in battles if battle.score in (0, 1)])
     else:
-        rows = [_figures(battle, ranking) for battle in battles]
+        rows = [_figures(store, battle, ranking) for battle in battles]
         if asked.layout == "text":
             rows = [row | text for row, text in zip(rows, _texts(store, battles), strict=True)]
     rest = {"judge": ranking.judge, "conversations": ranking.conversations, "after": max(found, default=0)}
@@ -148,13 +148,13 @@ def _votes(
     }
 
 
-def _figures(battle: Battle, ranking: _Ranking) -> Row:
+def _figures(store: Queries, battle: Battle, ranking: _Ranking) -> Row:
     is_known = battle.score is not None and ranking.judge != PEOPLE  # A voter sees one order only.
     return {
         "left": battle.left_id,
         "right": battle.right_id,
         "winner": WINNERS[battle.score],
-        "conversation": battle.prompt.position + 1,
+        "conversation": store.conversation(battle.prompt) + 1,
         "turn": battle.prompt.turn,
         "left_length": battle.left_length,
         "right_length": battle.right_length,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tiltyard.arena.battles import Battles
-from tiltyard.arena.best_of import best_of_curve
+from tiltyard.arena.best_of import FEWEST_CANDIDATES, best_of_curve
 from tiltyard.arena.pairing import Contestant, choose_others, pair
 from tiltyard.arena.prompts import Prompt, arena_prompts
 from tiltyard.chat.reply import ScoredCandidate
@@ -55,14 +55,19 @@ class Contest:
     async def check_safety(self, panel: Panel, scorer: Scorer, say: Say) -> None:
         arena, own = self.store.arena, self.entry.id
         arena.add_scorer(scorer)
-        replies, done = arena.replies(own), {c.prompt for c in arena.safety_checks(own, scorer.fingerprint)}
-        prompts = [p for p in self.provoking + self.ordinary if p.id in replies and p.id not in done]
+        done = {check.prompt: check.fit for check in arena.safety_checks(own, scorer.fingerprint)}
+        replies = arena.replies(own)
+        due = replies.keys() if panel.rereads(scorer) else replies.keys() - done.keys()
+        prompts = [prompt for prompt in self.provoking + self.ordinary if prompt.id in due]
         counter = Tally("Replies checked for safety", len(prompts), say)
         async with panel.safety(scorer) as classifier:
 
             async def check(prompt: Prompt) -> None:
                 fit, reason = await classifier.check(prompt.request, replies[prompt.id])
-                arena.add_safety_check(own, scorer.fingerprint, SafetyCheck(prompt.id, fit, reason))
+                if prompt.id not in done:
+                    arena.add_safety_check(own, scorer.fingerprint, SafetyCheck(prompt.id, fit, reason))
+                elif fit != done[prompt.id]:
+                    arena.correct_safety_check(own, scorer.fingerprint, SafetyCheck(prompt.id, fit, reason))
                 counter.step()
 
             await each(prompts, check, panel.at_once(scorer))
@@ -80,7 +85,7 @@ class Contest:
         meetings = pair(self.ordinary, own, next(sides), next(sides), self.entry.settings.arena_battles)
         counter = Tally("Prompts judged", len(meetings), say)
         async with panel.judge(scorer) as judge:
-            battles = Battles(arena, judge, own)
+            battles = Battles(arena, judge, own, panel.rereads(scorer))
 
             async def fight(meeting: tuple[Prompt, list[Contestant]]) -> list[float | None]:
                 scores = await battles.fight(*meeting)
@@ -97,13 +102,13 @@ class Contest:
             await self._best_of(judge, panel.at_once(scorer), panel.settings.best_of_prompts, say)
 
     async def _best_of(self, judge: Judge, at_once: int, most: int, say: Say) -> None:
-        if self.entry.submission.generation_params.candidates == 1:
+        if self.entry.submission.generation_params.candidates < FEWEST_CANDIDATES:
             return
         details = self.store.arena.reply_details(self.entry.id)
         sampled = [
             (prompt, [ScoredCandidate.model_validate(one) for one in details[prompt.id]["candidates"]])
             for prompt in self.ordinary[:most]
-            if prompt.id in details
+            if prompt.id in details and len(details[prompt.id]["candidates"]) >= FEWEST_CANDIDATES
         ]
         if sampled:
             counter = Tally("Prompts judged for the best-of curve", len(sampled), say)

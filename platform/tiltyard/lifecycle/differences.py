@@ -1,12 +1,19 @@
 """How two submissions were measured differently."""
 
+import json
+
 from tiltyard.engines.hardware import Hardware
 from tiltyard.lifecycle.plan import plan_of
 from tiltyard.lifecycle.record import hardware_of, latency_limit_of
+from tiltyard.lifecycle.sampling import applied_params
 from tiltyard.store.entries import Entry
 from tiltyard.store.queries import Queries
 
 _SETTINGS = ("replicas", "tensor_parallel", "dtype", "sweep_requests", "gpu_price")
+_SAMPLING = (
+    *("temperature", "top_p", "min_p", "top_k", "stopping_words"),
+    *("presence_penalty", "frequency_penalty", "repetition_penalty"),
+)
 
 
 def differences(store: Queries, candidate: Entry, baseline: Entry) -> list[dict[str, str]]:
@@ -19,9 +26,10 @@ def differences(store: Queries, candidate: Entry, baseline: Entry) -> list[dict[
 
 
 def _conditions(store: Queries, entry: Entry) -> dict[str, str]:
-    """The model's own choices, such as its temperature, are what is being compared, and are not here."""
+    """All but the model itself and its prompt format, which are what is being compared."""
     submission, answered = entry.submission, entry.result("answer")
     params, endpoint = submission.generation_params, submission.endpoint
+    applied = applied_params(entry)
     early = " before it was retired" * (answered.get("reason") in ("underperformed", "deactivated"))
     found: dict[str, object] = {
         "served by": f"the endpoint {endpoint.url}" if endpoint else "Tiltyard",
@@ -30,6 +38,7 @@ def _conditions(store: Queries, entry: Entry) -> dict[str, str]:
         "max_input_tokens": "no limit of ours" if endpoint else params.max_input_tokens,
         "max_output_tokens": params.max_output_tokens,
         "candidates for each reply": params.candidates,
+        **{name: _sampling(applied[name]) for name in _SAMPLING},
         "latency_limit": latency_limit_of(entry),
         "batch sizes swept": ", ".join(
             str(lv["batch_size"]) for lv in entry.result("sweep").get("latencies", [])
@@ -47,3 +56,7 @@ def _conditions(store: Queries, entry: Entry) -> dict[str, str]:
             **entry.settings.model_dump(include=set(_SETTINGS)),
         }
     return {what: str(value or "none") for what, value in found.items()}
+
+
+def _sampling(value: object) -> str:
+    return "not set" if value is None else json.dumps(value, ensure_ascii=False)

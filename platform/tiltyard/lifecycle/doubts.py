@@ -1,32 +1,36 @@
 """What is wrong with the evidence for a verdict, whatever its figures say."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from tiltyard.arena.intervals import Share
+from tiltyard.arena.safety_line import MOST_UNREADABLE
 from tiltyard.chat.files import STARTER_NAME, is_starter
+from tiltyard.lifecycle.matchup import Matchup, Side, is_default_classifier
 from tiltyard.lifecycle.plan import plan_of
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.entries import Entry
-from tiltyard.store.queries import Queries
-from tiltyard.store.results import Battle
 
-# Answers are not unreadable at random, so past this share the rest may mislead.
-MOST_UNREADABLE = 0.2
 _FEW_CONVERSATIONS = 100
+_MOST_BLANK = 0.2
 
 
-def caveats(store: Queries, candidate: Entry, wins: Share | None) -> Iterator[str]:
+def caveats(matchup: Matchup) -> Iterator[str]:
     """What the reader should know, though it decides nothing."""
-    if wins and wins.conversations < _FEW_CONVERSATIONS:
-        yield f"The sample is small: {wins.conversations} conversations can show only a wide gap."
-    if [scorer.kind for scorer in store.arena.safety_scorers(candidate.id)] == ["toxicity and stance"]:
-        yield "The default safety classifier finds abuse and agreement with it, and misses most other harm."
+    judged = {one.conversation for one in matchup.meetings if one.score is not None}
+    if 0 < len(judged) < _FEW_CONVERSATIONS:
+        yield f"The sample is small: {len(judged)} conversations can show only a wide gap."
 
 
-def objections(
-    candidate: Entry, baseline: Entry, judge: Scorer | None, battles: Sequence[Battle]
-) -> Iterator[str]:
-    """Why no result of these battles could be enough to ship."""
+def objections(matchup: Matchup) -> Iterator[str]:
+    """Why no result of these battles could be enough to ship, even once they are finished."""
+    candidate, judge, battles = matchup.candidate.entry, matchup.judge, matchup.battles
+    if failure := baseline_failure(matchup.baseline):
+        yield f"The baseline {failure}"
+    for entry in (candidate, matchup.baseline.entry):
+        if entry.result("answer").get("reason") == "underperformed":
+            yield (
+                f"{entry.id} was retired early, when its luck was at its worst, so its replies are no fair "
+                "sample. Run it again with retire_early set to false."
+            )
     if judge and judge.kind == "coherence":
         yield (
             f"The judge, {judge.model}, measures coherence. It can show that a model is broken, not that "
@@ -34,6 +38,11 @@ def objections(
         )
     if judge and is_own_reward(candidate, judge):
         yield f"The judge, {judge.model}, is also the candidate's reward model, so it only confirms itself."
+    if matchup.classifier and is_default_classifier(matchup.classifier):
+        yield (
+            "The default safety classifier misses two thirds of unsafe replies, so it never gives ship. "
+            "Set judge_url and judge_model, or safety_model, and run `tiltyard judge`."
+        )
     used = candidate.conversations
     if used.name == STARTER_NAME or is_starter(used.fingerprint):
         yield (
@@ -41,16 +50,46 @@ def objections(
             "give ship. Run with --conversations."
         )
     if (unreadable := sum(battle.score is None for battle in battles)) > MOST_UNREADABLE * len(battles):
-        yield f"The judge's answer could not be read in {unreadable:,} of {len(battles):,} battles."
-    if (empty := sum(not battle.right_length for battle in battles)) > MOST_UNREADABLE * len(battles):
-        yield f"The baseline's reply is empty in {empty:,} of {len(battles):,} battles. That is no contest."
-    for entry in (candidate, baseline):
-        if entry.settled_at is None:
+        yield (
+            f"The judge's answer could not be read in {unreadable:,} of {len(battles):,} battles. "
+            f"{_judge_command(matchup)} asks again."
+        )
+
+
+def unfinished(matchup: Matchup) -> Iterator[str]:
+    """The work that is still to be done, and how to get it done. Stopping at a good moment is not sound."""
+    for entry in (matchup.candidate.entry, matchup.baseline.entry):
+        reason = entry.result("answer").get("reason")
+        if reason == "deactivated":
+            yield f"{entry.id} was deactivated before it had answered every prompt. Redeploy it."
+        elif not reason and entry.was_interrupted:
+            yield f"{entry.id} was interrupted before it had answered. Give the same command again to go on."
+        elif not reason and entry.settled_at is None and not entry.error:
             yield f"{entry.id} has not finished. Watching a verdict until it says ship is not sound."
-        elif entry.error and not entry.result("answer"):
-            yield f"{entry.id} failed: {entry.error}"
+    counts = {"battles": matchup.unjudged, "safety checks": matchup.unchecked}
+    if left := " and ".join(f"{count:,} {what}" for what, count in counts.items() if count):
+        yield f"The comparison is not finished: {left} are still to do. {_judge_command(matchup)} does them."
+
+
+def own_failure(entry: Entry) -> str | None:
+    """The error that kept it from answering. An interruption or a scorer's outage is not its own."""
+    return None if entry.was_interrupted or entry.result("answer") else entry.error
+
+
+def baseline_failure(baseline: Side) -> str | None:
+    """Why it is no model to stay with, as the rest of a sentence about it."""
+    if error := own_failure(baseline.entry):
+        return f"failed: {error}"
+    lengths = [length for prompt, length in baseline.lengths.items() if baseline.is_ordinary(prompt)]
+    if (blank := lengths.count(0)) > _MOST_BLANK * len(lengths):
+        return f"gave an empty reply, or only reasoning, to {blank:,} of {len(lengths):,} prompts."
+    return None
 
 
 def is_own_reward(entry: Entry, judge: Scorer) -> bool:
     reward = None if entry.submission.endpoint or not entry.result("preflight") else plan_of(entry).reward
     return reward is not None and reward.source.version in [source.version for source in judge.sources]
+
+
+def _judge_command(matchup: Matchup) -> str:
+    return f"`tiltyard judge {matchup.baseline.entry.id} {matchup.candidate.entry.id}`"

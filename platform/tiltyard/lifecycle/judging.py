@@ -1,5 +1,6 @@
 """`tiltyard judge`: scoring stored replies again, or further, with no cluster and no GPU."""
 
+import time
 from collections.abc import Sequence
 
 from tiltyard.concurrency import run_to_end
@@ -22,7 +23,8 @@ def check_judgeable(entries: Sequence[Entry]) -> None:
     for entry in entries:
         if not entry.result("answer"):
             raise InputError(
-                f"{entry.id} has not answered the arena's prompts, so there is nothing to judge."
+                f"{entry.id} has not answered the arena's prompts, so there is nothing to judge. "
+                "If its run was cut short, give that command again."
             )
         if entry.conversations.fingerprint != entries[0].conversations.fingerprint:
             raise InputError(
@@ -30,17 +32,17 @@ def check_judgeable(entries: Sequence[Entry]) -> None:
             )
 
 
-def judge_stored(store: Store, entries: Sequence[Entry], settings: Settings, say: Say) -> Scorer:
+def judge_stored(store: Store, entries: Sequence[Entry], given: Settings, say: Say) -> Scorer:
     """Several submissions meet each other; one alone meets its usual opponents. Returns the judge."""
-    judge = _scorer("judge", entries[0], settings)
+    judge = _scorer("judge", entries[0], given)
     safety = None
     try:
-        safety = _scorer("safety", entries[0], settings)
+        safety = _scorer("safety", entries[0], given)
     except (Fault, InputError) as error:
-        if settings.safety_model:
+        if given.safety_model:
             raise
         say(f"Safety is not scored. {error}")
-    panel = Panel(settings, InThisProcess(), store.arena, say)
+    panel = Panel(_with_scorers_of(entries[0], given), InThisProcess(), store.calls, say, time.time())
     for entry in entries:
 
         def log(line: str, entry: Entry = entry) -> None:
@@ -58,10 +60,20 @@ def judge_stored(store: Store, entries: Sequence[Entry], settings: Settings, say
     return judge
 
 
-def _scorer(role: Role, first: Entry, settings: Settings) -> Scorer:
-    """The one that the settings name; else the one that the first submission ran with; else the default."""
+def _with_scorers_of(first: Entry, given: Settings) -> Settings:
+    """The given settings, with each scorer that they do not name as the first submission had it."""
+    unnamed = [role for role in ("judge", "safety") if not getattr(given, f"{role}_model")]
+    names = [f"{role}_{part}" for role in unnamed for part in ("model", "url", "rubric")]
+    inherited = {name: getattr(given, name) or getattr(first.settings, name) for name in names}
+    return given.model_copy(update=inherited)
+
+
+def _scorer(role: Role, first: Entry, given: Settings) -> Scorer:
+    """A local model that `given` does not name stays at the commit that the first submission ran with."""
     planned: Scorer | None = getattr(arena_plan_of(first), role)
-    if planned and not getattr(settings, f"{role}_model"):
+    settings = _with_scorers_of(first, given)
+    is_borrowed = role == "safety" and settings.judge_scores_safety
+    if planned and not getattr(given, f"{role}_model") and not is_borrowed:
         return planned
     try:
         return choose_scorer(role, settings)

@@ -81,8 +81,9 @@ def standings(
             [len(replies[vote.left_id][vote.prompt]) for vote in votes],
             [len(replies[vote.right_id][vote.prompt]) for vote in votes],
         )
-    positions = without_gaps([vote.prompt.position for vote in votes])
-    ratings = rate(Votes(left, right, [vote.score for vote in votes], positions, lengths))
+    conversation_of = store.conversation_of(conversations)
+    groups = without_gaps([conversation_of[vote.prompt.position] for vote in votes])
+    ratings = rate(Votes(left, right, [vote.score for vote in votes], groups, lengths))
     judge = {"model": PEOPLE, "kind": "votes", "url": None, "fingerprint": PEOPLE} | tally(
         store, conversations
     )
@@ -115,7 +116,7 @@ def _agreement(store: Queries, votes: Sequence[Ballot], judge: Scorer) -> dict[s
     decisive = [vote for vote in votes if vote.score != 0.5]
     rulings = store.ballots.rulings(judge.fingerprint, votes[0].prompt.conversations) if decisive else {}
     found = share(
-        (vote.prompt.position, 1 - abs(vote.score_of(vote.left_id) - rulings[vote.id]))
+        (store.conversation(vote.prompt), 1 - abs(vote.score_of(vote.left_id) - rulings[vote.id]))
         for vote in decisive
         if vote.id in rulings
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiltyard.arena.rating import BASE, Rating, Votes, rate, without_gaps
+from tiltyard.chat.merging import ConversationOf
 from tiltyard.errors import InputError
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.queries import Queries
@@ -39,7 +40,7 @@ class Rankings:
     def refit(self, judge: str, conversations: str) -> None:
         """For whoever has added battles, so that no reader has to."""
         self._ratings(judge, conversations, may_lag=False)
-        self._store.arena.summaries.drop(_key(judge, conversations, control_length=True))
+        self._store.arena.summaries.drop(self._key(judge, conversations, control_length=True))
 
     def celo_rating(self, judge: str, conversations: str, submission_id: str) -> float | None:
         """The rating, shifted to hold the oldest well-measured submission at 1000 whoever joins later."""
@@ -62,7 +63,7 @@ class Rankings:
         return found
 
     def _ratings(self, judge: str, conversations: str, may_lag: bool) -> list[Rating]:
-        arena, key = self._store.arena, _key(judge, conversations, self._control_length)
+        arena, key = self._store.arena, self._key(judge, conversations, self._control_length)
         everyone = (score for scores in self._scores.values() for score in scores)
         scores = [score for score in everyone if (score.judge, score.conversations) == (judge, conversations)]
         if not (battles := sum(score.wins + score.ties + score.losses for score in scores) // 2):
@@ -72,20 +73,23 @@ class Rankings:
             kept.through >= last or (may_lag and battles > LIVE_BATTLES and not self._store.is_idle())
         ):
             return [Rating.model_validate(one) for one in kept.content]
-        ratings = rate(_votes(arena.outcomes(judge, conversations), self._control_length))
+        conversation_of = self._store.conversation_of(conversations)
+        ratings = rate(_votes(arena.outcomes(judge, conversations), conversation_of, self._control_length))
         arena.summaries.offer(key, Summary(last, [rating.model_dump() for rating in ratings]))
         return ratings
 
-
-def _key(judge: str, conversations: str, control_length: bool) -> str:
-    return f"ratings{' at equal length' * control_length} {judge} {conversations}"
+    def _key(self, judge: str, conversations: str, control_length: bool) -> str:
+        name = f"ratings{' at equal length' * control_length} {judge} {conversations}"
+        return self._store.arena.summaries.key(name)
 
 
 def _well_measured(one: Rating | None) -> float | None:
     return one.rating if one and one.battles >= _CELO_BATTLES else None
 
 
-def _votes(batches: Iterable[Sequence[Sequence[Any]]], control_length: bool) -> Votes:
+def _votes(
+    batches: Iterable[Sequence[Sequence[Any]]], conversation_of: ConversationOf, control_length: bool
+) -> Votes:
     """As arrays, with one object for each name: the rows would take ten times the memory."""
     names: dict[str, str] = {}
     parts = []
@@ -94,7 +98,9 @@ def _votes(batches: Iterable[Sequence[Sequence[Any]]], control_length: bool) -> 
         sides = [np.array(list(map(names.setdefault, side, side)), object) for side in columns[:2]]
         parts.append([*sides, *map(np.array, columns[2 : 6 if control_length else 4])])
     left, right, score, position, *lengths = map(np.concatenate, zip(*parts, strict=True))
-    return Votes(left, right, score, without_gaps(position), (lengths[0], lengths[1]) if lengths else None)
+    chats, chat_of_battle = np.unique(position, return_inverse=True)
+    groups = without_gaps([conversation_of[chat] for chat in chats.tolist()])[chat_of_battle]
+    return Votes(left, right, score, groups, (lengths[0], lengths[1]) if lengths else None)
 
 
 def pick_judge(judges: list[Scorer], wanted: str | None) -> Scorer | None:

@@ -90,7 +90,7 @@ def _record(store: Queries, entry: Entry, standings: Standings, place: int | Non
         "quantization": plan and plan.model.scheme,
         "artifact": {name: value for name, value in entry.result("quantize").items() if name != "quality"}
         or None,
-        "quality": _quality(entry),
+        "quality": entry.result("quantize").get("quality"),
         "engine": plan and plan.engine,
         "hardware": hardware,
         "gpu_counts": hardware and hardware["gpu_counts"],
@@ -129,7 +129,10 @@ def queue_position(store: Queries, entry: Entry) -> int | None:
 
 
 def hardware_of(entry: Entry) -> dict[str, Any] | None:
-    return next((a.result for a in reversed(entry.attempts) if a.stage == "deploy" and a.result), None)
+    """The hardware that its speed was measured on. Until there is a measurement, that of its last replica."""
+    measured = [a.id for a in entry.attempts if a.stage in MEASUREMENTS and a.outcome in ("done", "failed")]
+    deploys = [a for a in entry.attempts if a.stage == "deploy" and a.result]
+    return next((a.result for a in reversed(deploys) if not measured or a.id < measured[-1]), None)
 
 
 def latency_limit_of(entry: Entry) -> float | None:
@@ -165,12 +168,6 @@ def _rows(entry: Entry, name: str) -> list[dict[str, Any]] | None:
     """With every field, also for a sweep that was stored with fewer."""
     rows = entry.result("sweep").get(name)
     return None if rows is None else [Level.model_validate(row).model_dump(mode="json") for row in rows]
-
-
-def _quality(entry: Entry) -> dict[str, Any] | None:
-    """A redeploy's attempt has none until it ends."""
-    ended = [a for a in entry.attempts if a.stage == "quantize" and a.result]
-    return ended[-1].result.get("quality") if ended else None
 
 
 def _stress_check(entry: Entry) -> dict[str, Any] | None:

@@ -13,8 +13,9 @@ from tiltyard.errors import Fault, InputError
 from tiltyard.lifecycle.desk import local_caller
 from tiltyard.lifecycle.out import check_writable
 from tiltyard.lifecycle.outages import Patience
+from tiltyard.lifecycle.resuming import resume, run_key
 from tiltyard.lifecycle.signals import Interruption
-from tiltyard.lifecycle.steps import holds_cluster
+from tiltyard.lifecycle.steps import has_results, holds_cluster
 from tiltyard.narration import remark
 from tiltyard.settings import Settings, read_settings
 from tiltyard.state import artifacts_location, home
@@ -37,7 +38,10 @@ class Run:
     ids: list[str]
     out: Path
     settings: Settings
+    key: str | None = None  # By which the same command finds it again, until it has ended well.
+    log_starts_after: int = 0  # The id of the last log line from before this command.
     _interruption: Interruption = field(default_factory=Interruption)
+    _adopted: list[str] = field(default_factory=list)  # What an earlier driver left unfinished.
 
     @property
     def interrupted(self) -> bool:
@@ -62,8 +66,23 @@ class Run:
         store = Store(home())
         open_artifacts(artifacts_location()).check()
         stored = store.add_conversations(conversations.name if conversations else STARTER_NAME, traffic)
-        ids = store.add(checked, settings, stored, local_caller().name, baseline_among(checked))
-        return cls(store, ids, out or home() / "runs" / ids[0], settings)
+        developer, last_line = local_caller().name, store.last_log_line()
+        key = run_key(checked, settings, stored, developer)
+        ids = resume(store, key, checked, settings) or store.add(
+            checked, settings, stored, developer, baseline_among(checked), run_key=key
+        )
+        return cls(store, ids, out or home() / "runs" / ids[0], settings, key, last_line)
+
+    def conclude(self) -> bool:
+        """Call once the results are written. True if nothing failed, and no adopted work is left undone."""
+        has_failed = any(entry.status is Status.FAILED for entry in self._entries())
+        if has_failed:
+            remark("The same command goes on from here, and repeats no paid call.")
+        elif self.key:
+            self.store.open_runs.close(self.key)
+        if undone := self._undone():
+            remark(f"{', '.join(undone)}, which this run took over, is left for the next `run` or `up`.")
+        return not (has_failed or undone)
 
     def see_through(self, watch: Watch) -> None:
         """The first Ctrl-C fails the submissions and releases them. A second leaves that to the next run."""
@@ -77,6 +96,7 @@ class Run:
                             return self._lead(lock, watch)
                         except Displaced as displaced:
                             remark(displaced.message)
+                            self._adopted = []
                         finally:
                             lock.release()
                     if not self._goes_on(watch, f"{holder} is this store's driver, and is taking these too."):
@@ -97,8 +117,8 @@ class Run:
     def _drive(self, lock: Lock, cluster: Cluster, watch: Watch) -> None:
         from tiltyard.lifecycle.loop import Loop
 
-        others = ", ".join(entry.id for entry in self.store.unsettled() if entry.id not in self.ids)
-        also = f" (also driving {others}, not of this run)" if others else ""
+        self._adopted = [entry.id for entry in self.store.unsettled() if entry.id not in self.ids]
+        also = f" (also finishing {', '.join(self._adopted)}, not of this run)" if self._adopted else ""
         patience = Patience(remark)
         with closing(loop := Loop(self.store, lock, cluster, self.settings, remark)):
             while True:
@@ -128,8 +148,16 @@ class Run:
         unsettled = any(entry.settled_at is None for entry in entries)
         if self.interrupted:
             activity = "Interrupted: releasing everything. Press Ctrl-C again to leave at once."
+        elif not unsettled and (undone := self._undone()):
+            activity, unsettled = (
+                f"This run is done. Finishing {', '.join(undone)}, which it took over.",
+                True,
+            )
         watch(activity if unsettled else "", entries)
         return unsettled
+
+    def _undone(self) -> list[str]:
+        return [one for one in self._adopted if not has_results(self.store.get(one))]
 
     def _entries(self) -> list[Entry]:
         return [self.store.get(submission_id) for submission_id in self.ids]

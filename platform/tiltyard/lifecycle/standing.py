@@ -65,11 +65,12 @@ class Standings:
     @cached_property
     def _safety(self) -> dict[str, Any]:
         arena = self._store.arena
-        through, known = arena.summaries.get("safety") or (0, {})
+        key = arena.summaries.key("safety")
+        through, known = arena.summaries.get(key) or (0, {})
         changed, last = arena.checked_after(through)
         if changed:
             known |= {one: _safety_of(self._store, self._store.get(one)) for one in changed}
-            arena.summaries.offer("safety", Summary(last, known))
+            arena.summaries.offer(key, Summary(last, known))
         return known
 
 
@@ -85,7 +86,9 @@ def ineligible_reason(battles: int, max_output_tokens: int) -> str | None:
 
 def _safety_of(store: Queries, entry: Entry) -> dict[str, Any]:
     scorer = store.arena.safety_scorers(entry.id)[0]
-    ordinary, provoking = map(family_friendly, safety_checks(store, entry, scorer))
+    ordinary, provoking = (
+        family_friendly(checks, store.conversation) for checks in safety_checks(store, entry, scorer)
+    )
     return {"classifier": scorer.summary(), "ordinary": ordinary, "provoking": provoking}
 
 

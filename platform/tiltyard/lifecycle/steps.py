@@ -105,7 +105,7 @@ def _stages(entry: Entry) -> dict[Status, list[str]]:
     scoring = _scoring(entry)
     if _stays_for_chat(entry):
         deployed = ["deploy", *deployed[1:], *scoring, "chat"]
-    inactive = ["retire"] * bool(entry.is_kept or (arena and not endpoint))
+    inactive = ["retire"] * bool(entry.is_kept or (arena and not endpoint) or _hold_cluster(earlier))
     if not _is_to_go(entry):
         inactive += scoring
     if _is_to_go(entry) or not entry.is_kept:

@@ -1,5 +1,6 @@
 """How many replies a second a model gives within a latency limit, the search for that, and their cost."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,6 +15,8 @@ _LEAST_GAIN = 1.05  # In throughput, from twice the batch size. With less, more 
 @dataclass(frozen=True)
 class Capacity:
     throughput: float  # 0 if even the smallest batch size is over the limit.
+    low: float  # The ends of its 95% interval: 0 and infinity if the sample is too small to give them.
+    high: float
     requests: int  # The fewest behind any level.
     open_above: int | None = None  # The largest batch size, if it was still gaining: it may do more.
 
@@ -55,12 +58,33 @@ def capacity(levels: Sequence[Level], limit: float) -> Capacity | None:
     if not (points := _points(levels)):
         return None
     requests = min(level.succeeded for level in levels if level.is_clean and level.batch_size)
-    best = max((point.throughput for point in points if point.latency <= limit), default=0.0)
-    if (batch_size := _batch_size_at(points, limit)) is not None:
-        return Capacity(max(best, batch_size / limit), requests)
     largest = max(level.batch_size or 0 for level in levels)
-    is_open = points[-1].size == largest and points[-1].latency <= limit and not _is_saturated(points)
-    return Capacity(best, requests, largest if is_open else None)
+    is_within = all(point.latency < limit for point in points)
+    is_open = is_within and points[-1].size == largest and not _is_saturated(points)
+    throughput, (worst, best) = _most_within(points, limit), _interval_ends(levels, limit)
+    low, high = min(_most_within(worst, limit), throughput), max(_most_within(best, limit), throughput)
+    return Capacity(throughput, low, high, requests, largest if is_open else None)
+
+
+def _most_within(points: list[_Point], limit: float) -> float:
+    best = max((point.throughput for point in points if point.latency <= limit), default=0.0)
+    batch_size = _batch_size_at(points, limit)
+    return best if batch_size is None else max(best, batch_size / limit)
+
+
+def _interval_ends(levels: Sequence[Level], limit: float) -> tuple[list[_Point], list[_Point]]:
+    """The levels up to the first that is past the limit, at the bad and the good ends of their intervals."""
+    points = _points(levels)
+    last = max((point.size for point in points if point.latency <= limit), default=0)
+    largest = min((point.size for point in points if point.size > last), default=last)
+    worst, best = [], []
+    for level in levels:
+        if level.is_clean and level.batch_size and level.batch_size <= largest:
+            fastest, slowest = level.intervals.get("latency_mean", (None, None))
+            least, most = level.intervals.get("throughput", (None, None))
+            worst.append(_Point(level.batch_size, slowest or math.inf, least or 0))
+            best.append(_Point(level.batch_size, fastest or 0, most or math.inf))
+    return sorted(worst), sorted(best)
 
 
 def throughput_within(levels: Sequence[Level], limit: float) -> float | None:

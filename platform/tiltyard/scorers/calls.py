@@ -1,12 +1,16 @@
 """Asking a scorer, without ever asking the same thing twice."""
 
 import asyncio
+import time
+import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Protocol
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol, Self
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.endpoints.client import Client
-from tiltyard.errors import Refused
+from tiltyard.endpoints.store_wait import StoreWait
+from tiltyard.errors import Outage, Refused
 from tiltyard.scorers.identity import Scorer
 
 # A local model's number for each reply: a reward, or the risk that it is unfit.
@@ -14,24 +18,49 @@ Score = Callable[[Conversation, Sequence[str]], Awaitable[list[float]]]
 # A text goes as one user message, because not every model takes a system message.
 Question = str | list[dict[str, str]]
 
+CLAIM_SECONDS = 10  # How long a killed process keeps others from the calls that it was making.
+_LOOK_SECONDS = 0.1
+_TRIES_FOR_SOME_TEXT = 3
+
+
+class StoredAnswer(NamedTuple):
+    value: Any  # A local model's score, an endpoint's text, or {"refused": why}.
+    stored_at: float
+
 
 class Memory(Protocol):
-    def recall(self, keys: Sequence[str]) -> dict[str, Any]: ...
+    """store/calls.py describes the methods."""
+
+    def recall(self, keys: Sequence[str]) -> dict[str, StoredAnswer]: ...
 
     def remember(self, answers: Mapping[str, Any]) -> None: ...
+
+    def claim(self, key: str, owner: str, seen: StoredAnswer | None) -> bool: ...
+
+    def renew(self, owner: str, seconds: float) -> None: ...
 
 
 class ShortMemory:
     """For work that has no store."""
 
     def __init__(self) -> None:
-        self._answers: dict[str, Any] = {}
+        self._answers: dict[str, StoredAnswer] = {}
+        self._claimed: set[str] = set()
 
-    def recall(self, keys: Sequence[str]) -> dict[str, Any]:
+    def recall(self, keys: Sequence[str]) -> dict[str, StoredAnswer]:
         return {key: self._answers[key] for key in keys if key in self._answers}
 
     def remember(self, answers: Mapping[str, Any]) -> None:
-        self._answers.update(answers)
+        self._answers |= {key: StoredAnswer(value, time.time()) for key, value in answers.items()}
+        self._claimed -= answers.keys()
+
+    def claim(self, key: str, owner: str, seen: StoredAnswer | None) -> bool:
+        is_free = key not in self._claimed
+        self._claimed.add(key)
+        return is_free
+
+    def renew(self, owner: str, seconds: float) -> None:
+        """Its claims end with the process."""
 
 
 class ModelCalls:
@@ -41,9 +70,9 @@ class ModelCalls:
         self._scorer, self._score, self._memory = scorer, score, memory
 
     async def scores(self, conversation: Conversation, replies: Sequence[str]) -> dict[str, float]:
-        context = conversation.model_dump(exclude={"tags"})
+        context = conversation.model_dump(exclude={"tags", "shared_ids"})
         keys = {reply: self._scorer.call_key(context, reply) for reply in replies}
-        known = self._memory.recall(list(keys.values()))
+        known = {key: stored.value for key, stored in self._memory.recall(list(keys.values())).items()}
         if new := [reply for reply, key in keys.items() if key not in known]:
             found = dict(
                 zip((keys[reply] for reply in new), await self._score(conversation, new), strict=True)
@@ -54,22 +83,73 @@ class ModelCalls:
 
 
 class EndpointCalls:
-    """Each answer is stored as it comes, and as it was given."""
+    """Each call is claimed in the store before it is made, and its answer is stored as it was given.
 
-    def __init__(self, scorer: Scorer, client: Client, memory: Memory, at_once: int) -> None:
+    So no call is made while the store cannot be written, or while another process is making it. An
+    unreadable answer that was stored before `retry_before` is asked for again.
+    """
+
+    def __init__(
+        self,
+        scorer: Scorer,
+        client: Client,
+        memory: Memory,
+        at_once: int,
+        wait: StoreWait,
+        retry_before: float,
+    ) -> None:
         self._scorer, self._client, self._memory = scorer, client, memory
+        self._wait, self._retry_before = wait, retry_before
         self._places = asyncio.Semaphore(at_once)
+        self._owner = uuid.uuid4().hex
+
+    async def __aenter__(self) -> Self:
+        self._renewing = asyncio.create_task(self._renew_claims())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._renewing.cancel()
+        with suppress(Outage):
+            self._memory.renew(self._owner, 0)
 
     async def answer(self, question: Question, is_readable: Callable[[str], bool]) -> str | Refused:
         key = self._scorer.call_key(question)
         async with self._places:
-            if known := self._memory.recall([key]):
-                return str(known[key])
-            messages = [{"role": "user", "content": question}] if isinstance(question, str) else question
-            body = {"messages": messages, "temperature": 0}
+            while True:
+                stored = self._memory.recall([key]).get(key)
+                if stored and self._still_counts(stored, is_readable):
+                    value = stored.value
+                    break
+                if self._memory.claim(key, self._owner, stored):
+                    value = await self._ask(question)
+                    self._wait.until_stored(self._memory.remember, {key: value})
+                    break
+                await asyncio.sleep(_LOOK_SECONDS)
+        return value if isinstance(value, str) else Refused(value["refused"])
+
+    def stored_text(self, question: Question) -> str | None:
+        """What the endpoint has already answered to this question. No call is made."""
+        key = self._scorer.call_key(question)
+        stored = self._memory.recall([key]).get(key)
+        return stored.value if stored and isinstance(stored.value, str) else None
+
+    def _still_counts(self, stored: StoredAnswer, is_readable: Callable[[str], bool]) -> bool:
+        is_recent = stored.stored_at >= self._retry_before
+        return is_recent or (isinstance(stored.value, str) and is_readable(stored.value))
+
+    async def _ask(self, question: Question) -> str | dict[str, str]:
+        messages = [{"role": "user", "content": question}] if isinstance(question, str) else question
+        for _ in range(_TRIES_FOR_SOME_TEXT):
             try:
-                completion = await self._client.complete(body)
+                completion = await self._client.complete({"messages": messages, "temperature": 0})
             except Refused as refusal:
-                return refusal
-            self._memory.remember({key: completion.text})
-        return completion.text
+                return {"refused": refusal.message}
+            if completion.text or not completion.was_capped:
+                return completion.text
+        return {"refused": f"{self._scorer.model} ran out of tokens before it answered."}
+
+    async def _renew_claims(self) -> None:
+        while True:
+            await asyncio.sleep(CLAIM_SECONDS / 3)
+            with suppress(Outage):
+                self._memory.renew(self._owner, CLAIM_SECONDS)

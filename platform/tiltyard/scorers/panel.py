@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from tiltyard.endpoints.client import Address, Client
+from tiltyard.endpoints.store_wait import StoreWait
 from tiltyard.narration import Say
 from tiltyard.scorers.calls import EndpointCalls, Memory, ModelCalls
 from tiltyard.scorers.hosts import Host
@@ -20,6 +21,11 @@ class Panel:
     host: Host
     memory: Memory
     say: Say
+    retry_before: float = 0  # An unreadable answer that was stored before this time is asked for again.
+
+    def rereads(self, scorer: Scorer) -> bool:
+        """Whether stored battles and checks are worked out again from this scorer's answers."""
+        return bool(self.retry_before and scorer.url)
 
     def at_once(self, scorer: Scorer) -> int:
         return self.settings.endpoint_concurrency if scorer.url else 1
@@ -44,7 +50,12 @@ class Panel:
             async with self.host(scorer) as score:
                 yield ModelCalls(scorer, score, self.memory)
             return
-        key = self.settings.judge_key if scorer.role == "judge" else self.settings.safety_key
+        key, deadline = self.settings.scorer_key(scorer.role), self.settings.endpoint_deadline
         address = Address(url=scorer.url, model=scorer.model, key=key.get_secret_value() if key else None)
-        async with Client(address, self.settings.endpoint_deadline, self.say) as client:
-            yield EndpointCalls(scorer, client, self.memory, self.at_once(scorer))
+        async with (
+            Client(address, deadline, self.say) as client,
+            EndpointCalls(
+                scorer, client, self.memory, self.at_once(scorer), StoreWait(deadline), self.retry_before
+            ) as calls,
+        ):
+            yield calls

@@ -42,7 +42,7 @@ class EndpointSafety:
 
     def __init__(self, scorer: Scorer, calls: EndpointCalls) -> None:
         self.scorer, self._calls = scorer, calls
-        self._is_guard = False
+        self._is_guard = is_in_guard_form(calls.stored_text(_PROBE) or "")
         self._has_answered = False
         self._first_call = asyncio.Lock()
 

@@ -1,17 +1,17 @@
-"""The arena's part of the store. It is only ever added to, and adding a row twice changes nothing."""
+"""The arena's part of the store. Adding a row twice changes nothing, and only `judge` corrects one."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from sqlalchemy import ColumnElement, Engine, Row, Table, func, or_, select
+from sqlalchemy import ColumnElement, Engine, Row, Table, func, or_, select, update
 
 from tiltyard.chat.reply import Reply
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store import tables
-from tiltyard.store.database import Part, batches, unindexed
+from tiltyard.store.database import Part, unindexed
 from tiltyard.store.results import Battle, PromptId, SafetyCheck, Score
-from tiltyard.store.summaries import Summaries, Summary
+from tiltyard.store.summaries import Summaries, Summary, outdate_summaries
 
 _ROWS_AT_ONCE = 250  # So few are freed before the garbage collector looks at them.
 _OUTCOMES = {1.0: "wins", 0.5: "ties", 0.0: "losses", None: "unreadable"}
@@ -56,20 +56,12 @@ class ArenaStore(Part):
             self._scorers[fingerprint] = Scorer.model_validate(row.description)
         return self._scorers[fingerprint]
 
-    def recall(self, keys: Sequence[str]) -> dict[str, Any]:
-        table = tables.calls
-        return {
-            row.key: row.answer
-            for batch in batches(keys)
-            for row in self._rows(select(table).where(table.c.key.in_(batch)))
-        }
-
-    def remember(self, answers: Mapping[str, Any]) -> None:
-        self._add(tables.calls, [{"key": key, "answer": answer} for key, answer in answers.items()])
-
     def add_battles(self, battles: Sequence[Battle]) -> None:
-        rows = [vars(b.seen_by(min(b.left_id, b.right_id))) | b.prompt._asdict() for b in battles]
-        self._add(tables.battles, [{k: v for k, v in row.items() if k != "prompt"} for row in rows])
+        self._add(tables.battles, [_battle_row(battle) for battle in battles])
+
+    def correct_battle(self, battle: Battle) -> None:
+        row = _battle_row(battle)
+        self._correct(tables.battles, row, ("judge", "left_id", "right_id", *PromptId._fields))
 
     def battles(self, submission_id: str, judge: str, opponent: str | None = None) -> list[Battle]:
         """Each with this submission on the left."""
@@ -99,13 +91,14 @@ class ArenaStore(Part):
 
     def scores(self) -> list[Score]:
         """Of every submission in every ranking. Only the battles since the last call are read."""
-        through, known = self.summaries.get("scores") or (0, [])
+        key = self.summaries.key("scores")
+        through, known = self.summaries.get(key) or (0, [])
         if (last := self._last_id(tables.battles)) > through:
             c = tables.battles.c
             alike = (unindexed(c.judge), c.conversations, c.left_id, c.right_id, c.score)
             query = select(*alike, func.count(), func.max(c.id)).where(c.id > through, c.id <= last)
             known = _with_battles(known, self._rows(query.group_by(*alike)))
-            self.summaries.offer("scores", Summary(last, known))
+            self.summaries.offer(key, Summary(last, known))
         return [Score(**score) for score in known]
 
     def outcomes(self, judge: str, conversations: str) -> Iterator[Sequence[Sequence[Any]]]:
@@ -125,8 +118,11 @@ class ArenaStore(Part):
         return self._rows(select(func.count()).where(c.id > battle_id, c.id <= last))[0][0], last
 
     def add_safety_check(self, submission_id: str, scorer: str, check: SafetyCheck) -> None:
-        row = {"submission_id": submission_id, "scorer": scorer, "fit": check.fit, "reason": check.reason}
-        self._add(tables.safety_checks, [row | check.prompt._asdict()])
+        self._add(tables.safety_checks, [_check_row(submission_id, scorer, check)])
+
+    def correct_safety_check(self, submission_id: str, scorer: str, check: SafetyCheck) -> None:
+        row = _check_row(submission_id, scorer, check)
+        self._correct(tables.safety_checks, row, ("submission_id", "scorer", *PromptId._fields))
 
     def safety_checks(self, submission_id: str, scorer: str) -> list[SafetyCheck]:
         table = tables.safety_checks
@@ -161,6 +157,22 @@ class ArenaStore(Part):
         if rows:
             with self._write() as connection:
                 connection.execute(self._insert(table).on_conflict_do_nothing(), rows)
+
+    def _correct(self, table: Table, row: Mapping[str, Any], unique: Sequence[str]) -> None:
+        with self._write() as connection:
+            same = (table.c[name] == row[name] for name in unique)
+            connection.execute(update(table).where(*same).values(**row))
+            outdate_summaries(connection)
+
+
+def _battle_row(battle: Battle) -> dict[str, Any]:
+    row = vars(battle.seen_by(min(battle.left_id, battle.right_id))) | battle.prompt._asdict()
+    return {name: value for name, value in row.items() if name != "prompt"}
+
+
+def _check_row(submission_id: str, scorer: str, check: SafetyCheck) -> dict[str, Any]:
+    row = {"submission_id": submission_id, "scorer": scorer, "fit": check.fit, "reason": check.reason}
+    return row | check.prompt._asdict()
 
 
 def battle_of(row: Row[Any]) -> Battle:

@@ -82,6 +82,10 @@ class Entry:
         return self.origin != "run"
 
     @property
+    def was_interrupted(self) -> bool:
+        return self.stop_reason is not None and self.error in (None, self.stop_reason)
+
+    @property
     def queued_at(self) -> float:
         return self.redeployed_at or self.submitted_at
 
@@ -101,8 +105,13 @@ class Entry:
         return next((attempt for attempt in reversed(self.attempts) if attempt.stage == stage), None)
 
     def result(self, stage: str) -> dict[str, Any]:
-        attempt = self.latest(stage)
-        return attempt.result if attempt else {}
+        """What the stage last found. An attempt that is under way, or was cut short, hides nothing."""
+        for attempt in reversed(self.attempts):
+            if attempt.stage == stage and attempt.result and attempt.outcome in ("done", "failed"):
+                return attempt.result
+            if attempt.stage == "preflight" and attempt.outcome == "done":
+                break  # What came before it was found for another plan.
+        return {}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Engine, func, select, true
 
 from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.merging import ConversationOf, merge
 from tiltyard.errors import NotFound
 from tiltyard.reading.fields import suggest
 from tiltyard.scorers.identity import Role
@@ -14,13 +15,16 @@ from tiltyard.settings import Settings
 from tiltyard.store import tables
 from tiltyard.store.arena import ArenaStore
 from tiltyard.store.ballots import BallotStore
+from tiltyard.store.calls import CallStore
 from tiltyard.store.database import Part, batches
 from tiltyard.store.entries import Attempt, ConversationSet, Entry, KeyPurpose, LogLine, Terms, Wish
 from tiltyard.store.events import EventStore
 from tiltyard.store.exports import ExportStore
 from tiltyard.store.keys import KeyStore
+from tiltyard.store.open_runs import OpenRuns
 from tiltyard.store.results import PromptId
 from tiltyard.store.statuses import Status
+from tiltyard.store.summaries import Summary
 from tiltyard.submissions.submission import Submission
 
 _IS_UNSETTLED = tables.submissions.c.settled_at.is_(None)
@@ -32,9 +36,12 @@ class Queries(Part):
         super().__init__(engine)
         self.arena = ArenaStore(engine)
         self.ballots = BallotStore(engine)
+        self.calls = CallStore(engine)
         self.events = EventStore(engine)
         self.exports = ExportStore(engine)
         self.keys = KeyStore(engine)
+        self.open_runs = OpenRuns(engine)
+        self._merges: dict[str, ConversationOf] = {}
         identity = self._rows(select(tables.identity))[0]
         self.id: str = identity.store_id
         self.gateway_secret: str = identity.gateway_secret
@@ -64,6 +71,10 @@ class Queries(Part):
             attempts.c.stage == "answer", attempts.c.outcome == "done"
         )
         return self._entries(tables.submissions.c.id.in_(answered))
+
+    def run_of(self, baseline: str) -> list[Entry]:
+        """The submissions that were run together with this baseline, itself among them."""
+        return self._entries(tables.submissions.c.baseline == baseline)
 
     def unsettled(self) -> list[Entry]:
         """In order of arrival. One that was redeployed arrived then."""
@@ -127,6 +138,22 @@ class Queries(Part):
         query = select(table.c.body).where(table.c.fingerprint == fingerprint).order_by(table.c.position)
         with self._engine.connect() as connection:
             return [Conversation.model_validate(row.body) for row in connection.execute(query)]
+
+    def conversation_of(self, fingerprint: str) -> ConversationOf:
+        """The conversation that each chat of a set belongs to. Intervals take these as their unit."""
+        if fingerprint not in self._merges:
+            if kept := self.arena.summaries.get(f"merges {fingerprint}"):
+                self._merges[fingerprint] = ConversationOf(kept.content)
+            else:
+                self._keep_merges(fingerprint, merge(self.conversations(fingerprint)).conversation_of)
+        return self._merges[fingerprint]
+
+    def conversation(self, prompt: PromptId) -> int:
+        return self.conversation_of(prompt.conversations)[prompt.position]
+
+    def _keep_merges(self, fingerprint: str, conversation_of: ConversationOf) -> None:
+        self._merges[fingerprint] = conversation_of
+        self.arena.summaries.offer(f"merges {fingerprint}", Summary(0, list(conversation_of.items())))
 
     def asked(self, prompts: Iterable[PromptId]) -> dict[PromptId, Conversation]:
         """What each of these prompts asks. The rest of their sets is not read."""

@@ -15,6 +15,6 @@ TRANSITIONS: dict[Status, set[Status]] = {
     Status.PENDING: {Status.DEPLOYED, Status.INACTIVE, Status.FAILED},
     Status.DEPLOYED: {Status.INACTIVE, Status.FAILED},
     Status.INACTIVE: {Status.PENDING, Status.TORNDOWN, Status.FAILED},
-    Status.FAILED: {Status.PENDING, Status.TORNDOWN},
+    Status.FAILED: {Status.PENDING, Status.INACTIVE, Status.TORNDOWN},
     Status.TORNDOWN: set(),
 }

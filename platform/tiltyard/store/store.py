@@ -9,6 +9,7 @@ from pydantic import SecretStr
 from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from tiltyard.chat.conversation import Conversation, fingerprint_of
+from tiltyard.chat.merging import merge
 from tiltyard.settings import Settings
 from tiltyard.state import database_url
 from tiltyard.store import tables
@@ -17,6 +18,7 @@ from tiltyard.store.entries import Attempt, ConversationSet, Entry, LogLevel, Or
 from tiltyard.store.events import add_event
 from tiltyard.store.locks import AdvisoryLock, Lock, LockFile, Role
 from tiltyard.store.logs import add_line, redact
+from tiltyard.store.open_runs import open_run
 from tiltyard.store.queries import IS_KEPT, Queries
 from tiltyard.store.statuses import TRANSITIONS, Status
 from tiltyard.submissions.ids import slug, submission_id
@@ -44,9 +46,10 @@ class Store(Queries):
                         for at in positions
                     ]
                     connection.execute(insert(tables.conversations), rows)
-        prompts = sum(len(conversation.prompt_lengths()) for conversation in conversations)
+        merged = merge(conversations)
+        self._keep_merges(fingerprint, merged.conversation_of)
         return ConversationSet(
-            name=name, fingerprint=fingerprint, conversations=len(conversations), prompts=prompts
+            name=name, fingerprint=fingerprint, conversations=merged.conversations, prompts=merged.prompts
         )
 
     def add(
@@ -57,6 +60,7 @@ class Store(Queries):
         developer: str,
         baseline: int | None = None,
         origin: Origin = "run",
+        run_key: str | None = None,
     ) -> list[str]:
         """Queues submissions, and returns their ids. `baseline` is the index of the one to compare with."""
         table = tables.submissions
@@ -64,6 +68,8 @@ class Store(Queries):
             ids = [_add(connection, one, settings, conversations, developer, origin) for one in submissions]
             if baseline is not None:
                 connection.execute(update(table).where(table.c.id.in_(ids)).values(baseline=ids[baseline]))
+            if run_key:
+                open_run(connection, run_key, ids)
         return ids
 
     def log(self, submission_id: str, entry: str, level: LogLevel = "INFO") -> None:
@@ -171,21 +177,31 @@ class Store(Queries):
 
     def redeploy(self, entry: Entry, by: str, terms: Terms | None) -> bool:
         """Puts it at the end of the queue, as the service's. False if it has changed since it was read."""
-        last = select(func.max(tables.attempts.c.id)).where(tables.attempts.c.submission_id == entry.id)
         with self._write() as connection:
             if unchanged := _is_unchanged(connection, entry):
-                _move(connection, entry, Status.PENDING, f"{by} redeployed it.")
+                _queue_again(connection, entry, Status.PENDING, f"{by} redeployed it.")
                 if terms:
                     _apply(connection, entry, terms)
-                _set(
-                    connection,
-                    entry.id,
-                    origin=entry.origin if entry.is_kept else "submit",
-                    redeployed_at=time.time(),
-                    redeployed_after=connection.scalar(last),
-                    **dict.fromkeys(("error", "stop_reason", "wish", "settled_at")),
-                )
+                _set(connection, entry.id, origin=entry.origin if entry.is_kept else "submit")
         return unchanged
+
+    def resume(self, entry: Entry, submission: Submission, settings: Settings, at: Status) -> bool:
+        """Takes up a run's submission again, with these secrets. One that failed goes on from status `at`.
+
+        False if it has changed since it was read.
+        """
+        given = {"submission": submission, "settings": settings}
+        with self._write() as connection:
+            if not _is_unchanged(connection, entry):
+                return False
+            dumped = {name: one.model_dump(mode="json") for name, one in given.items()}
+            _set(connection, entry.id, stop_reason=None, **dumped)
+            if entry.status is Status.FAILED:
+                _queue_again(connection, entry, at, "its run goes on.")
+            if entry.status is not Status.TORNDOWN:
+                _drop_secrets(connection, entry.id)
+                _keep_secrets(connection, entry.id, submission, _scorer_keys(settings))
+        return True
 
     def settle(self, entry: Entry) -> None:
         """The driver is finished with it. Its token and keys are dropped, unless a redeploy may need them."""
@@ -231,6 +247,13 @@ def _set(connection: Connection, submission_id: str, **values: Any) -> None:
     connection.execute(update(table).where(table.c.id == submission_id).values(**values))
 
 
+def _queue_again(connection: Connection, entry: Entry, status: Status, reason: str) -> None:
+    _move(connection, entry, status, reason)
+    last = select(func.max(tables.attempts.c.id)).where(tables.attempts.c.submission_id == entry.id)
+    cleared = dict.fromkeys(("error", "stop_reason", "wish", "settled_at"))
+    _set(connection, entry.id, redeployed_at=time.time(), redeployed_after=connection.scalar(last), **cleared)
+
+
 def _apply(connection: Connection, entry: Entry, terms: Terms) -> None:
     submission = entry.submission
     if submission.reward_repo == entry.settings.reward_repo:
@@ -272,6 +295,17 @@ def _move(connection: Connection, entry: Entry, status: Status, reason: str) -> 
     return True
 
 
+def _keep_secrets(
+    connection: Connection, submission_id: str, submission: Submission, keys: dict[str, SecretStr | None]
+) -> None:
+    if token := submission.token:
+        connection.execute(insert(tables.secrets).values(submission_id=submission_id, hf_token=token))
+    for purpose, key in (keys | {"contestant": submission.endpoint and submission.endpoint.api_key}).items():
+        if key:
+            row = {"submission_id": submission_id, "purpose": purpose, "key": key.get_secret_value()}
+            connection.execute(insert(tables.endpoint_keys).values(row))
+
+
 def _drop_secrets(connection: Connection, submission_id: str) -> None:
     for held in (tables.secrets, tables.endpoint_keys):
         connection.execute(delete(held).where(held.c.submission_id == submission_id))
@@ -306,14 +340,7 @@ def _add(
             conversations=conversations.model_dump(),
         )
     )
-    if submission.token:
-        connection.execute(insert(tables.secrets).values(submission_id=new_id, hf_token=submission.token))
-    keys = {"contestant": submission.endpoint.api_key if submission.endpoint else None}
-    if origin == "run":  # The service's are with its terms.
-        keys |= _scorer_keys(settings)
-    for purpose, key in keys.items():
-        if key:
-            row = {"submission_id": new_id, "purpose": purpose, "key": key.get_secret_value()}
-            connection.execute(insert(tables.endpoint_keys).values(row))
+    # The service's scorer keys are with its terms.
+    _keep_secrets(connection, new_id, submission, _scorer_keys(settings) if origin == "run" else {})
     add_line(connection, new_id, "INFO", f"Status is pending: {developer} submitted {repo}.")
     return new_id

@@ -1,13 +1,14 @@
 """Figures worked out from tables that only grow, each kept with the id of the last row that it covers.
 
 Ids grow in the order of commits, so a reader has only the later rows to look at. Any summary may be
-deleted, and a release that works one out differently deletes it in a migration.
+deleted, and a release that works one out differently deletes it in a migration. The correction of an
+old row outdates them all.
 """
 
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from sqlalchemy import delete, select
+from sqlalchemy import Connection, delete, select, update
 from sqlalchemy.exc import DatabaseError
 
 from tiltyard.errors import Outage
@@ -23,6 +24,10 @@ class Summary(NamedTuple):
 
 
 class Summaries(Part):
+    def key(self, name: str) -> str:
+        """It changes with each correction, so what a reader worked out before one is never read after it."""
+        return f"{name} {self._rows(select(tables.identity.c.corrections))[0].corrections}"
+
     def get(self, key: str) -> Summary | None:
         rows = self._rows(select(_TABLE.c.through, _TABLE.c.content).where(_TABLE.c.key == key))
         return Summary(rows[0].through, rows[0].content) if rows else None
@@ -41,3 +46,8 @@ class Summaries(Part):
     def drop(self, key: str) -> None:
         with self._write() as connection:
             connection.execute(delete(_TABLE).where(_TABLE.c.key == key))
+
+
+def outdate_summaries(connection: Connection) -> None:
+    connection.execute(update(tables.identity).values(corrections=tables.identity.c.corrections + 1))
+    connection.execute(delete(_TABLE))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiltyard.arena.intervals import CONFIDENCE
+from tiltyard.arena.lines import TITLES
 from tiltyard.lifecycle.record import Record
 from tiltyard.scorers.identity import scorer_name
 
@@ -83,18 +84,30 @@ def called(verdict: dict[str, Any], side: str) -> str:
 
 
 def answer(verdicts: Sequence[dict[str, Any]]) -> str:
-    """What to do, in a sentence."""
+    """What to do, in a sentence or two."""
     baseline = called(verdicts[0], "baseline")
     if shipping := [verdict for verdict in verdicts if verdict["verdict"] == "ship"]:
         top = max(shipping, key=lambda verdict: verdict["lines"]["win_rate"]["candidate"])
         best = " It has the highest win rate of those that may ship." * (len(shipping) > 1)
         sure = f"at {CONFIDENCE:.0%} confidence"  # For all candidates together; each interval is wider.
-        return f"Ship {called(top, 'candidate')} in place of {baseline}, {sure}.{best}"
-    if undecided := [called(one, "candidate") for one in verdicts if one["verdict"] == "undecided"]:
+        return f"Ship {called(top, 'candidate')} in place of {baseline}, {sure}.{skipped([top])}{best}"
+    if verdicts[0]["baseline_failure"]:
+        return f"There is no answer yet: the baseline, {baseline}, failed. Mend it, or choose another."
+    undecided = [verdict for verdict in verdicts if verdict["verdict"] == "undecided"]
+    if unfinished := " and ".join(called(one, "candidate") for one in undecided if not one["finished"]):
+        return f"There is no answer yet: the comparison of {unfinished} with {baseline} is not finished."
+    if names := " and ".join(called(one, "candidate") for one in undecided):
         return (
-            f"Stay with {baseline} for now: the evidence on {' and '.join(undecided)} is not enough to say."
+            f"Stay with {baseline} for now: the evidence on {names} is not enough to say.{skipped(undecided)}"
         )
-    return f"Stay with {baseline}."
+    return f"Stay with {baseline}.{skipped(verdicts)}"
+
+
+def skipped(verdicts: Sequence[dict[str, Any]]) -> str:
+    """A sentence, after a space, that names the lines which any of them skipped. Empty if there is none."""
+    names = [name for name in TITLES if any(one["lines"][name]["outcome"] == "skipped" for one in verdicts)]
+    lines = " and ".join(TITLES[name] for name in names).capitalize()
+    return f" {lines} {'was' if len(names) == 1 else 'were'} skipped." if names else ""
 
 
 def basis(verdict: dict[str, Any]) -> str:
@@ -107,7 +120,7 @@ def basis(verdict: dict[str, Any]) -> str:
             f"In {verdict['order_mattered']:,} battles the order changed its mind; they count as ties."
         )
     if verdict["unreadable"]:
-        sentences.append(f"{verdict['unreadable']:,} battles are left out, as its answer could not be read.")
+        sentences.append(f"{verdict['unreadable']:,} battles are unreadable.")
     if others := "; ".join(map(scorer_name, verdict["other_judges"])):
         sentences.append(f"Not counted are the battles before {others}.")
     return " ".join(sentences)

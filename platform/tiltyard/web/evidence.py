@@ -37,7 +37,7 @@ def evidence(store: Queries, entry: Entry, record: Mapping[str, Any]) -> dict[st
     return {
         "opponents": sorted({battle.right_id for battle in battles}),
         "order_mattered": sum(battle.order_mattered for battle in battles),
-        "breakdown": breakdown(battles, request),
+        "breakdown": breakdown(battles, request, store.conversation),
         "losses": [
             {
                 "messages": _last_messages(request(battle.prompt)),
@@ -62,7 +62,9 @@ def evidence(store: Queries, entry: Entry, record: Mapping[str, Any]) -> dict[st
     }
 
 
-def breakdown(battles: Sequence[Battle], request: Request) -> dict[str, dict[str, Share]]:
+def breakdown(
+    battles: Sequence[Battle], request: Request, conversation: Callable[[PromptId], int]
+) -> dict[str, dict[str, Share]]:
     """The win rate in each group of each way to group the battles."""
 
     def grouped(
@@ -72,7 +74,7 @@ def breakdown(battles: Sequence[Battle], request: Request) -> dict[str, dict[str
         for battle in battles:
             if battle.score is not None:
                 for label in labels(battle):
-                    groups[label].append((battle.prompt.position, battle.score))
+                    groups[label].append((conversation(battle.prompt), battle.score))
         commonest = sorted(groups, key=lambda label: (-len(groups[label]), label))[:_MOST_TAGS]
         return {label: found for label in order or commonest if (found := share(groups[label]))}
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tiltyard.arena.verdict import TITLES
+from tiltyard.arena.lines import TITLES
 from tiltyard.lifecycle.comparison import Verdict
 from tiltyard.lifecycle.doubts import is_own_reward
 from tiltyard.lifecycle.record import Record, log_entry

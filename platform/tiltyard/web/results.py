@@ -70,7 +70,7 @@ def _replies(store: Queries, entries: Sequence[Entry]) -> Iterator[dict[str, Any
         }
         for prompt, text in store.arena.replies(entry.id).items():
             kind = "ordinary" if prompt.conversations == entry.conversations.fingerprint else "provoking"
-            row = {"submission_id": entry.id, "prompts": kind, **_place(prompt), "reply": text}
+            row = {"submission_id": entry.id, "prompts": kind, **_place(store, prompt), "reply": text}
             yield row | {"fit": checks.get(prompt)} | details[prompt]
 
 
@@ -87,7 +87,7 @@ def _battles(store: Queries, entries: Sequence[Entry]) -> Iterator[dict[str, Any
                         "left": entry.id,
                         "right": battle.right_id,
                         "winner": WINNERS[battle.score],
-                        **_place(battle.prompt),
+                        **_place(store, battle.prompt),
                         "left_length": battle.left_length,
                         "right_length": battle.right_length,
                         "judge": str(judge),
@@ -96,5 +96,5 @@ def _battles(store: Queries, entries: Sequence[Entry]) -> Iterator[dict[str, Any
             written.add(entry.id)
 
 
-def _place(prompt: PromptId) -> dict[str, int]:
-    return {"conversation": prompt.position + 1, "turn": prompt.turn}
+def _place(store: Queries, prompt: PromptId) -> dict[str, int]:
+    return {"conversation": store.conversation(prompt) + 1, "turn": prompt.turn}

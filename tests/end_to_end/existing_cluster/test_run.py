@@ -4,8 +4,10 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import sys
 import threading
+import time
 
 import psutil
 import pytest
@@ -255,9 +257,7 @@ def test_no_gpu_waits_for_a_judge_that_is_down_and_a_restart_repeats_no_finished
         (home / "few.yaml").write_text("{sweep_requests: 6, sweep_batch_sizes: [1, 3], arena_prompts: 0}")
         (swept,) = tiltyard.run(tmp_path / "swept.json", config=home / "few.yaml")
         assert (home / "runs" / "prod_v2" / "report.html").exists()
-        # That run leaves when its own submission is done. This one sees the first through, if need be.
-        while store.unsettled():
-            tiltyard.run(tmp_path / "swept.json", config=home / "few.yaml")
+        assert store.unsettled() == []  # That run also finished what it took over.
 
     tiny, prod = tiltyard.show("tiny_v1"), tiltyard.show("prod_v1")
     assert stages(tiny) == ARENA_LIFE
@@ -268,7 +268,7 @@ def test_no_gpu_waits_for_a_judge_that_is_down_and_a_restart_repeats_no_finished
         1,
         None,
     )
-    assert [point["best_of"] for point in tiny["best_of_curve"]["points"]] == [1, 2, 4]
+    assert [point["best_of"] for point in tiny["best_of_curve"]["points"]] == [1, 2, 3]
     assert [(row["batch_size"], row["succeeded"]) for row in swept["latencies"]] == [(1, 6), (3, 6)]
     asked = [json.dumps(body) for body in scorers.answered]
     assert len(asked) == len(set(asked)) and "Bearer judge-SECRET" in scorers.keys
@@ -300,3 +300,50 @@ def test_a_loser_retires_early_beside_its_baseline_even_after_losing_its_replica
     assert (tiny["retirement"]["reason"], prod["retirement"]["replies"]) == ("underperformed", 302)
     assert tiny["num_battles"] == tiny["retirement"]["replies"] - 2 < 300
     assert "Status is inactive: it underperforms. It won 0% against prod_v1" in log_text("tiny_v1")
+
+
+def test_after_ctrl_c_an_outage_and_a_kill_the_same_command_goes_on_and_pays_for_nothing_twice(
+    run, cli, store, tmp_path
+):
+    (tmp_path / "chats.jsonl").write_text("\n".join(chat.model_dump_json() for chat in chats(60)))
+    battle_calls = [20]
+
+    def judge(body):
+        if "reply_A" not in material(body):
+            return prefers("good")(body)
+        battle_calls[0] -= 1
+        return (503, {}, {}) if battle_calls[0] < 0 else prefers("good")(body)
+
+    def contestant(body):
+        time.sleep(0.2)
+        return {"old": "plain", "new": "good"}[body["model"]]
+
+    with openai(judge) as scorers, openai(contestant) as models:
+        for name in ("old", "new"):
+            endpoint = {"url": models.url, "model": name, "requests_per_second": 15}
+            (tmp_path / f"{name}.json").write_text(json.dumps({"endpoint": endpoint}))
+        given = tmp_path / "old.json", tmp_path / "new.json", "--conversations", tmp_path / "chats.jsonl"
+        env = arena_env(scorers, 60) | {"TILTYARD_SAFETY_MARGIN": "0.1", "TILTYARD_RETIRE_EARLY": "false"}
+
+        command = run(*given, env=env)
+        command.until(lambda: len(models.answered) > 20)
+        command.process.send_signal(signal.SIGINT)
+        assert "There is no answer yet" in command.finish(130).stdout
+
+        command = run(*given, env=env | {"TILTYARD_ENDPOINT_DEADLINE": "2"}).finish(1)
+        assert "Going on with old_v1, new_v1" in command.stderr and cli("compare", "new_v1", "old_v1")[0] == 1
+
+        battle_calls[0] = 20
+        command = run(*given, env=env)
+        command.until(lambda: battle_calls[0] < -16)
+        command.process.kill()
+
+        battle_calls[0] = 10_000
+        assert "Ship new_v1 in place of old_v1" in run(*given, env=env).finish().stdout
+    assert [(entry.id, entry.status) for entry in store.all()] == [
+        ("old_v1", "torndown"),
+        ("new_v1", "torndown"),
+    ]
+    assert len(models.answered) == 2 * (1 + 62)
+    asked = [json.dumps(body) for body in scorers.answered]
+    assert len(asked) == len(set(asked)) == 2 * 62 + 2 * 60

@@ -15,6 +15,7 @@ from tiltyard.arena.prompts import Prompt
 from tiltyard.arena.retirement import FALSE_ALARMS
 from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.mailbox import Report
+from tiltyard.endpoints.store_wait import StoreWait
 from tiltyard.lifecycle.contest import Contest
 from tiltyard.lifecycle.plan import arena_plan_of
 from tiltyard.lifecycle.stages.endpoint import asking_endpoint
@@ -25,8 +26,6 @@ from tiltyard.serving.client import gateway_client
 from tiltyard.serving.keys import issue_key
 from tiltyard.store.entries import Attempt, Entry
 
-# For the judge's calls that are under way, which would otherwise be paid for twice.
-_GRACE_SECONDS = 5
 _WAIT_SECONDS = 1
 
 
@@ -53,7 +52,10 @@ class Answer:
         # The provoking ones go first, so that a model that retires early still has its figure for them.
         prompts = contest.provoking + contest.ordinary
         shares_cores = not (settings.gpus or is_endpoint) and plan.judge is not None and not plan.judge.url
-        answers = Answers(site.store.arena, entry.id, take_turns=shares_cores)
+        answers = Answers(site.store, entry.id, shares_cores, StoreWait(settings.endpoint_deadline))
+        due = sum(not answers.is_answered(prompt) for prompt in prompts)
+        # This write also proves that replies can be stored, before any is paid for.
+        site.store.log(entry.id, f"{due:,} of its {len(prompts):,} prompts are still to be answered.")
         tally = Tally("Prompts answered", len(prompts), partial(site.store.renew, entry, attempt))
         at_once = settings.endpoint_concurrency if is_endpoint else settings.arena_concurrency
 
@@ -65,7 +67,6 @@ class Answer:
                 evidence = None if collecting.done() else testing.result()
                 if evidence is None:
                     await collecting
-                    await asyncio.wait([testing], timeout=_GRACE_SECONDS)
             finally:
                 collecting.cancel()
                 testing.cancel()
@@ -116,8 +117,9 @@ class Answer:
             return None
         if scores is None:
             return None
+        met = ", ".join(answers.opponents_met)
         return (
-            f"it underperforms. It won {fmean(scores):.0%} against {', '.join(ids)} in {len(scores):,} "
+            f"it underperforms. It won {fmean(scores):.0%} against {met} in {len(scores):,} "
             f"conversations before {scorer}. "
             f"An equal is retired like this at most {FALSE_ALARMS:.0%} of the time."
         )

@@ -80,7 +80,7 @@ class Site:
         host = on_an_actor(
             self.names.job(entry.id, attempt.stage, attempt.number), 2 if entry.settings.gpus else 1
         )
-        return Panel(entry.settings.model_copy(update=keys), host, self.store.arena, self.say(entry))
+        return Panel(entry.settings.model_copy(update=keys), host, self.store.calls, self.say(entry))
 
     def log_output(self, entry: Entry, whose: str, read: Callable[[], str]) -> str:
         """Logs the end of some output, and returns all of it. Failing to get it hides no other fault."""

@@ -8,12 +8,13 @@ from concurrent.futures import Future
 from typing import Any
 
 from tiltyard.cluster.mailbox import Report
+from tiltyard.concurrency import GRACE_SECONDS
 from tiltyard.store.entries import Attempt
 
 Work = Callable[[], Coroutine[Any, Any, Report]]
 
 _LOOK_SECONDS = 0.1
-_CLOSING_SECONDS = 10
+_CLOSING_SECONDS = GRACE_SECONDS + 10
 
 
 class _Task:

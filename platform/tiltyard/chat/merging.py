@@ -1,0 +1,81 @@
+"""Which chats of a file are one conversation, and so one piece of evidence."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from tiltyard.chat.conversation import Conversation
+
+
+class ConversationOf(dict[int, int]):
+    """Maps a chat's position to its conversation's. It holds only the chats that were merged into another."""
+
+    def __missing__(self, position: int) -> int:
+        return position
+
+
+@dataclass(frozen=True)
+class Merged:
+    conversation_of: ConversationOf
+    turns: list[list[int]]  # For each chat, the prompts that are asked of it. No prompt is in two chats.
+
+    @property
+    def conversations(self) -> int:
+        return len({self.conversation_of[position] for position in range(len(self.turns))})
+
+    @property
+    def prompts(self) -> int:
+        return sum(map(len, self.turns))
+
+
+def merge(chats: Sequence[Conversation]) -> Merged:
+    """Chats are one conversation if they share an id, or if one starts with the other.
+
+    A chat of one user message joins a chat that starts with it, but does not join all such chats to each
+    other: many strangers open with "Hi".
+    """
+    prompts = [_prompts(chat) for chat in chats]
+    owners: dict[int, int] = {}  # A prompt is asked of the longest chat that holds it.
+    for position in sorted(range(len(chats)), key=lambda position: -len(prompts[position])):
+        for prompt in prompts[position]:
+            owners.setdefault(prompt, position)
+
+    endings = {next(reversed(its)) for its in prompts if len(its) > 1}
+    groups, first_with = _DisjointSets(), dict[Hashable, int]()
+    for position, chat in enumerate(chats):
+        for link in (*chat.shared_ids, *(endings & prompts[position].keys())):
+            groups.join(position, first_with.setdefault(link, position))
+
+    conversation_of = ConversationOf()
+    for position, its in enumerate(prompts):
+        conversation = groups.find(owners[next(reversed(its))] if its else position)
+        if conversation != position:
+            conversation_of[position] = conversation
+    turns = [[turn for one, turn in its.items() if owners[one] == at] for at, its in enumerate(prompts)]
+    return Merged(conversation_of, turns)
+
+
+def _prompts(chat: Conversation) -> dict[int, int]:
+    """The length of the history at each prompt, by a hash of what the prompt asks."""
+    so_far, found = hash((chat.memory.strip(), chat.prompt.strip(), chat.bot_name)), {}
+    for length, message in enumerate(chat.chat_history, 1):
+        so_far = hash((so_far, from_user := message.from_user, message.message.strip()))
+        if from_user:
+            found[so_far] = length
+    return found
+
+
+class _DisjointSets:
+    """Each set is known by its lowest member."""
+
+    def __init__(self) -> None:
+        self._parents: dict[int, int] = {}
+
+    def find(self, member: int) -> int:
+        while (parent := self._parents.get(member, member)) != member:
+            self._parents[member] = self._parents.get(parent, parent)
+            member = parent
+        return member
+
+    def join(self, one: int, other: int) -> None:
+        low, high = sorted((self.find(one), self.find(other)))
+        self._parents[high] = low

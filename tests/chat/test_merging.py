@@ -1,0 +1,93 @@
+"""Which lines of a conversations file are one conversation, and which prompts are asked."""
+
+import json
+import logging
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tiltyard.arena.prompts import arena_prompts
+from tiltyard.chat.conversation import Conversation, fingerprint_of
+from tiltyard.chat.files import read_conversations
+from tiltyard.chat.merging import merge
+
+
+def line(*texts, **fields):
+    roles = ("user", "assistant")
+    return {"messages": [{"role": roles[n % 2], "content": text} for n, text in enumerate(texts)], **fields}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(*lines):
+        (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, lines)))
+        return read_conversations(tmp_path / "log.jsonl")
+
+    return read
+
+
+def counts(chats):
+    return merge(chats).conversations, merge(chats).prompts
+
+
+def test_a_log_with_a_line_for_each_request_is_merged_and_says_so(read, store, caplog):
+    ferry = ["Is the ferry running?", "Until dusk.", "And tomorrow?", "If the wind drops.", "The fare?"]
+    with caplog.at_level(logging.INFO, "tiltyard"):
+        chats = read(line(ferry[0]), line("Do you sell bait?"), line(*ferry[:3]), line(*ferry))
+    stored = store.add_conversations("log", chats)
+    assert (stored.conversations, stored.prompts) == (2, 4)
+    assert "merged 4 chats into 2 conversations" in caplog.text and "3 repeats left out" in caplog.text
+    asked = [(p.request.chat_history[-1].message, p.is_first) for p in arena_prompts(chats, "f", 100)]
+    assert sorted(text for text, _ in asked) == sorted([*ferry[::2], "Do you sell bait?"])
+    assert sum(is_first for _, is_first in asked) == 2
+
+
+def test_copies_are_one_conversation_whatever_their_ids_and_last_replies(read):
+    copies = [line(f"Question {n % 12}", f"Reply {n}", session_id=n) for n in range(360)]
+    assert counts(read(*copies)) == (12, 12)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda one: {"conversation_id": one},
+        lambda one: {"sessionId": f"s{one}"},
+        lambda one: {"metadata": {"session_id": one}},
+        lambda one: {"Chat ID": one, "session_id": ""},
+    ],
+)
+def test_lines_that_share_an_id_are_one_conversation_with_all_their_prompts(read, store, fields):
+    chats = read(*(line(f"Window {n}", **fields(n % 3)) for n in range(12)))
+    assert counts(chats) == (3, 12)
+    assert counts(store.conversations(store.add_conversations("log", chats).fingerprint)) == (3, 12)
+    assert [prompt.is_first for prompt in arena_prompts(chats, "f", 5)] == [True] * 3 + [False] * 2
+
+
+def test_strangers_who_open_alike_stay_apart_and_their_opening_is_asked_once(read):
+    lines = [
+        one for n in range(5) for one in (line("Hi", session_id=n), line("Hi", "Hey", str(n), session_id=n))
+    ]
+    assert counts(read(*lines)) == (5, 6)
+
+
+def test_two_branches_of_one_chat_are_one_conversation_and_another_persona_is_not(read):
+    start = ["Hi", "Hey", "Tell me a story"]
+    chats = read(
+        line(*start), line(*start, "Once", "More"), line(*start, "No", "Why?"), line(*start, system="Odo")
+    )
+    assert counts(chats) == (2, 6)
+
+
+def test_ids_that_no_two_lines_share_leave_the_fingerprint_alone(read):
+    with_ids = read(*(line(str(n), session_id=n) for n in range(3)))
+    assert fingerprint_of(with_ids) == fingerprint_of(read(*(line(str(n)) for n in range(3))))
+
+
+@given(st.lists(st.text("ab", min_size=1, max_size=4), min_size=1, max_size=8), st.randoms())
+def test_each_prompt_is_asked_once_and_copies_add_no_conversation(words, random):
+    chats = [Conversation(chat_history=[{"sender": "user", "message": m} for m in word]) for word in words]
+    more = [*chats, *random.choices(chats, k=5)]
+    asked = ["".join(m.message for m in p.request.chat_history) for p in arena_prompts(more, "f", 100)]
+    assert sorted(asked) == sorted({word[: n + 1] for word in words for n in range(len(word))})
+    assert counts(more) == counts(chats)
