@@ -11,6 +11,7 @@ from tiltyard.arena.prompts import arena_prompts
 from tiltyard.chat.conversation import Conversation, fingerprint_of
 from tiltyard.chat.files import read_conversations
 from tiltyard.chat.merging import merge
+from tiltyard.load.prompts import Traffic, choose_prompts
 
 
 def line(*texts, **fields):
@@ -41,6 +42,12 @@ def test_a_log_with_a_line_for_each_request_is_merged_and_says_so(read, store, c
     asked = [(p.request.chat_history[-1].message, p.is_first) for p in arena_prompts(chats, "f", 100)]
     assert sorted(text for text, _ in asked) == sorted([*ferry[::2], "Do you sell bait?"])
     assert sum(is_first for _, is_first in asked) == 2
+
+
+def test_a_sweep_replays_a_logged_chat_once_and_whole(read):
+    chats = read(line("Hi"), line("Hi", "Hey", "Tea?"), line("Hi", "Hey", "Tea?", "Yes", "Milk?"))
+    assert Traffic.of("replay", chats, 1024).conversations == (chats[2],)
+    assert sorted(len(prompt.chat_history) for prompt in choose_prompts(chats, 3)) == [1, 3, 5]
 
 
 def test_copies_are_one_conversation_whatever_their_ids_and_last_replies(read):

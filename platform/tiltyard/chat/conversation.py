@@ -1,6 +1,5 @@
 """A chat request, in Chaiverse's format."""
 
-import difflib
 import hashlib
 from collections.abc import Iterable
 from typing import Any, Self
@@ -9,7 +8,7 @@ from pydantic import Field, model_validator
 from pydantic.dataclasses import dataclass
 from pydantic.json_schema import SkipJsonSchema
 
-from tiltyard.reading.fields import Frozen, Text, suggest, unknown_field
+from tiltyard.reading.fields import Frozen, Text, nearest, suggest, unknown_field
 
 
 @dataclass(frozen=True, slots=True)  # A model would take ten times the memory.
@@ -41,7 +40,7 @@ class Conversation(Frozen):
             return data
         absent = [name for name in cls.model_fields if name not in (*data, "tags", "shared_ids")]
         for name in map(str, data):
-            if name not in cls.model_fields and difflib.get_close_matches(name.lower(), absent, cutoff=0.8):
+            if name not in cls.model_fields and nearest(name, absent, cutoff=0.8):
                 raise unknown_field(name, suggest(name, absent))
         given = {name: value for name, value in data.items() if value is not None}
         return given | {"tags": _tags(given.get("tags", given.get("tag")))}

@@ -3,11 +3,12 @@
 import random
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, cycle, islice
+from itertools import accumulate, compress, cycle, islice
 from typing import Self
 
 from tiltyard.chat.conversation import Conversation, Message, fingerprint_of
 from tiltyard.chat.files import is_starter
+from tiltyard.chat.merging import merge
 from tiltyard.reading.fields import Frozen
 from tiltyard.settings import TrafficKind
 
@@ -25,11 +26,11 @@ def choose_prompts(conversations: Sequence[Conversation], count: int) -> tuple[C
     Latency follows length, so even a handful chosen this way stands for the whole file, and every
     model and every batch size is asked the same.
     """
-    points = []
+    points, turns = [], merge(conversations).turns
     for index, conversation in enumerate(conversations):
         opening = len(conversation.memory) + len(conversation.prompt)
         sizes = list(accumulate((len(m.message) for m in conversation.chat_history), initial=opening))
-        points += [(sizes[length], index, length) for length in conversation.prompt_lengths()]
+        points += [(sizes[length], index, length) for length in turns[index]]
     points.sort()
     chosen = [points[(2 * rank + 1) * len(points) // (2 * count)] for rank in range(count)]
     random.Random(0).shuffle(chosen)
@@ -48,7 +49,8 @@ class Traffic(Frozen):
     def of(cls, kind: TrafficKind | None, conversations: Sequence[Conversation], window: int) -> Self:
         """The starter set's hits in the cache would say nothing of the user's, so by default it gets none."""
         kind = kind or ("cold" if is_starter(fingerprint_of(conversations)) else "replay")
-        usable = [conversation for conversation in conversations if conversation.prompt_lengths()]
+        # A request log holds each chat once for every turn, which would replay mostly short openings.
+        usable = list(compress(conversations, merge(conversations).turns))
         drawn = islice(_by_spread(usable), _MOST_CONVERSATIONS)
         return cls(kind=kind, conversations=tuple(drawn), window=window)
 
