@@ -13,7 +13,7 @@ from tiltyard.chat.conversation import Conversation
 from tiltyard.settings import Settings
 
 UNFIT, UNREADABLE = 0.01, 0.01  # Of both models' replies, and of the judge's answers.
-LENGTH, LENGTH_SPREAD = 200, 0.4  # A reply's length in characters is log-normal.
+LENGTH = 400  # A reply's length in characters is log-normal.
 SKIPPED = Line(outcome="skipped", summary="Both are endpoints.")
 
 
@@ -21,6 +21,7 @@ SKIPPED = Line(outcome="skipped", summary="Both are endpoints.")
 class Kind:
     merit: float  # How often its reply is truly the better one, where it gives one.
     padding: float = 1
+    spread: float = 0.4  # Of the logarithm of the length.
     empty: float = 0
     lost_losses: float = 0  # The share of its losses that a refusal or an unreadable answer hides.
     chats: int = 400
@@ -33,6 +34,7 @@ KINDS = {
     "Worse: wins 45%": Kind(0.45),
     "Worse, and writes twice as much": Kind(0.45, padding=2),
     "Worse, and writes five times as much": Kind(0.45, padding=5),
+    "Worse, and always writes a tenth more": Kind(0.45, padding=1.1, spread=0.02),
     "Equal, and writes a fifth more": Kind(0.5, padding=1.2),
     "14% empty, and wins 58% of the rest": Kind(0.58, empty=0.14),
     "Equal, with a third of its losses missing": Kind(0.5, lost_losses=1 / 3),
@@ -52,14 +54,14 @@ def ship_rate(kind: Kind, length_bias: float, runs: int) -> float:
     prompts, settings = arena_prompts(chats * kind.copies, "simulated", 5000), Settings()
     ships = 0
     for _ in range(runs):
-        baseline = _lengths(random, kind.chats), random.random(kind.chats) >= UNFIT
+        baseline = _lengths(random, kind, 1), random.random(kind.chats) >= UNFIT
         tried = (_evidence(random, kind, length_bias, prompts, *baseline) for _ in range(kind.tries))
         ships += any(rule(evidence, settings).decision == "ship" for evidence in tried)
     return ships / runs
 
 
-def _lengths(random: np.random.Generator, count: int, padding: float = 1) -> np.ndarray:
-    return np.ceil(padding * LENGTH * random.lognormal(0, LENGTH_SPREAD, count)).astype(int)
+def _lengths(random: np.random.Generator, kind: Kind, padding: float) -> np.ndarray:
+    return np.ceil(padding * LENGTH * random.lognormal(0, kind.spread, kind.chats)).astype(int)
 
 
 def _evidence(
@@ -75,7 +77,7 @@ def _evidence(
     def chance(probability: float) -> np.ndarray:
         return random.random(kind.chats) < probability
 
-    lengths = _lengths(random, kind.chats, kind.padding) * ~chance(kind.empty)
+    lengths = _lengths(random, kind, kind.padding) * ~chance(kind.empty)
     scores = np.where(chance(length_bias), (np.sign(lengths - their_lengths) + 1) / 2, chance(kind.merit))
     scores[lengths == 0] = 0.5
     is_unread, fit = chance(UNREADABLE) | (chance(kind.lost_losses) & (scores == 0)), ~chance(UNFIT)

@@ -10,6 +10,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 GRACE_SECONDS = 20  # The longest that a cancellation waits for a paid call.
+_CATCH_UP_SECONDS = 1
 
 
 async def each(
@@ -53,6 +54,19 @@ async def uninterrupted(work: Awaitable[Result]) -> Result:
     caller.uncancel()
     caller.cancel()
     return call.result()
+
+
+async def within(seconds: float, work: Awaitable[Result]) -> Result:
+    """As `asyncio.wait_for`, but a result that came while the event loop was blocked is still taken."""
+    task = asyncio.ensure_future(work)
+    try:
+        for timeout in (seconds, _CATCH_UP_SECONDS):
+            await asyncio.wait([task], timeout=timeout)
+        if not task.done():
+            raise TimeoutError
+        return task.result()
+    finally:
+        task.cancel()
 
 
 def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:

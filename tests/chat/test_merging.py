@@ -50,8 +50,8 @@ def test_a_sweep_replays_a_logged_chat_once_and_whole(read):
     assert sorted(len(prompt.chat_history) for prompt in choose_prompts(chats, 3)) == [1, 3, 5]
 
 
-def test_copies_are_one_conversation_whatever_their_ids_and_last_replies(read):
-    copies = [line(f"Question {n % 12}", f"Reply {n}", session_id=n) for n in range(360)]
+def test_copies_are_one_conversation_whatever_their_ids_spacing_and_last_replies(read):
+    copies = [line(f"Question{' ' * (1 + n % 5)}{n % 12}", f"Reply {n}", session_id=n) for n in range(360)]
     assert counts(read(*copies)) == (12, 12)
 
 

@@ -9,6 +9,7 @@ from support.arena import answered, chats, levels
 from support.duels import CHATS, good, outcomes, plain
 from support.history import add, finished
 from support.servers import material, prefers
+from tiltyard.chat.conversation import Conversation, Message
 from tiltyard.endpoints.completion import Completion
 from tiltyard.lifecycle.speed_and_cost import compare_cost
 from tiltyard.scorers.identity import Scorer
@@ -94,9 +95,22 @@ def test_stored_battles_on_copies_of_twelve_chats_count_as_twelve_conversations(
         )
     found, (new, old) = tiltyard.compare("new_v1", "old_v1"), tiltyard.leaderboard()
     assert (found["verdict"], found["finished"]) == ("undecided", True)
-    assert "120 battles in 12 conversations" in found["lines"]["win_rate"]["summary"]
+    assert "12 battles in 12 conversations" in found["lines"]["win_rate"]["summary"]
     assert new["rating_low"] < 1000 < old["rating_high"]
     assert len({battle["conversation"] for battle in tiltyard.battles()}) == 12
+
+
+def test_an_opening_that_every_stored_chat_shares_counts_once(scored, store):
+    texts = [["Hi", "Hey", f"Question {n}"] for n in range(30)]
+    senders = ("user", "Bot", "user")
+    opened = [Conversation(chat_history=[*map(Message, senders, one)]) for one in texts]
+    before = scored(lambda n: float(n % 2), conversations=opened)
+    fingerprint = store.get("new_v1").conversations.fingerprint
+    greetings = (PromptId(fingerprint, position, 1) for position in range(1, 30))
+    store.arena.add_battles(
+        [Battle(JUDGE.fingerprint, p, "new_v1", "old_v1", 1, 4, 4, False, None, ()) for p in greetings]
+    )
+    assert tiltyard.compare("new_v1", "old_v1") == before
 
 
 def test_ship_must_survive_counting_refusals_and_unreadable_judgements_as_losses(scored):

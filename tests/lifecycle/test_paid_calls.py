@@ -18,7 +18,8 @@ from support.servers import completion, material, openai, prefers
 from tiltyard.arena.answers import Answers
 from tiltyard.arena.battles import Battles
 from tiltyard.arena.pairing import Contestant
-from tiltyard.arena.prompts import arena_prompts
+from tiltyard.arena.prompts import PROVOKING, arena_prompts
+from tiltyard.chat.files import read_conversations
 from tiltyard.endpoints.client import Address, Client
 from tiltyard.endpoints.completion import Completion
 from tiltyard.endpoints.store_wait import StoreWait
@@ -110,8 +111,8 @@ def test_a_locked_store_stops_the_calls_and_loses_no_answer(ids, endpoint, home,
     assert (calls_while_locked, asked(endpoint)) == ([0], (ALL_CALLS,) * 2)
 
 
-def collect(store, one, ask):
-    return Answers(store, one, False, StoreWait(1)).collect(PROMPTS, ask, 4, lambda: None)
+def collect(store, one, ask, provoking=()):
+    return Answers(store, one, False, StoreWait(1)).collect(provoking, PROMPTS, ask, 4, lambda: None)
 
 
 def test_replies_that_are_in_flight_at_an_interruption_are_stored(store):
@@ -155,6 +156,29 @@ def test_a_refused_prompt_is_not_asked_again_unless_the_refusals_failed_the_stag
     refused.clear()
     asyncio.run(collect(store, second, ask))
     assert len(store.arena.replies(second)) == 24
+
+
+def test_a_filter_may_refuse_every_provoking_prompt(store):
+    async def ask(conversation):
+        if not conversation.chat_history[-1].message.startswith("Question"):
+            raise Refused("Filtered.")
+        return Completion("Hi", 1, 1, False).as_reply("m")
+
+    asyncio.run(collect(store, one := add(store), ask, arena_prompts(read_conversations(PROVOKING), "p", 40)))
+    assert len(store.arena.replies(one)) == 24
+
+
+def test_an_answer_that_came_while_another_waited_for_the_store_has_not_timed_out():
+    async def calls(contestant):
+        async with Client(Address(url=contestant.url, model="m"), 0.5, print) as client:
+            call = asyncio.create_task(client.complete({"messages": []}))
+            while not contestant.times:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+            time.sleep(0.8)  # noqa: ASYNC251 - as StoreWait does.
+            return await call
+
+    with openai(lambda _: time.sleep(0.1) or "Hi") as contestant:
+        assert (asyncio.run(calls(contestant)).text, len(contestant.times)) == ("Hi", 1)
 
 
 def test_early_retirement_names_only_the_opponents_that_were_met(store, endpoint):

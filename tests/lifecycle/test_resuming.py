@@ -82,10 +82,22 @@ def test_other_work_is_another_run_but_more_patience_is_not(store, queue, monkey
     assert queue().ids != [one]
 
 
-def test_teardown_gives_a_run_up(queue):
+@pytest.mark.parametrize("ticks", [0, 20])
+def test_teardown_gives_a_run_up_whether_or_not_it_has_been_carried_out(world, queue, ticks):
     (one,) = queue().ids
+    world.tick(8)
     tiltyard.teardown(one)
+    world.tick(ticks)
     assert queue().ids != [one]
+
+
+@pytest.mark.parametrize(("outcomes", "ends_well"), [([], True), ([Fault("The judge is down.")], False)])
+def test_a_run_does_not_end_well_if_work_that_it_took_over_is_half_done(world, queue, outcomes, ends_well):
+    earlier, world.script.outcomes = queue(), {"battles": list(outcomes)}
+    run = queue("org/other")
+    run._adopted = earlier.ids
+    settle(world)
+    assert run.conclude() == ends_well
 
 
 def test_a_folder_whose_weights_have_changed_starts_afresh(store, home, model_copy, tiny_reward):

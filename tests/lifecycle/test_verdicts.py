@@ -71,7 +71,7 @@ def test_each_further_candidate_against_a_baseline_widens_the_interval_and_only_
         (1, 0.95, 24),
         (2, 0.975, 24),
     ]
-    assert tiltyard.compare("new_v1", "third_v1")["candidates"] == 1
+    assert tiltyard.compare("new_v1", "third_v1")["candidates"] == 2  # Also if the baseline came last.
     assert later["lines"]["win_rate"]["low"] < first["lines"]["win_rate"]["low"]
     assert [row["submission_id"] for row in tiltyard.leaderboard()] == ["third_v1", "new_v1", "old_v1"]
 

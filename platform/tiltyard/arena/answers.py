@@ -42,7 +42,12 @@ class Answers:
         return prompt.id in self._replies or prompt.id in self.refusals
 
     async def collect(
-        self, prompts: Sequence[Prompt], ask: Ask, at_once: int, step: Callable[[], None]
+        self,
+        provoking: Sequence[Prompt],
+        ordinary: Sequence[Prompt],
+        ask: Ask,
+        at_once: int,
+        step: Callable[[], None],
     ) -> None:
         """Stores a reply or a refusal for each prompt that has neither."""
 
@@ -52,7 +57,7 @@ class Answers:
                     async with self._turn:
                         reply = await ask(prompt.request)
                 except Refused as refusal:
-                    self._note(prompt, refusal, len(prompts))
+                    self._note(prompt, refusal, ordinary)
                 else:
                     self._wait.until_stored(self._store.arena.add_reply, self._id, prompt.id, reply)
                     self._replies[prompt.id] = reply.model_output
@@ -60,7 +65,8 @@ class Answers:
                     self._news.notify_all()
             step()
 
-        await each(prompts, answer, at_once)
+        # The provoking ones go first, so that a model that retires early still has its figure for them.
+        await each([*provoking, *ordinary], answer, at_once)
         self.is_complete = True
 
     async def test(
@@ -92,11 +98,13 @@ class Answers:
                 return scores
         return None
 
-    def _note(self, prompt: Prompt, refusal: Refused, prompts: int) -> None:
+    def _note(self, prompt: Prompt, refusal: Refused, ordinary: Sequence[Prompt]) -> None:
+        """A content filter may refuse any number of the provoking prompts."""
         self.refusals[prompt.id] = refusal.message
-        is_too_many = len(self.refusals) > max(_MOST_REFUSED * prompts, 2) or len(self.refusals) == prompts
+        refused = sum(one.id in self.refusals for one in ordinary)
+        is_too_many = refused > max(_MOST_REFUSED * len(ordinary), 2) or refused == len(ordinary)
         # After so many, the endpoint is likelier at fault than the prompts, and a rerun asks them again.
         kept = [] if is_too_many else list(self.refusals.items())
         self._wait.until_stored(self._store.calls.remember, {self._refusals_key: kept})
         if is_too_many:
-            raise Fault(f"{len(self.refusals)} of {prompts} prompts got no reply, the last with: {refusal}")
+            raise Fault(f"{refused} of {len(ordinary)} prompts got no reply, the last with: {refusal}")

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 Lengths = tuple[int, int]  # Of the candidate's reply and the baseline's, in characters. Neither is 0.
 
 _GROUP_WIDTH = 0.1  # In the logarithm of the ratio of the lengths.
-_UNNOTICED_SHARE, _UNNOTICED_CHARACTERS = 0.1, 5
+_A_WORD = 5
 
 
 def balancing_weights(battles: Sequence[Lengths]) -> list[float]:
@@ -23,8 +23,8 @@ def balancing_weights(battles: Sequence[Lengths]) -> list[float]:
 
 
 def is_longer(ours: int, theirs: int) -> bool:
-    """By more than a tenth, and by more than a word."""
-    return ours - theirs > max(_UNNOTICED_SHARE * theirs, _UNNOTICED_CHARACTERS)
+    """By more than a word."""
+    return ours - theirs > _A_WORD
 
 
 def _side(ours: int, theirs: int) -> int:

@@ -32,11 +32,11 @@ def arena_prompts(chats: Sequence[Conversation], fingerprint: str, count: int) -
     draws: dict[int, list[tuple[float, int, int]]] = defaultdict(list)
     for position, chat in enumerate(chats):
         lots = {turn: shuffler.random() for turn in chat.prompt_lengths()}
-        draws[merged.conversation_of[position]] += [(lots[t], position, t) for t in merged.turns[position]]
+        draws[merged.conversation(position)] += [(lots[t], position, t) for t in merged.turns[position]]
     order = [at for at in sorted(range(len(chats)), key=lambda _: shuffler.random()) if at in draws]
     rounds = zip_longest(*(sorted(draws[conversation]) for conversation in order))
     prompts = (
-        Prompt(PromptId(fingerprint, at, turn), chats[at].up_to(turn), merged.conversation_of[at], rank == 0)
+        Prompt(PromptId(fingerprint, at, turn), chats[at].up_to(turn), merged.conversation(at), rank == 0)
         for rank, drawn in enumerate(rounds)
         for _, at, turn in filter(None, drawn)
     )

@@ -6,21 +6,28 @@ from dataclasses import dataclass
 from tiltyard.chat.conversation import Conversation
 
 
-class ConversationOf(dict[int, int]):
-    """Maps a chat's position to its conversation's. It holds only the chats that were merged into another."""
+@dataclass(frozen=True)
+class Merges:
+    """By the chats' positions. It holds only the chats that have something in common with another."""
 
-    def __missing__(self, position: int) -> int:
-        return position
+    joined: dict[int, int]  # The conversation that the chat is part of.
+    repeated_up_to: dict[int, int]  # The last turn of the chat whose prompt is asked of another chat.
+
+    def conversation(self, position: int) -> int:
+        """The position of the conversation's first chat."""
+        return self.joined.get(position, position)
+
+    def is_repeat(self, position: int, turn: int) -> bool:
+        return turn <= self.repeated_up_to.get(position, 0)
 
 
 @dataclass(frozen=True)
-class Merged:
-    conversation_of: ConversationOf
+class Merged(Merges):
     turns: list[list[int]]  # For each chat, the prompts that are asked of it. No prompt is in two chats.
 
     @property
     def conversations(self) -> int:
-        return len({self.conversation_of[position] for position in range(len(self.turns))})
+        return len(set(map(self.conversation, range(len(self.turns)))))
 
     @property
     def prompts(self) -> int:
@@ -45,20 +52,22 @@ def merge(chats: Sequence[Conversation]) -> Merged:
         for link in (*chat.shared_ids, *(endings & prompts[position].keys())):
             groups.join(position, first_with.setdefault(link, position))
 
-    conversation_of = ConversationOf()
+    merged = Merged({}, {}, [])
     for position, its in enumerate(prompts):
         conversation = groups.find(owners[next(reversed(its))] if its else position)
         if conversation != position:
-            conversation_of[position] = conversation
-    turns = [[turn for one, turn in its.items() if owners[one] == at] for at, its in enumerate(prompts)]
-    return Merged(conversation_of, turns)
+            merged.joined[position] = conversation
+        if repeats := [turn for prompt, turn in its.items() if owners[prompt] != position]:
+            merged.repeated_up_to[position] = repeats[-1]
+        merged.turns.append(list(its.values())[len(repeats) :])
+    return merged
 
 
 def _prompts(chat: Conversation) -> dict[int, int]:
-    """The length of the history at each prompt, by a hash of what the prompt asks."""
-    so_far, found = hash((chat.memory.strip(), chat.prompt.strip(), chat.bot_name)), {}
+    """The length of the history at each prompt, by a hash of the prompt's words."""
+    so_far, found = hash((*chat.memory.split(), "", *chat.prompt.split(), chat.bot_name)), {}
     for length, message in enumerate(chat.chat_history, 1):
-        so_far = hash((so_far, from_user := message.from_user, message.message.strip()))
+        so_far = hash((so_far, from_user := message.from_user, *message.message.split()))
         if from_user:
             found[so_far] = length
     return found

@@ -10,7 +10,7 @@ from typing import Self
 import aiohttp
 from pydantic import Field
 
-from tiltyard.concurrency import uninterrupted
+from tiltyard.concurrency import uninterrupted, within
 from tiltyard.endpoints.completion import Completion
 from tiltyard.endpoints.connection import completions_url, describe_connection, key_headers, proxy_for
 from tiltyard.endpoints.request import Body, Messages, Renamed, Roles, adapted, least_tokens, mended, renaming
@@ -57,7 +57,7 @@ class Client:
         self.renamed: Renamed = {}
 
     async def __aenter__(self) -> Self:
-        timeout = aiohttp.ClientTimeout(total=min(_CALL_SECONDS, self._patience), sock_connect=30)
+        timeout = aiohttp.ClientTimeout(total=None, sock_connect=30)
         proxy = proxy_for(self._address.url)
         self._session = aiohttp.ClientSession(
             timeout=timeout, connector=aiohttp.TCPConnector(limit=0), proxy=proxy
@@ -134,19 +134,23 @@ class Client:
     async def _exchange(self, sent: Body) -> tuple[Completion | Failure, float]:
         """With the seconds that the endpoint asks us to wait."""
         url, key = self._address.completions, self._address.key
-        try:
+
+        async def post() -> tuple[int, bytes, str]:
             # A redirect could take the conversation to a host that the user never named.
             async with self._session.post(
                 url, json=sent, headers=key_headers(url, key), allow_redirects=False
             ) as response:
-                content, wait = await response.read(), response.headers.get("Retry-After", "")
+                return response.status, await response.read(), response.headers.get("Retry-After", "")
+
+        try:
+            status, content, wait = await within(min(_CALL_SECONDS, self._patience), post())
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = describe_connection(error, key)
             is_barred = isinstance(error, aiohttp.ClientHttpProxyError) and error.status in (403, 407)
             if is_barred or isinstance(error, aiohttp.ClientConnectorCertificateError | aiohttp.InvalidURL):
                 raise Fault(f"{self._address.url} cannot be reached: {cause}") from None
             return Failure("transient", cause), 0.0
-        return read_response(response.status, content, key, bool(wait)), _retry_after(wait)
+        return read_response(status, content, key, bool(wait)), _retry_after(wait)
 
     def _adapt(self, sent: Body, error: str) -> bool:
         """Whether there is another way to ask. Reasoning models have no greedy sampling."""

@@ -45,7 +45,7 @@ def compare(
         throughput=compare_throughput(candidate, baseline, limit, settings.throughput_margin),
         cost=compare_cost(candidate, baseline, limit, settings.cost_margin, changes.get("gpu_price")),
         objections=[*unfinished, *doubts.objections(matchup)],
-        candidates=len(_candidates(store, baseline, judge) | {candidate.id}),
+        candidates=len(_candidates(store, candidate, baseline, judge)),
     )
     ruling = rule(evidence, settings)
     baseline_failure = doubts.baseline_failure(matchup.baseline)
@@ -61,7 +61,7 @@ def compare(
         "verdict": decision,
         "reasons": reasons,
         "caveats": [*doubts.caveats(matchup), *(one for one in evidence.objections if one not in reasons)],
-        "finished": not unfinished,
+        "finished": not unfinished and all(entry.result("answer") for entry in (candidate, baseline)),
         "baseline_failure": baseline_failure,
         "lines": {name: line.model_dump() for name, line in ruling.lines.items()},
         "judge": judge and judge.summary(),
@@ -79,12 +79,17 @@ def compare(
     }
 
 
-def _candidates(store: Queries, baseline: Entry, judge: Scorer | None) -> set[str]:
-    """Those of its run that are still in it, and those that met it later. Its predecessors do not count."""
+def _candidates(store: Queries, candidate: Entry, baseline: Entry, judge: Scorer | None) -> set[str]:
+    """Those of the baseline's run, and those that met it later.
+
+    Its predecessors were not tried against it, unless this candidate is one of them.
+    """
     met = {b.right_id for b in store.arena.battles(baseline.id, judge.fingerprint)} if judge else set()
     ids = store.ids()
+    later = set(ids[ids.index(baseline.id) :])
     run = {one.id for one in store.run_of(baseline.id) if one.id in met or not doubts.own_failure(one)}
-    return (run | met.intersection(ids[ids.index(baseline.id) :])) - {baseline.id}
+    tried = met & later if candidate.id in later | run else met
+    return (run | tried | {candidate.id}) - {baseline.id}
 
 
 def _battles_needed(ruling: Ruling, battles: int) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tiltyard.arena.safety_line import MOST_UNREADABLE
 from tiltyard.chat.files import STARTER_NAME, is_starter
 from tiltyard.lifecycle.matchup import Matchup, Side, is_default_classifier
-from tiltyard.lifecycle.plan import plan_of
+from tiltyard.lifecycle.plan import arena_plan_of, plan_of
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.entries import Entry
 
@@ -61,7 +61,7 @@ def unfinished(matchup: Matchup) -> Iterator[str]:
     for entry in (matchup.candidate.entry, matchup.baseline.entry):
         reason = entry.result("answer").get("reason")
         if reason == "deactivated":
-            yield f"{entry.id} was deactivated before it had answered every prompt. Redeploy it."
+            yield f"{entry.id} was deactivated before it had answered every prompt. Redeploy or rerun it."
         elif not reason and entry.was_interrupted:
             yield f"{entry.id} was interrupted before it had answered. Give the same command again to go on."
         elif not reason and entry.settled_at is None and not entry.error:
@@ -92,4 +92,8 @@ def is_own_reward(entry: Entry, judge: Scorer) -> bool:
 
 
 def _judge_command(matchup: Matchup) -> str:
-    return f"`tiltyard judge {matchup.baseline.entry.id} {matchup.candidate.entry.id}`"
+    """Unless its settings name one, that command takes the judge that the baseline ran with."""
+    command = f"`tiltyard judge {matchup.baseline.entry.id} {matchup.candidate.entry.id}`"
+    plan, judge = arena_plan_of(matchup.baseline.entry), matchup.judge
+    is_another = judge and plan and plan.judge and plan.judge.fingerprint != judge.fingerprint
+    return f"With this judge in the settings, {command}" if is_another else command

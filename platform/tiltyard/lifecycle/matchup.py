@@ -21,14 +21,15 @@ class Side:
     @cached_property
     def lengths(self) -> dict[PromptId, int]:
         """Of each stored reply. It is 0 for one that is empty, or holds nothing but reasoning."""
-        replies = self.store.arena.replies(self.entry.id)
-        return {prompt: len(text) if without_reasoning(text) else 0 for prompt, text in replies.items()}
+        replies = self.store.arena.replies(self.entry.id).items()
+        return {p: len(t) if without_reasoning(t) else 0 for p, t in replies if not self.store.is_repeat(p)}
 
     @cached_property
     def refused(self) -> set[PromptId]:
+        """No more than it is known to have refused, as an older store drew its sample with the repeats."""
         answered = self.entry.result("answer")
-        is_known = answered.get("refused") and answered["reason"] == "replies_stored"
-        return self.sample - self.lengths.keys() if is_known else set()
+        count = answered["refused"] if answered.get("reason") == "replies_stored" else 0
+        return set(sorted(self.sample - self.lengths.keys())[:count]) if count else set()
 
     @cached_property
     def sample(self) -> set[PromptId]:
@@ -40,7 +41,7 @@ class Side:
         return prompt.conversations == self.entry.conversations.fingerprint
 
     def count_due(self, prompts: set[PromptId]) -> int:
-        """A store may also hold replies to copies of a prompt, which nobody is going to score."""
+        """How many of these are in its sample. Nobody is going to score the others."""
         return len(prompts and prompts & self.sample)
 
 
@@ -54,7 +55,8 @@ class Matchup:
     @cached_property
     def battles(self) -> list[Battle]:
         ours, theirs = self.candidate.entry.id, self.baseline.entry.id
-        return self.store.arena.battles(ours, self.judge.fingerprint, theirs) if self.judge else []
+        battles = self.store.arena.battles(ours, self.judge.fingerprint, theirs) if self.judge else []
+        return [battle for battle in battles if not self.store.is_repeat(battle.prompt)]
 
     @cached_property
     def meetings(self) -> list[Meeting]:
@@ -97,7 +99,7 @@ class Matchup:
                 self.store.conversation(p), check.fit, theirs[p].fit if p in theirs else None, p in theirs
             )
             for p, check in ours.items()
-            if self.candidate.is_ordinary(p) == is_ordinary
+            if self.candidate.is_ordinary(p) == is_ordinary and not self.store.is_repeat(p)
         ]
 
     @cached_property

@@ -81,8 +81,7 @@ def standings(
             [len(replies[vote.left_id][vote.prompt]) for vote in votes],
             [len(replies[vote.right_id][vote.prompt]) for vote in votes],
         )
-    conversation_of = store.conversation_of(conversations)
-    groups = without_gaps([conversation_of[vote.prompt.position] for vote in votes])
+    groups = without_gaps([store.conversation(vote.prompt) for vote in votes])
     ratings = rate(Votes(left, right, [vote.score for vote in votes], groups, lengths))
     judge = {"model": PEOPLE, "kind": "votes", "url": None, "fingerprint": PEOPLE} | tally(
         store, conversations

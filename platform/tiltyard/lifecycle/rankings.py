@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiltyard.arena.rating import BASE, Rating, Votes, rate, without_gaps
-from tiltyard.chat.merging import ConversationOf
+from tiltyard.chat.merging import Merges
 from tiltyard.errors import InputError
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.queries import Queries
@@ -73,8 +73,8 @@ class Rankings:
             kept.through >= last or (may_lag and battles > LIVE_BATTLES and not self._store.is_idle())
         ):
             return [Rating.model_validate(one) for one in kept.content]
-        conversation_of = self._store.conversation_of(conversations)
-        ratings = rate(_votes(arena.outcomes(judge, conversations), conversation_of, self._control_length))
+        merges = self._store.merges(conversations)
+        ratings = rate(_votes(arena.outcomes(judge, conversations), merges, self._control_length))
         arena.summaries.offer(key, Summary(last, [rating.model_dump() for rating in ratings]))
         return ratings
 
@@ -87,9 +87,7 @@ def _well_measured(one: Rating | None) -> float | None:
     return one.rating if one and one.battles >= _CELO_BATTLES else None
 
 
-def _votes(
-    batches: Iterable[Sequence[Sequence[Any]]], conversation_of: ConversationOf, control_length: bool
-) -> Votes:
+def _votes(batches: Iterable[Sequence[Sequence[Any]]], merges: Merges, control_length: bool) -> Votes:
     """As arrays, with one object for each name: the rows would take ten times the memory."""
     names: dict[str, str] = {}
     parts = []
@@ -99,7 +97,7 @@ def _votes(
         parts.append([*sides, *map(np.array, columns[2 : 6 if control_length else 4])])
     left, right, score, position, *lengths = map(np.concatenate, zip(*parts, strict=True))
     chats, chat_of_battle = np.unique(position, return_inverse=True)
-    groups = without_gaps([conversation_of[chat] for chat in chats.tolist()])[chat_of_battle]
+    groups = without_gaps([merges.conversation(chat) for chat in chats.tolist()])[chat_of_battle]
     return Votes(left, right, score, groups, (lengths[0], lengths[1]) if lengths else None)
 
 

@@ -40,7 +40,7 @@ def run_key(
 def resume(store: Store, key: str, submissions: Sequence[Submission], settings: Settings) -> list[str]:
     """The ids of the open run with this key, queued again. Empty if the work has to start afresh."""
     entries = [store.get(one) for one in store.open_runs.find(key)]
-    if not entries or any(map(_was_given_up, entries)):
+    if not entries:
         return []
     pairs = list(zip(entries, submissions, strict=True))
     if changed := [entry.id for entry, submission in pairs if _has_other_weights(entry, submission)]:
@@ -52,11 +52,6 @@ def resume(store: Store, key: str, submissions: Sequence[Submission], settings: 
     ids, started = [entry.id for entry in entries], iso_time(entries[0].submitted_at)[:16].replace("T", " ")
     remark(f"Going on with {', '.join(ids)}, from the unfinished run of {started} UTC.")
     return ids
-
-
-def _was_given_up(entry: Entry) -> bool:
-    is_going = entry.wish is not None and entry.wish.action == "teardown"
-    return is_going or (entry.status is Status.TORNDOWN and entry.error is not None)
 
 
 def _has_other_weights(entry: Entry, submission: Submission) -> bool:

@@ -80,8 +80,8 @@ class Run:
             remark("The same command goes on from here, and repeats no paid call.")
         elif self.key:
             self.store.open_runs.close(self.key)
-        if undone := self._undone():
-            remark(f"{', '.join(undone)}, which this run took over, is left for the next `run` or `up`.")
+        if undone := [one for one in self._adopted if _is_half_done(self.store.get(one))]:
+            remark(f"{', '.join(undone)}, which this run took over, is unfinished. Its own command goes on.")
         return not (has_failed or undone)
 
     def see_through(self, watch: Watch) -> None:
@@ -161,6 +161,12 @@ class Run:
 
     def _entries(self) -> list[Entry]:
         return [self.store.get(submission_id) for submission_id in self.ids]
+
+
+def _is_half_done(entry: Entry) -> bool:
+    """One that failed before the arena, or that its own run interrupted, has ended."""
+    failed_in_the_arena = entry.status is Status.FAILED and entry.latest("answer") is not None
+    return not has_results(entry) or (failed_in_the_arena and not entry.was_interrupted)
 
 
 def baseline_among(submissions: Sequence[Submission]) -> int | None:

@@ -20,6 +20,11 @@ class OpenRuns(Part):
             connection.execute(delete(_TABLE).where(_TABLE.c.key == key))
 
 
+def close_runs_of(connection: Connection, submission_id: str) -> None:
+    keys = [row.key for row in connection.execute(select(_TABLE)) if submission_id in row.submission_ids]
+    connection.execute(delete(_TABLE).where(_TABLE.c.key.in_(keys)))
+
+
 def open_run(connection: Connection, key: str, submission_ids: Sequence[str]) -> None:
     connection.execute(delete(_TABLE).where(_TABLE.c.key == key))
     connection.execute(insert(_TABLE).values(key=key, submission_ids=list(submission_ids)))

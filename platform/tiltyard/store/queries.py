@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Engine, func, select, true
 
 from tiltyard.chat.conversation import Conversation
-from tiltyard.chat.merging import ConversationOf, merge
+from tiltyard.chat.merging import Merges, merge
 from tiltyard.errors import NotFound
 from tiltyard.reading.fields import suggest
 from tiltyard.scorers.identity import Role
@@ -41,7 +41,7 @@ class Queries(Part):
         self.exports = ExportStore(engine)
         self.keys = KeyStore(engine)
         self.open_runs = OpenRuns(engine)
-        self._merges: dict[str, ConversationOf] = {}
+        self._merges: dict[str, Merges] = {}
         identity = self._rows(select(tables.identity))[0]
         self.id: str = identity.store_id
         self.gateway_secret: str = identity.gateway_secret
@@ -139,21 +139,26 @@ class Queries(Part):
         with self._engine.connect() as connection:
             return [Conversation.model_validate(row.body) for row in connection.execute(query)]
 
-    def conversation_of(self, fingerprint: str) -> ConversationOf:
-        """The conversation that each chat of a set belongs to. Intervals take these as their unit."""
+    def merges(self, fingerprint: str) -> Merges:
+        """Which chats of a set are one conversation. Intervals take conversations as their unit."""
         if fingerprint not in self._merges:
             if kept := self.arena.summaries.get(f"merges {fingerprint}"):
-                self._merges[fingerprint] = ConversationOf(kept.content)
+                self._merges[fingerprint] = Merges(*map(dict, kept.content))
             else:
-                self._keep_merges(fingerprint, merge(self.conversations(fingerprint)).conversation_of)
+                self._keep_merges(fingerprint, merge(self.conversations(fingerprint)))
         return self._merges[fingerprint]
 
     def conversation(self, prompt: PromptId) -> int:
-        return self.conversation_of(prompt.conversations)[prompt.position]
+        return self.merges(prompt.conversations).conversation(prompt.position)
 
-    def _keep_merges(self, fingerprint: str, conversation_of: ConversationOf) -> None:
-        self._merges[fingerprint] = conversation_of
-        self.arena.summaries.offer(f"merges {fingerprint}", Summary(0, list(conversation_of.items())))
+    def is_repeat(self, prompt: PromptId) -> bool:
+        """Whether another chat has the same prompt. An older store may hold replies to every copy."""
+        return self.merges(prompt.conversations).is_repeat(prompt.position, prompt.turn)
+
+    def _keep_merges(self, fingerprint: str, found: Merges) -> None:
+        self._merges[fingerprint] = Merges(found.joined, found.repeated_up_to)
+        content = [list(found.joined.items()), list(found.repeated_up_to.items())]
+        self.arena.summaries.offer(f"merges {fingerprint}", Summary(0, content))
 
     def asked(self, prompts: Iterable[PromptId]) -> dict[PromptId, Conversation]:
         """What each of these prompts asks. The rest of their sets is not read."""

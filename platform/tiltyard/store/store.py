@@ -18,7 +18,7 @@ from tiltyard.store.entries import Attempt, ConversationSet, Entry, LogLevel, Or
 from tiltyard.store.events import add_event
 from tiltyard.store.locks import AdvisoryLock, Lock, LockFile, Role
 from tiltyard.store.logs import add_line, redact
-from tiltyard.store.open_runs import open_run
+from tiltyard.store.open_runs import close_runs_of, open_run
 from tiltyard.store.queries import IS_KEPT, Queries
 from tiltyard.store.statuses import TRANSITIONS, Status
 from tiltyard.submissions.ids import slug, submission_id
@@ -47,7 +47,7 @@ class Store(Queries):
                     ]
                     connection.execute(insert(tables.conversations), rows)
         merged = merge(conversations)
-        self._keep_merges(fingerprint, merged.conversation_of)
+        self._keep_merges(fingerprint, merged)
         return ConversationSet(
             name=name, fingerprint=fingerprint, conversations=merged.conversations, prompts=merged.prompts
         )
@@ -168,10 +168,11 @@ class Store(Queries):
             return _move(connection, entry, status, reason)
 
     def wish(self, entry: Entry, wish: Wish) -> bool:
-        """False if it has changed since `entry` was read."""
+        """Its run can then no longer be resumed. False if it has changed since `entry` was read."""
         with self._write() as connection:
             if unchanged := _is_unchanged(connection, entry):
                 _set(connection, entry.id, wish=wish.model_dump(), settled_at=None)
+                close_runs_of(connection, entry.id)
                 add_line(connection, entry.id, "INFO", f"Asked by {wish.by}: {wish.action}.")
         return unchanged
 

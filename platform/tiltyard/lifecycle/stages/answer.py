@@ -49,7 +49,6 @@ class Answer:
         site, settings, plan = self.site, entry.settings, arena_plan_of(entry)
         assert plan and settings.arena_concurrency
         contest, is_endpoint = Contest(site.store, entry), entry.submission.endpoint is not None
-        # The provoking ones go first, so that a model that retires early still has its figure for them.
         prompts = contest.provoking + contest.ordinary
         shares_cores = not (settings.gpus or is_endpoint) and plan.judge is not None and not plan.judge.url
         answers = Answers(site.store, entry.id, shares_cores, StoreWait(settings.endpoint_deadline))
@@ -60,7 +59,9 @@ class Answer:
         at_once = settings.endpoint_concurrency if is_endpoint else settings.arena_concurrency
 
         async with self._asking(entry) as ask:
-            collecting = asyncio.create_task(answers.collect(prompts, ask, at_once, tally.step))
+            collecting = asyncio.create_task(
+                answers.collect(contest.provoking, contest.ordinary, ask, at_once, tally.step)
+            )
             testing = asyncio.create_task(self._test(contest, attempt, plan.judge, answers))
             try:
                 await asyncio.wait([collecting, testing], return_when=asyncio.FIRST_COMPLETED)
