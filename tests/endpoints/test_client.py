@@ -3,12 +3,14 @@
 import asyncio
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 
 from support.endpoints import BODY, completed, in_turn, strict_roles
 from support.servers import completion, openai
 from tiltyard.endpoints.client import Address, Client
+from tiltyard.endpoints.request import outline
 from tiltyard.endpoints.response import read_response
 from tiltyard.errors import Fault, Refused
 
@@ -53,6 +55,11 @@ def test_an_outage_ends_at_the_deadline_and_names_it():
         ((307, {}, {"Location": "/v1/chat/completions"}), "HTTP 307"),
         ((200, {"hello": "world"}, {}), "not a chat completion"),
         ((200, b"<html>", {}), "not a chat completion"),
+        ((200, {"choices": [{}]}, {}), "not a chat completion"),
+        ((200, {"choices": [{"text": "Hi", "finish_reason": "stop"}]}, {}), "not a chat completion"),
+        ((200, {"choices": [{"delta": {"content": "Hi"}, "finish_reason": "length"}]}, {}), "not a chat"),
+        ((200, b'data: {"choices": [{"text": "Hi", "finish_reason": "stop"}]}', {}), "not a chat completion"),
+        ((200, b'event: error\ndata: {"error": {"code": 402}}', {}), "out of credit"),
         ((429, {"error": {"type": "insufficient_quota"}}, {}), "out of credit"),
         ((402, b"", {}), "out of credit"),
         ((200, {"error": {"code": 402}}, {}), "out of credit"),
@@ -89,6 +96,11 @@ def test_a_filter_refuses_one_prompt_and_costs_no_greeting(response):
         (400, {"error": "not this"}, {}),
         (403, b"<html>not this</html>", {}),
         (200, {"error": {"code": 403, "message": "not this"}}, {}),
+        (200, {"id": "not this", "choices": []}, {}),
+        *(
+            (200, {"id": "not this", "choices": [{"finish_reason": reason}]}, {})
+            for reason in ("SPII", "OTHER", "MALFORMED_FUNCTION_CALL")
+        ),
     ],
 )
 def test_one_refused_request_is_told_from_an_endpoint_that_refuses_all(refusal):
@@ -109,15 +121,83 @@ def test_thoughts_in_the_content_are_returned_as_given():
         assert completed(endpoint.url) == ["<think>Hm.</think>A"]
 
 
-def test_a_reasoning_model_gets_the_parameters_that_it_takes():
+@pytest.mark.parametrize("key", ["SECRET", "x", "token", "e"])
+@pytest.mark.parametrize("error", ["'temperature' does not support 0", "Temperature must be greater than 0"])
+def test_a_reasoning_model_gets_the_parameters_that_it_takes_whatever_the_key(error, key):
     def strict(body):
         if "max_tokens" in body:
             return 400, {"error": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens'."}, {}
-        return (400, {"error": "'temperature' does not support 0"}, {}) if "temperature" in body else "Yes"
+        return (400, {"error": error}, {}) if "temperature" in body else "Yes"
 
+    lines = []
     with openai(strict) as endpoint:
-        completed(endpoint.url)
-    assert endpoint.answered == [{"model": "m", "messages": BODY["messages"], "max_completion_tokens": 5}]
+        completed(endpoint.url, 3, key=key, say=lines.append)
+    sent = {"model": "m", "messages": BODY["messages"], "max_completion_tokens": 5}
+    assert (endpoint.answered, len(lines)) == ([sent] * 3, 1)
+
+
+def one_by_one(url, *bodies):
+    """Each reply, or None for a refusal."""
+
+    async def reply(client, body):
+        with suppress(Refused):
+            return (await client.complete(body)).text
+
+    async def ask():
+        async with Client(Address(url=url, model="m"), 30, print) as client:
+            return [await reply(client, body) for body in bodies]
+
+    return asyncio.run(ask())
+
+
+def test_an_error_that_quotes_one_prompt_changes_no_parameter_of_the_next():
+    def answer(body):
+        is_long = len(body["messages"][0]["content"]) > 10
+        return (422, {"detail": [{"msg": "too long", "input": body}]}, {}) if is_long else "Yes"
+
+    body = BODY | {"stop": ["END"]}
+    long = body | {"messages": messages(("user", "Do I use max_completion_tokens?"))}
+    with openai(answer) as endpoint:
+        assert one_by_one(endpoint.url, long, body) == [None, "Yes"]
+    assert endpoint.answered[-1] == body | {"model": "m"}
+
+
+def with_persona(text):
+    return {"messages": messages(("system", "A ferry pilot."), ("user", text))}
+
+
+@pytest.mark.parametrize("strays", [1, 2])
+def test_a_stray_400_changes_the_roles_of_no_later_prompt(strays):
+    with openai(in_turn(*[(400, {"error": "Provider returned error"}, {})] * strays, "Aye.")) as endpoint:
+        assert one_by_one(endpoint.url, with_persona("Tea?"), with_persona("When?")) == [None, "Aye."]
+    assert endpoint.answered[-1]["messages"] == with_persona("When?")["messages"]
+
+
+def test_a_prompt_just_over_the_context_changes_no_roles_and_each_probe_is_asked_once():
+    def answer(body):
+        tokens = sum(4 + len(message["content"].split()) for message in body["messages"])
+        return (400, {"error": "The context length is 50 tokens"}, {}) if tokens > 50 else "Aye."
+
+    long, short = with_persona("word " * 41), with_persona("When?")
+    with openai(answer) as endpoint:
+        assert one_by_one(endpoint.url, long, long, short) == [None, None, "Aye."]
+    greeting = messages(("user", "Hello!"))
+    probes = [messages(("user", "Hello!\n\nHello!")), messages(("system", "Hello!"), ("user", "Hello!"))]
+    assert [body["messages"] for body in endpoint.answered] == [
+        *probes,
+        greeting,
+        greeting,
+        short["messages"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("roles", "outlined"),
+    [("s" + "ua" * 50 + "u", "suau"), ("au" * 50, "auau"), ("ua" * 20 + "uu" + "au" * 20, "uauu")],
+)
+def test_an_outline_is_short_and_keeps_what_a_template_may_refuse(roles, outlined):
+    found = outline(messages(*((role, "Many words.") for role in roles)))
+    assert found == messages(*((role, "Hello!") for role in outlined))
 
 
 def messages(*pairs):
@@ -126,11 +206,11 @@ def messages(*pairs):
 
 @pytest.mark.parametrize("status", [400, 500])
 @pytest.mark.parametrize(
-    ("takes_system", "opening", "refused"),
-    [(True, [("system", "A ferry pilot."), ("user", "...")], 1), (False, [("user", "A ferry pilot.")], 2)],
+    ("takes_system", "opening", "probes"),
+    [(True, [("system", "A ferry pilot."), ("user", "...")], 2), (False, [("user", "A ferry pilot.")], 3)],
 )
 def test_roles_are_mended_for_an_endpoint_that_demands_it_and_that_is_found_out_once(
-    takes_system, opening, refused, status
+    takes_system, opening, probes, status
 ):
     chat = [
         ("system", "A ferry pilot."),
@@ -142,7 +222,21 @@ def test_roles_are_mended_for_an_endpoint_that_demands_it_and_that_is_found_out_
     with openai(lambda body: seen.append(body["messages"]) or answer(body)) as endpoint:
         assert completed(endpoint.url, 2, body={"messages": messages(*chat)}, at_once=1) == ["Aye."] * 2
     assert seen[0] == messages(*chat)
-    assert seen[refused:] == [messages(*opening, chat[1], ("user", "Hi.\n\nWhen?"))] * 2
+    assert seen[1 + probes :] == [messages(*opening, chat[1], ("user", "Hi.\n\nWhen?"))] * 2
+
+
+def test_calls_at_once_share_their_probes_even_where_a_parameter_is_refused_too():
+    answer, answered, lines = strict_roles(takes_system=False), [], []
+
+    def strict(body):
+        if "temperature" in body:
+            return 400, {"error": "No temperature"}, {}
+        answered.append((response := answer(body))[0] == 200)
+        return response
+
+    with openai(strict) as endpoint:
+        assert completed(endpoint.url, 4, body=BODY | with_persona("Tea?"), say=lines.append) == ["Aye."] * 4
+    assert (sum(answered), len(lines)) == (4 + 1, 2)
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,12 @@ def test_a_written_parameter_that_is_refused_is_named_and_not_dropped(site, stor
         ("Aye.\nYou: And then", "Aye.", False),
         ("<think>\nHm.\n</think>\n\nAye. END\nMore", "Aye.", False),
         ("Hm.\n</think>\n\nAye, and", "Aye, and", True),
+        (
+            "Qwen ends its thoughts with </think> and then",
+            "Qwen ends its thoughts with </think> and then",
+            True,
+        ),
+        ("I end with </think> soon.</think> \r\nAye, and", "Aye, and", True),
         ("<think>\nHm, and", "", True),
     ],
 )

@@ -183,21 +183,45 @@ def test_no_measured_request_queues_behind_a_cold_warm_up_and_none_is_left_on_th
     )
 
 
-def test_a_probe_learns_another_name_for_max_tokens_and_stops_at_a_wrong_key():
+@pytest.mark.parametrize("key", ["right", "x", "token"])
+def test_a_probe_learns_another_name_for_max_tokens_and_stops_at_a_wrong_key(key):
     def respond(request):
-        if request.headers["Authorization"] != "Bearer right":
+        if request.headers["Authorization"] != f"Bearer {key}":
             return 401, {"error": "Bad key wrong"}, {}
         is_old = "max_tokens" in json.loads(request.body)
         return (400, {"error": "Use max_completion_tokens"}, {}) if is_old else completion("Hi")
 
     traffic = Traffic.of("replay", read_conversations(), 64)
     with serving(respond) as url:
-        model = fitted(Target(url=url, timeout=60, key="right", openai=OPENAI), traffic)[0].openai
+        model = fitted(Target(url=url, timeout=60, key=key, openai=OPENAI), traffic)[0].openai
         assert (model.renamed, model.streaming) == ({"max_tokens": "max_completion_tokens"}, "with usage")
         with pytest.raises(Fault, match=r"HTTP 401.*Bad key \[key\]"):
             fitted(Target(url=url, timeout=60, key="wrong", openai=OPENAI), traffic)
+
+
+@pytest.mark.parametrize("key", [None, "e"])
+def test_a_probe_stops_at_a_server_that_is_away_whatever_the_key(key):
+    target = Target(url=f"http://127.0.0.1:{free_port()}", timeout=60, key=key, openai=OPENAI)
     with pytest.raises(Fault, match="cannot be measured"):
-        fitted(Target(url=f"http://127.0.0.1:{free_port()}", timeout=60, openai=OPENAI), traffic)
+        fitted(target, Traffic.of("replay", [GREETING], 64))
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        lambda _: (200, {"error": {"code": 400, "message": "No stream_options"}}, {}),
+        lambda body: (422, {"detail": [{"input": body}]}, {}),
+    ],
+    ids=["in a 200", "quotes the request"],
+)
+def test_a_probe_gives_up_only_stream_options_however_they_are_refused(refusal):
+    def respond(request):
+        return refusal(body) if "stream_options" in (body := json.loads(request.body)) else completion("Hi")
+
+    model = OpenAiModel(name="m", params=GenerationParams(stopping_words=["END"]))
+    with serving(respond) as url:
+        target, _ = fitted(Target(url=url, timeout=60, openai=model), Traffic.of("replay", [GREETING], 64))
+    assert (target.openai.streaming, target.openai.renamed) == ("plain", {})
 
 
 def test_the_first_token_is_the_first_with_text():
@@ -291,6 +315,13 @@ def test_a_200_with_no_text_and_no_tokens_is_a_failure():
     assert (result.succeeded, result.failed) == (0, 2)
 
 
+@pytest.mark.parametrize("send", [stream, lambda body: (200, body, {})], ids=["streamed", "whole"])
+def test_a_text_completion_is_a_failure(send):
+    body = {"choices": [{"text": "Hello there", "finish_reason": "stop"}], "usage": {"completion_tokens": 3}}
+    result = swept(send(body))
+    assert (result.succeeded, result.failed) == (0, 2)
+
+
 @pytest.mark.parametrize("content_type", ["application/json", "text/plain", "text/event-stream"])
 def test_a_stream_of_parts_is_read_under_any_content_type(content_type):
     parts = [{"type": "thinking", "thinking": [{"text": "Hm."}]}, {"type": "text", "text": "Tea, please."}]
@@ -361,10 +392,15 @@ def test_a_sweep_sends_stop_words_unless_they_are_refused_or_end_a_thought(with_
     assert (target.openai.renamed, target.openai.streaming) == (renamed, "with usage")
 
 
-def test_a_sweep_ends_at_its_first_request_when_the_credit_is_spent():
-    with (
-        serving(lambda _: (429, {"error": {"code": "insufficient_quota"}}, {})) as url,
-        pytest.raises(Fault, match="out of credit") as error,
-    ):
+@pytest.mark.parametrize(
+    ("response", "words"),
+    [
+        ((429, {"error": {"code": "insufficient_quota"}}, {}), "out of credit"),
+        ((200, {"error": {"code": 401}}, {}), "Check the key"),
+        (stream({"error": {"code": 404}}), "Check the model's name"),
+    ],
+)
+def test_a_sweep_ends_at_its_first_request_when_no_load_could_get_through(response, words):
+    with serving(lambda _: response) as url, pytest.raises(Fault, match=words) as error:
         fitted(Target(url=url, timeout=60, openai=OPENAI), Traffic.of("replay", [GREETING], 64))
     assert not error.value.passing

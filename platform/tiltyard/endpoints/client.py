@@ -1,6 +1,7 @@
 """Calling an OpenAI-compatible endpoint: at a limited rate, and patiently."""
 
 import asyncio
+import json
 import random
 import time
 from contextlib import suppress
@@ -13,7 +14,18 @@ from pydantic import Field
 from tiltyard.concurrency import uninterrupted, within
 from tiltyard.endpoints.completion import Completion
 from tiltyard.endpoints.connection import completions_url, describe_connection, key_headers, proxy_for
-from tiltyard.endpoints.request import Body, Messages, Renamed, Roles, adapted, least_tokens, mended, renaming
+from tiltyard.endpoints.request import (
+    HELLO,
+    Body,
+    Messages,
+    Renamed,
+    Roles,
+    adapted,
+    least_tokens,
+    mended,
+    outline,
+    renaming,
+)
 from tiltyard.endpoints.response import Failure, read_response
 from tiltyard.errors import Fault, Refused
 from tiltyard.narration import Say
@@ -22,7 +34,6 @@ from tiltyard.submissions.generation import SAMPLING
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0
 _CALL_SECONDS = 300
-_HELLO = [{"role": "user", "content": "Hello!"}]
 _MENDING = {
     Roles.ALTERNATING: "demands that roles alternate, so neighbouring messages of one role are joined.",
     Roles.NO_SYSTEM: "takes no system message, so that opens the first user message.",
@@ -54,6 +65,8 @@ class Client:
         self._turn = asyncio.Lock()
         self._is_waiting = self._has_cut = False
         self._roles = Roles.ANY
+        self._probing = asyncio.Lock()
+        self._probed: dict[str, Completion | Failure] = {}
         self.renamed: Renamed = {}
 
     async def __aenter__(self) -> Self:
@@ -69,44 +82,72 @@ class Client:
 
     async def complete(self, body: Body) -> Completion:
         """Raises `Refused` if only this prompt gets no reply. A cancellation waits for a call in flight."""
-        outcome = await self._with_mended_roles(body)
-        if isinstance(outcome, Completion):
-            return self._checked_for_cuts(outcome, body["messages"])
-        refusal = Refused(f"{self._address.url} refused a request: {outcome.text}")
-        if outcome.kind == "filtered":
-            raise refusal
-        if outcome.kind in ("invalid", "forbidden") and body["messages"] != _HELLO:
-            outcome = await self._patiently(body | {"messages": _HELLO})  # It may be refusing everything.
+        while True:
+            outcome = await self._patiently(sent := self._as_taken(body))
             if isinstance(outcome, Completion):
-                raise refusal
-        is_for_params = outcome.kind == "invalid" and self._as_written
-        advice = _advice_on_params(body, outcome.text) if is_for_params else outcome.advice
-        raise Fault(f"{self._address.completions} answered {outcome.text}. {advice}".strip())
-
-    async def _with_mended_roles(self, body: Body) -> Completion | Failure:
-        """Endpoints have no common word for a wrong order of roles, so the stricter ones are just tried."""
-        tried: list[Messages] = []
-        for roles in list(Roles)[self._roles :]:
-            if (messages := mended(body["messages"], roles)) in tried:
+                return self._checked_for_cuts(outcome, body["messages"])
+            if outcome.kind == "invalid":
+                await self._learn_roles(body)
+            if self._as_taken(body) != sent:
                 continue
-            tried.append(messages)
-            outcome = await self._patiently(body | {"messages": messages})
-            if isinstance(outcome, Completion) and roles > self._roles:
-                self._roles = roles
-                self._say(f"{self._address.model} {_MENDING[roles]}")
-            if isinstance(outcome, Completion) or outcome.kind != "invalid":
-                break
-        return outcome
+            refusal = Refused(f"{self._address.url} refused a request: {outcome.text}")
+            if outcome.kind == "filtered":
+                raise refusal
+            if outcome.kind in ("invalid", "forbidden", "no reply") and sent["messages"] != HELLO:
+                outcome = await self._patiently(sent | {"messages": HELLO})  # It may be refusing everything.
+                if isinstance(outcome, Completion):
+                    raise refusal
+            if outcome.kind == "invalid":
+                self._learn_params(sent, outcome.blamed)
+            if self._as_taken(body) == sent:
+                is_for_params = outcome.kind == "invalid" and self._as_written
+                advice = _advice_on_params(body, outcome.blamed) if is_for_params else outcome.advice
+                raise Fault(f"{self._address.completions} answered {outcome.text}. {advice}".strip())
 
-    async def _patiently(self, body: Body) -> Completion | Failure:
+    def _as_taken(self, body: Body) -> Body:
+        """With the order of roles and the parameters that the endpoint is known to take."""
+        messages = mended(body["messages"], self._roles)
+        return adapted(body | {"messages": messages}, self._address.model, self.renamed)
+
+    async def _learn_roles(self, body: Body) -> None:
+        """Endpoints have no common word for a wrong order of roles, and a prompt has other ways to be wrong.
+
+        So an outline of it has to be answered in a stricter order, and then refused in the present one.
+        """
+        short = outline(body["messages"])
+        async with self._probing:
+            present = mended(short, self._roles)
+            for roles in list(Roles)[self._roles + 1 :]:
+                stricter = mended(short, roles)
+                if stricter != present and isinstance(await self._probe(body, stricter), Completion):
+                    outcome = await self._probe(body, present)
+                    if isinstance(outcome, Failure) and outcome.kind == "invalid":
+                        self._roles = roles
+                        self._say(f"{self._address.model} {_MENDING[roles]}")
+                    return
+
+    async def _probe(self, body: Body, messages: Messages) -> Completion | Failure:
+        """Each is asked only once."""
+        sent = self._as_taken(body) | {"messages": messages}
+        if (name := json.dumps(sent)) not in self._probed:
+            self._probed[name] = await self._patiently(sent)
+        return self._probed[name]
+
+    def _learn_params(self, sent: Body, blamed: frozenset[str]) -> None:
+        """From a refused greeting only: the error for one prompt may name a parameter just by quoting it."""
+        if change := renaming(sent, blamed):
+            self.renamed |= change
+        elif not self._as_written and sent.get("temperature") == 0 and "temperature" in blamed:
+            if "temperature" not in self.renamed:  # Reasoning models have no greedy sampling.
+                self._say(f"{self._address.model} refuses temperature 0, so it is left to its default.")
+            self.renamed["temperature"] = None
+
+    async def _patiently(self, sent: Body) -> Completion | Failure:
         """Tries again for as long as that may help."""
         deadline, wait = time.monotonic() + self._patience, _FIRST_WAIT
         while True:
             await self._take_turn()
-            sent = adapted(body, self._address.model, self.renamed)
             outcome, asked_wait = await uninterrupted(self._exchange(sent))
-            if isinstance(outcome, Failure) and outcome.kind == "invalid" and self._adapt(sent, outcome.text):
-                continue
             if isinstance(outcome, Completion) or outcome.kind != "transient":
                 self._is_waiting = False
                 return outcome
@@ -152,15 +193,6 @@ class Client:
             return Failure("transient", cause), 0.0
         return read_response(status, content, key, bool(wait)), _retry_after(wait)
 
-    def _adapt(self, sent: Body, error: str) -> bool:
-        """Whether there is another way to ask. Reasoning models have no greedy sampling."""
-        change = renaming(sent, error)
-        if not change and not self._as_written and sent.get("temperature") == 0 and "temperature" in error:
-            self._say(f"{self._address.model} refuses temperature 0, so it is left to its default.")
-            change = {"temperature": None}
-        self.renamed |= change
-        return bool(change)
-
     def _checked_for_cuts(self, completion: Completion, messages: Messages) -> Completion:
         completion = completion.of_prompt(least := least_tokens(messages))
         if completion.input_cut and not self._has_cut:
@@ -172,10 +204,10 @@ class Client:
         return completion
 
 
-def _advice_on_params(body: Body, error: str) -> str:
+def _advice_on_params(body: Body, blamed: frozenset[str]) -> str:
     """Names those that the error does, or else all that were sent."""
     sent = [name for name in SAMPLING if name in body]
-    named = [name for name in sent if name.replace("_", "") in error.replace("_", "").lower()]
+    named = [name for name in sent if name in blamed]
     fields = " or ".join(f"generation_params.{name}" for name in named or sent)
     return fields and f"{'Remove' if named else 'It may not take'} {fields}."
 

@@ -1,5 +1,6 @@
 """A reply from an endpoint."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,6 +9,8 @@ from tiltyard.chat.reasoning import without_reasoning
 from tiltyard.chat.reply import Reply, ScoredCandidate
 
 _SMALLEST_CONTEXT = 200  # A count under this is a placeholder, or leaves out what was cached.
+# Some chat templates open the thoughts in the prompt, so that the reply only closes them.
+_CLOSED_THOUGHTS = re.compile(r"</think>[^\S\n]*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,8 @@ class Completion:
 
     def spoken(self, stopping_words: Sequence[str] | None = None) -> Self:
         """What a user would be shown: the text after any thoughts, up to the first stop word."""
-        # Some chat templates open the thoughts in the prompt, so that the reply only closes them.
-        is_in_thought = "</think>" in self.text and "<think>" not in self.text
-        said = without_reasoning("<think>" * is_in_thought + self.text)
+        closed = None if "<think>" in self.text else _CLOSED_THOUGHTS.search(self.text)
+        said = without_reasoning(self.text[closed.end() :] if closed else self.text)
         end = min((said.index(word) for word in stopping_words or () if word in said), default=None)
         return replace(
             self,

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from tiltyard.endpoints.redaction import redact_error
-from tiltyard.errors import Fault, describe
+from tiltyard.errors import Fault
 from tiltyard.reading.fields import without_secrets
 from tiltyard.reading.locations import split_url
 
@@ -44,5 +44,6 @@ def proxy_for(url: str) -> str | None:
 
 def describe_connection(error: Exception, key: str | None) -> str:
     """An error may quote what the server sent, or the proxy's URL with its password."""
-    cause = without_secrets(redact_error(describe(error), key))
+    said = without_secrets(redact_error(str(error), key))
+    cause = f"{type(error).__name__}: {said}".strip().removesuffix(":")
     return f"{cause}. {UNTRUSTED}" if isinstance(error, aiohttp.ClientConnectorCertificateError) else cause

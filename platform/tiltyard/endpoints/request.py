@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from itertools import pairwise
 from typing import Any
 
 from tiltyard.chat.conversation import Conversation
@@ -11,6 +12,8 @@ from tiltyard.submissions.generation import SAMPLING, GenerationParams
 Body = dict[str, Any]
 Messages = list[dict[str, str]]
 Renamed = dict[str, str | None]  # The parameters that an endpoint has another name for, or none.
+
+HELLO: Messages = [{"role": "user", "content": "Hello!"}]
 
 _SILENCE = "..."  # Many endpoints refuse an empty message.
 # The most that a token holds: a word, a part of a long one, or a few CJK characters.
@@ -49,18 +52,26 @@ def mended(messages: Messages, roles: Roles) -> Messages:
     return [{"role": turn.role, "content": turn.text or _SILENCE} for turn in alternating(turns)]
 
 
+def outline(messages: Messages) -> Messages:
+    """A few greetings that start and end as these messages do, with each step from one role to the next."""
+    turns = [{"role": m["role"], "content": m["content"] and "Hello!"} for m in messages]
+    kept = turns[:1]
+    for before, turn in pairwise(turns):
+        if (before, turn) not in pairwise(kept):
+            kept += [turn] if kept[-1] == before else [before, turn]
+    return kept if kept[-1:] == turns[-1:] else [*kept, turns[-1]]
+
+
 def adapted(body: Body, model: str, renamed: Renamed) -> Body:
     named = {renamed.get(name, name): value for name, value in body.items()}
     return {"model": model, **{name: value for name, value in named.items() if name}}
 
 
-def renaming(sent: Body, error: str) -> Renamed:
+def renaming(sent: Body, blamed: frozenset[str]) -> Renamed:
     """What a refusal asks for that changes no reply. Stop words are also applied to what comes back."""
-    if "max_tokens" in sent and re.search(
-        r"(?i)(unsupported|not supported|\buse\b).*max_completion_tokens", error
-    ):
+    if "max_tokens" in sent and "max_tokens" in blamed:
         return {"max_tokens": "max_completion_tokens"}
-    return {"stop": None} if "stop" in sent and re.search(r"(?i)\bstop(\b|.?sequences)", error) else {}
+    return {"stop": None} if "stop" in sent and "stop" in blamed else {}
 
 
 def least_tokens(messages: Messages) -> int:

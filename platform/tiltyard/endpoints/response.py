@@ -9,17 +9,20 @@ from typing import Any, Literal
 from tiltyard.endpoints.completion import Completion
 from tiltyard.endpoints.redaction import redact_error, redact_reply
 from tiltyard.endpoints.stream import REASONING_FIELDS, is_stream, joined, parts_of
+from tiltyard.submissions.generation import SAMPLING
 
 Kind = Literal[
     "transient",  # The same request may succeed later.
     "filtered",  # A content filter, or the model, declines this prompt.
     "invalid",  # Something in the request is not taken, which may be true of every request.
     "forbidden",  # The key may not use this model, or a firewall dislikes this prompt.
+    "no reply",  # A chat completion without a message, as Gemini gives for a prompt that it blocks.
     "no credit",
     "fatal",
 ]
 
-NO_CREDIT = "The account is out of credit. Add some, or raise its limit."
+_NO_CREDIT = "The account is out of credit. Add some, or raise its limit."
+_NOT_A_CHAT = "That is not a chat completion. Check the URL."
 _LONGEST_ERROR, _LONGEST_READ = 500, 20_000
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _BROKEN_ENDINGS = ("error", "abort", "insufficient_system_resource")
@@ -30,7 +33,13 @@ _FILTER = re.compile(
 _CREDIT = re.compile(
     r"(?i)insufficient.(quota|balance|credit)|billing_|budget.(limit.)?exceeded|credit balance"
 )
-WRONG_ROLES = re.compile(r"(?i)roles must alternate|role (is )?not supported")
+# How an error names a part of the request.
+_BLAME = {
+    "roles": re.compile(r"(?i)roles must alternate|role (is )?not supported"),
+    "max_tokens": re.compile(r"(?i)(unsupported|not supported|\buse\b).*max_completion_tokens"),
+    "stop": re.compile(r"(?i)\bstop(\b|.?sequences)"),
+    **{name: re.compile(name.replace("_", "_?"), re.IGNORECASE) for name in SAMPLING},
+}
 _ADVICE = {
     401: "Check the key.",
     403: "Check the key.",
@@ -44,6 +53,8 @@ class Failure:
     kind: Kind
     text: str  # Short, and without the key.
     advice: str = ""
+    status: int | None = None  # For a 200 that holds an error, the error's own.
+    blamed: frozenset[str] = frozenset()  # Read before the key is hidden, as a key of `x` is in `max_tokens`.
 
 
 def read_response(
@@ -56,34 +67,49 @@ def read_response(
     error = _error_in(body)
     if status == 200 and error is None:
         with suppress(*_MALFORMED):
-            choice = body["choices"][0]
-            ending = str(choice.get("finish_reason")).lower()
-            if _FILTER.search(ending) or (choice.get("message") or {}).get("refusal"):
-                return Failure("filtered", quoted(status, content, key))
-            if ending in _BROKEN_ENDINGS:
-                return Failure("transient", quoted(status, content, key))
-            if choice.get("message") or ending in ("length", "stop"):
-                return _completion(choice.get("message") or {}, ending, body.get("usage") or {}, key)
+            found = _read_choice(body, key)
+            if isinstance(found, Completion):
+                return found
+            return Failure(found, quoted(status, content, key), _NOT_A_CHAT * (found == "fatal"))
         if not is_stream(content):
-            return Failure(
-                "fatal", quoted(status, content, key), "That is not a chat completion. Check the URL."
-            )
+            return Failure("fatal", quoted(status, content, key), _NOT_A_CHAT)
     code = _inner_status(error or {}) if status == 200 else status
     kind = _kind(code, error or {}, asks_to_wait)
-    advice = NO_CREDIT if kind == "no credit" else _ADVICE.get(code, "Check the URL." * (kind == "fatal"))
-    return Failure(kind, quoted(status, content, key), advice)
+    advice = _NO_CREDIT if kind == "no credit" else _ADVICE.get(code, "Check the URL." * (kind == "fatal"))
+    said = _excerpt(content, None)
+    blamed = frozenset(name for name, pattern in _BLAME.items() if pattern.search(said))
+    return Failure(kind, quoted(status, content, key), advice, code, blamed)
 
 
 def quoted(status: int, content: bytes, key: str | None) -> str:
+    verdict = f", but not a {'whole ' * is_stream(content)}reply" if status == 200 else ""
+    return f"HTTP {status}{verdict}: {_excerpt(content, key)}"
+
+
+def _excerpt(content: bytes, key: str | None) -> str:
     """The start of a response that is not a reply, or the end of a stream, which is where it went wrong."""
-    streams = is_stream(content)
 
     def cut(text: str, length: int) -> str:
-        return text[-length:] if streams else text[:length]
+        return text[-length:] if is_stream(content) else text[:length]
 
     text = redact_error(cut(" ".join(content.decode(errors="replace").split()), _LONGEST_READ), key)
-    verdict = f", but not a {'whole ' * streams}reply" if status == 200 else ""
-    return f"HTTP {status}{verdict}: {cut(text, _LONGEST_ERROR)}"
+    return cut(text, _LONGEST_ERROR)
+
+
+def _read_choice(body: Any, key: str | None) -> Completion | Kind:
+    if body["choices"] == []:
+        return "no reply"
+    choice = body["choices"][0]
+    message, ending = choice.get("message") or {}, str(choice.get("finish_reason") or "").lower()
+    if _FILTER.search(ending) or message.get("refusal"):
+        return "filtered"
+    if ending in _BROKEN_ENDINGS:
+        return "transient"
+    if not message and (not ending or "text" in choice or "delta" in choice):  # Another API's answer.
+        return "fatal"
+    if message or ending in ("length", "stop"):
+        return _completion(message, ending, body.get("usage") or {}, key)
+    return "no reply"
 
 
 def _completion(message: dict[str, Any], ending: str, usage: dict[str, Any], key: str | None) -> Completion:
@@ -130,7 +156,7 @@ def _kind(status: int, error: dict[str, Any], asks_to_wait: bool) -> Kind:
         return "transient" if asks_to_wait else "no credit"
     if _CREDIT.search(code) or _CREDIT.search(message[:100]):  # Further on, it may be quoting the prompt.
         return "no credit"
-    if status in (400, 413, 422) or (status == 500 and WRONG_ROLES.search(message)):  # As llama.cpp.
+    if status in (400, 413, 422) or (status == 500 and _BLAME["roles"].search(message)):  # As llama.cpp.
         return "invalid"
     if status in (408, 409, 425, 429) or status >= 500:
         return "transient"

@@ -15,18 +15,24 @@ def is_stream(content: bytes | bytearray) -> bool:
 
 def joined(stream: bytes) -> dict[str, Any]:
     """An error's body if an event is one, or if the stream ends with no finish reason."""
-    events = []
+    events: list[Any] = []
+    is_error = False
     for line in stream.splitlines():
         field, _, value = (part.strip() for part in line.partition(b":"))
         if field == b"error":  # llama.cpp's.
             return {"error": json.loads(value) or "unknown"}
         if field == b"data" and value not in (b"[DONE]", b""):
-            events.append(json.loads(value))
+            event = json.loads(value)
+            events.append({"error": event.get("error") or event or "unknown"} if is_error else event)
         elif (field, value) == (b"event", b"error"):
-            return {"error": "unknown"}
+            is_error = True
     if failed := next((event for event in events if event.get("error")), None):
         return dict(failed)
+    if is_error:
+        return {"error": "unknown"}
     choices = [choice for event in events for choice in event.get("choices") or []]
+    if any("text" in choice for choice in choices) and not any("delta" in choice for choice in choices):
+        return {"choices": choices}  # Those of a text completion, which add up to no message.
     if not (
         ending := next((one["finish_reason"] for one in choices[::-1] if one.get("finish_reason")), None)
     ):

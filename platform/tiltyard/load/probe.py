@@ -6,7 +6,7 @@ from tiltyard.chat.conversation import Conversation, Message
 from tiltyard.concurrency import run_to_end
 from tiltyard.endpoints.connection import UNTRUSTED
 from tiltyard.endpoints.request import Roles, renaming
-from tiltyard.endpoints.response import NO_CREDIT, WRONG_ROLES
+from tiltyard.endpoints.response import Failure
 from tiltyard.errors import Fault
 from tiltyard.load.actor import LoadActor
 from tiltyard.load.prompts import MOST_LETTERS_A_TOKEN, Traffic
@@ -15,8 +15,7 @@ from tiltyard.load.targets import OpenAiModel, Request, Streaming, Target
 from tiltyard.load.timing import Timing
 
 _WAYS: tuple[Streaming, ...] = ("with usage", "plain", "off")
-_REFUSALS = ("HTTP 400", "HTTP 422", "HTTP 501")
-_BARRED = ("HTTP 401", "HTTP 403", "HTTP 404", "HTTP 407", "ClientHttpProxyError")
+_BARRED = (401, 403, 404, 407)
 _AWAY = ("No reply in", "ClientConnector", "ClientProxyConnection")
 # It has all that a strict chat template refuses: a system message, a bot that opens, and a user who repeats.
 _AWKWARD = Conversation(
@@ -54,27 +53,37 @@ def fitted(target: Target, traffic: Traffic) -> tuple[Target, Traffic]:
 def _accepted(target: Target, model: OpenAiModel) -> Target:
     """Asks for less until it is not refused. If nothing helps, the sweep will show how it fails."""
     for roles, streaming in product(Roles, _WAYS):
-        model, error = _renamed(target, model.model_copy(update={"roles": roles, "streaming": streaming}))
-        if not (error.startswith(_REFUSALS) or WRONG_ROLES.search(error)):
-            return target.model_copy(update={"openai": model})
+        # Each starts anew, as an error that quotes the request seems to blame its parameters too.
+        tried, failure = _renamed(target, model.model_copy(update={"roles": roles, "streaming": streaming}))
+        if not (failure and _is_refusal(failure)):
+            return tried
     return target
 
 
-def _renamed(target: Target, model: OpenAiModel) -> tuple[OpenAiModel, str]:
-    """With the parameters that the server takes, and any error that is left.
+def _is_refusal(failure: Failure) -> bool:
+    return failure.kind == "invalid" or failure.status == 501 or "roles" in failure.blamed
+
+
+def _renamed(target: Target, model: OpenAiModel) -> tuple[Target, Failure | None]:
+    """With the parameters that the server takes, and any failure that is left.
 
     What no load could get past is a Fault.
     """
     while True:
         tried, sent = target.model_copy(update={"openai": model}), model.body(_AWKWARD)
         timing = alone(tried, tried.request(_AWKWARD))
-        error = timing.error or ""
-        is_lasting = error.startswith(_BARRED) or error.endswith((NO_CREDIT, UNTRUSTED))
+        error, failure = timing.error or "", timing.failure
+        if failure:
+            is_lasting = failure.status in _BARRED or failure.kind == "no credit"
+        else:
+            is_lasting = error.startswith("ClientHttpProxyError") or error.endswith(UNTRUSTED)
         if is_lasting or error.startswith(_AWAY):
             raise Fault(f"{target.url} cannot be measured. {error}", passing=not is_lasting)
-        stopped_a_thought = timing.reply == "" and "stop" in sent
-        if not (change := {"stop": None} if stopped_a_thought else renaming(sent, error)):
-            return model, error
+        change = renaming(sent, failure.blamed) if failure else {}
+        if timing.reply == "" and "stop" in sent:  # A stop word ended a thought.
+            change = {"stop": None}
+        if not change:
+            return tried, failure
         model = model.model_copy(update={"renamed": model.renamed | change})
 
 

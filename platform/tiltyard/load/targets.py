@@ -69,6 +69,8 @@ class Target(Frozen):
     def outcome(self, request: Request, status: int, content: bytes) -> dict[str, Any]:
         """The fields of a `Timing` that the answer decides."""
         reply = self._completion(request, status, content) if self.openai else self._reply(status, content)
+        if isinstance(reply, Failure):
+            return {"error": f"{reply.text} {reply.advice}".strip(), "failure": reply}
         if isinstance(reply, str):
             # Somebody else's server that fails under load is a finding, not a fault to wait out.
             lost = status != 200 and not self.openai and server_was_lost(status, content)
@@ -86,12 +88,12 @@ class Target(Frozen):
                 return Reply.model_validate_json(content)
         return quoted(status, content, self.key)
 
-    def _completion(self, request: Request, status: int, content: bytes) -> Reply | str:
+    def _completion(self, request: Request, status: int, content: bytes) -> Reply | Failure | str:
         """Or the error."""
         assert self.openai
         found = read_response(status, content, self.key)
         if isinstance(found, Failure):
-            return f"{found.text} {found.advice}".strip()
+            return found
         if not (found.text or found.has_reasoning or found.output_tokens):
             return quoted(status, content, self.key)
         return found.spoken().of_prompt(request.least_tokens).as_reply(self.openai.name)

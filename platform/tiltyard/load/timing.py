@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from pydantic import Field
+
+from tiltyard.endpoints.response import Failure
 from tiltyard.reading.fields import Frozen
 
 Phase = Literal["warm-up", "measured", "drain"]
@@ -18,6 +21,7 @@ class Timing(Frozen):
     first_token: float | None = None
     lag: float | None = None  # The part of the latency that may be the generator's own.
     error: str | None = None
+    failure: Failure | None = Field(default=None, exclude=True)  # What an endpoint's error means.
     server_lost: bool = False
     last_message: str = ""
     reply: str | None = None
