@@ -17,6 +17,7 @@ from support.backends import eventually
 from support.commands import ROOT
 from support.service import CHAT, listening
 from tiltyard import InputError, limits
+from tiltyard.chat import conversation
 from tiltyard.clients.remote import Remote
 from tiltyard.cluster.names import Names
 from tiltyard.errors import Outage
@@ -93,6 +94,36 @@ def test_the_longest_chat_is_taken_in_openais_longest_form_whatever_its_text_hol
     message = {"role": "user", "name": "ann", "content": [{"type": "text", "text": '\\",[{,' * 20}]}
     body = {"model": api.submit("deployed"), "messages": [message] * 10_000}
     assert api("/v1/chat/completions", body)[0] == 200
+
+
+def test_a_chats_unknown_fields_are_spellchecked_up_to_a_hundred_and_off_the_event_loop(api, monkeypatch):
+    on_loop = []
+    monkeypatch.setattr(conversation, "nearest", lambda *_, **__: on_loop.append(asyncio._get_running_loop()))
+    for path, body in chat_doors(api.submit("deployed"))[:2]:
+        assert api(path, body | {f"field_{number}": 0 for number in range(9999)})[0] == 200
+    assert on_loop == [None] * 200
+
+
+def test_only_the_first_wrong_item_of_a_list_is_validated(api):
+    path, body = chat_doors(api.submit("deployed"))[0]
+    status, answer = api(path, body | {"shared_ids": [{}] * 10_000})
+    assert (status, answer["error"]) == (422, "The request: shared_ids[0] is a mapping; it must be text.")
+
+
+@pytest.mark.parametrize("field", ["files", "Files"])
+@pytest.mark.parametrize(("count", "words"), [(1000, "0.size is missing"), (1001, "may have at most 1,000")])
+def test_an_uploads_files_are_counted_before_they_are_validated(api, field, count, words):
+    status, answer = api("/api/uploads", {"name": "a", field: {str(number): {} for number in range(count)}})
+    assert (status, words in answer["error"]) == (422, True)
+
+
+def test_a_long_text_is_measured_before_it_is_validated_or_quoted(api):
+    for path in ("/models/submit", "/api/submissions"):
+        answer = api(path, MODEL | {"formatter": {"bot_template": "{wrong}" * 2000}})[1]
+        assert "bot_template has 14,000 characters" in answer["error"]
+    path, body = chat_doors("a_v1")[2]
+    assert "stop has 101 items" in str(api(path, body | {"stop": [{}] * 101})[1])
+    assert "stream is a text of 200,000 characters" in str(api(path, body | {"stream": "?a" * 100_000})[1])
 
 
 def test_a_forms_fields_and_the_values_of_its_yaml_are_counted(api):

@@ -9,6 +9,7 @@ from tiltyard.errors import Fault, InputError
 from tiltyard.reading.fields import Form, Name
 
 PIECE_BYTES = 16 * 2**20  # Serve's proxy holds a whole request in memory.
+MOST_FILES = 1_000  # Each is validated, and looked for on disk after every piece.
 
 
 class Upload(Form):

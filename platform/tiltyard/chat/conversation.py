@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -9,6 +10,8 @@ from pydantic.dataclasses import dataclass
 from pydantic.json_schema import SkipJsonSchema
 
 from tiltyard.reading.fields import Frozen, Text, nearest, suggest, unknown_field
+
+_MOST_SPELLCHECKED = 100  # Of a chat's unknown fields. difflib is slow, and a request may have thousands.
 
 
 @dataclass(frozen=True, slots=True)  # A model would take ten times the memory.
@@ -30,7 +33,9 @@ class Conversation(Frozen):
     # Left out when empty, so that a file without tags has one fingerprint in every store.
     tags: tuple[str, ...] = Field(default=(), exclude_if=lambda tags: not tags)
     # Stand-ins for the conversation and session ids that other chats of its file have too.
-    shared_ids: SkipJsonSchema[tuple[str, ...]] = Field(default=(), exclude_if=lambda ids: not ids)
+    shared_ids: SkipJsonSchema[tuple[str, ...]] = Field(
+        default=(), exclude_if=lambda ids: not ids, fail_fast=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -39,8 +44,9 @@ class Conversation(Frozen):
         if not isinstance(data, dict):
             return data
         absent = [name for name in cls.model_fields if name not in (*data, "tags", "shared_ids")]
-        for name in map(str, data):
-            if name not in cls.model_fields and nearest(name, absent, cutoff=0.8):
+        unknown = (str(name) for name in data if name not in cls.model_fields)
+        for name in islice(unknown, _MOST_SPELLCHECKED):
+            if nearest(name, absent, cutoff=0.8):
                 raise unknown_field(name, suggest(name, absent))
         given = {name: value for name, value in data.items() if value is not None}
         return given | {"tags": _tags(given.get("tags", given.get("tag")))}

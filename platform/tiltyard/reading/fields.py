@@ -4,7 +4,6 @@ import difflib
 import json
 import math
 import re
-import unicodedata
 from collections.abc import Container, Iterable
 from functools import lru_cache
 from typing import Annotated, Any, TypeVar
@@ -25,7 +24,9 @@ from tiltyard.errors import InputError
 _SECRET_FIELDS = {"hf_token", "endpoint.api_key", "judge_key", "safety_key", "webhook_url"}
 _URL_SECRETS = re.compile(r'(?<=://)[^/]*(?=@)|(?<=\?)\w[\w-]*=[^"]*')
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LONGEST_VALUE = 60
+_LONGEST_SEARCHED = 100_000  # For secrets, which takes a second for a few megabytes.
 _LONGEST_NAME = 1000  # A longer one is no field's, and would stay in the cache.
 _EXPECTED = {
     "string_type": "text",
@@ -168,7 +169,7 @@ def _encodable(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    if not text.strip() or any(unicodedata.category(letter) == "Cc" for letter in text.strip()):
+    if not text.strip() or _CONTROL.search(text.strip()):
         raise ValueError("it must be one line of text")
     return text.strip()
 
@@ -227,6 +228,8 @@ def shown(value: Any, whole_file: bool = False) -> str:
         return "a list"
     if whole_file:
         return "empty" if value is None else "a single value"
+    if isinstance(value, str) and len(value) > _LONGEST_SEARCHED:
+        return f"a text of {len(value):,} characters"
     is_number = isinstance(value, str) and math.isfinite(as_number(value))
     text = value.strip() if is_number else json.dumps(value, default=str, ensure_ascii=False)
     return shortened(without_secrets(text))

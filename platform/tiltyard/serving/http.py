@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
@@ -17,6 +17,8 @@ from tiltyard.reading.documents import parse_body
 from tiltyard.reading.fields import parse
 from tiltyard.serving.waiting import Waiting
 
+T = TypeVar("T")
+
 REQUEST = "The request"
 # Requests share cached prompt work only if they send the same value, or none.
 CACHE_SALT_HEADER = "X-Cache-Salt"
@@ -24,7 +26,7 @@ CACHE_SALT_HEADER = "X-Cache-Salt"
 _STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, TooMany: 429}
 _RETRY_SECONDS = 5
 _LONGEST_MESSAGE = 2000
-# Large bodies are parsed one at a time. On a thread each, they would leave other requests no turn at the GIL.
+# Large bodies are read one at a time. On a thread each, they would leave other requests no turn at the GIL.
 _LARGE_BYTES, _FOR_LARGE_BODIES = 2**17, ThreadPoolExecutor(1)
 
 
@@ -75,17 +77,24 @@ async def read_body(request: Request, largest: int) -> bytes:
     return bytes(content)
 
 
-async def read_json(request: Request) -> Any:
-    """Not by FastAPI, which would read it before the key is checked, and quote a token in its errors."""
+async def read_json(request: Request, validate: Callable[[Any], T]) -> T:
+    """What `validate` makes of the body, which is parsed and validated off the event loop.
+
+    Not by FastAPI, which would read it before the key is checked, and quote a token in its errors.
+    """
     content = await read_body(request, limits.REQUEST_BYTES)
+
+    def read() -> T:
+        body = parse_body(content, REQUEST, limits.REQUEST_TOTAL_ITEMS)
+        limits.check_request(body, REQUEST)
+        return validate(body)
+
     threads = _FOR_LARGE_BODIES if len(content) > _LARGE_BYTES else None
-    return await asyncio.get_running_loop().run_in_executor(threads, _checked_json, content)
+    return await asyncio.get_running_loop().run_in_executor(threads, read)
 
 
-def _checked_json(content: bytes) -> Any:
-    body = parse_body(content, REQUEST, limits.REQUEST_TOTAL_ITEMS)
-    limits.check_request(body, REQUEST)
-    return body
+def as_conversation(body: Any) -> Conversation:
+    return parse(Conversation, body, REQUEST)
 
 
 async def answer(
@@ -96,8 +105,10 @@ async def answer(
 ) -> JSONResponse:
     """With no `queue_limit`, it is a measurement on the operator's own chats, and no limit applies."""
     try:
-        body = await read_json(request) if queue_limit else parse_body(await request.body(), REQUEST)
-        conversation = parse(Conversation, body, REQUEST)
+        if queue_limit:
+            conversation = await read_json(request, as_conversation)
+        else:
+            conversation = as_conversation(parse_body(await request.body(), REQUEST))
         with waiting.place(queue_limit):
             result = await reply(conversation, request.headers.get(CACHE_SALT_HEADER) or None)
     except Exception as error:

@@ -10,21 +10,19 @@ from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.templates import NAMED
 from tiltyard.lifecycle.record import Record, log_entry, record, records
 from tiltyard.narration import iso_time
-from tiltyard.reading.fields import parse
 from tiltyard.store.ballots import Ballot
 from tiltyard.store.entries import Entry
 from tiltyard.submissions.submission import Submission
 from tiltyard.web.service.access import Developer
-from tiltyard.web.service.given import REQUEST, DeskOf, JsonBody, reply_of
+from tiltyard.web.service.given import REQUEST, ChatBody, DeskOf, SubmissionBody, reply_of
 from tiltyard.web.service.reference import body_of
 
 router = APIRouter(tags=["Chaiverse"])
 
 
 @router.post("/models/submit", openapi_extra=body_of(Submission))
-def submit(desk: DeskOf, caller: Developer, body: JsonBody) -> dict[str, str]:
+def submit(desk: DeskOf, caller: Developer, submission: SubmissionBody) -> dict[str, str]:
     """Queues a submission, and gives its `submission_id`. Without a `formatter` it gets Pygmalion's."""
-    submission = parse(Submission, body, REQUEST)
     if submission.formatter is None and not submission.endpoint:
         submission = submission.model_copy(update={"formatter": NAMED["pygmalion"]})
     return {"submission_id": desk.admit(submission, caller, REQUEST)}
@@ -45,9 +43,9 @@ def show(desk: DeskOf, submission_id: str) -> Record:
 
 
 @router.post("/models/{submission_id}/chat", openapi_extra=body_of(Conversation))
-async def chat(request: Request, submission_id: str, body: JsonBody) -> dict[str, Any]:
+async def chat(request: Request, submission_id: str, conversation: ChatBody) -> dict[str, Any]:
     """A deployed submission's reply, as `model_output`, with its `candidates` and their rewards."""
-    return (await reply_of(request, submission_id, parse(Conversation, body, REQUEST))).model_dump()
+    return (await reply_of(request, submission_id, conversation)).model_dump()
 
 
 @router.get("/models/{submission_id}/deactivate")

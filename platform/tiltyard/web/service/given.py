@@ -9,15 +9,17 @@ from urllib.parse import parse_qsl
 from fastapi import Depends, Request
 
 from tiltyard import limits
-from tiltyard.artifacts.upload import PIECE_BYTES
+from tiltyard.artifacts.upload import MOST_FILES, PIECE_BYTES, Upload
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.reply import Reply
 from tiltyard.errors import Fault, InputError
 from tiltyard.lifecycle.desk import Desk
-from tiltyard.serving.http import CACHE_SALT_HEADER, read_body, read_json
+from tiltyard.reading.fields import parse, respelt
+from tiltyard.serving.http import CACHE_SALT_HEADER, as_conversation, read_body, read_json
 from tiltyard.serving.http import REQUEST as REQUEST
 from tiltyard.serving.waiting import Waiting
 from tiltyard.submissions.generation import GenerationParams
+from tiltyard.submissions.submission import Submission
 
 Ask = Callable[[str, Conversation, str | None, GenerationParams | None], Awaitable[Reply]]
 
@@ -50,9 +52,33 @@ async def _piece(request: Request) -> bytes:
     return await read_body(request, PIECE_BYTES)
 
 
+def json_body(validate: Callable[[Any], object]) -> Any:
+    """A dependency that gives what `validate` makes of the request's JSON."""
+
+    async def read(request: Request) -> object:
+        return await read_json(request, validate)
+
+    return Depends(read)
+
+
+def _submission(body: Any) -> Submission:
+    if isinstance(body, dict):
+        limits.check_fields(body, REQUEST)  # First, as a template of megabytes takes seconds to validate.
+    return parse(Submission, body, REQUEST)
+
+
+def _upload(body: Any) -> Upload:
+    files = respelt(body, ("files",)).get("files") if isinstance(body, dict) else None
+    if isinstance(files, dict) and len(files) > MOST_FILES:
+        raise InputError(f"{REQUEST}: files has {len(files):,} items; it may have at most {MOST_FILES:,}.")
+    return parse(Upload, body, REQUEST)
+
+
 Piece = Annotated[bytes, Depends(_piece)]
 DeskOf = Annotated[Desk, Depends(desk_of)]
-JsonBody = Annotated[Any, Depends(read_json)]
+ChatBody = Annotated[Conversation, json_body(as_conversation)]
+SubmissionBody = Annotated[Submission, json_body(_submission)]
+UploadBody = Annotated[Upload, json_body(_upload)]
 FormBody = Annotated[dict[str, str], Depends(_form)]
 
 

@@ -17,7 +17,7 @@ from tiltyard.reading.fields import Count, Frozen, Name, Text, parse
 from tiltyard.serving.http import Refusal
 from tiltyard.store.entries import Entry
 from tiltyard.submissions.generation import GenerationParams, Penalty, StoppingWords, Temperature, TopP
-from tiltyard.web.service.given import REQUEST, DeskOf, JsonBody, reply_of
+from tiltyard.web.service.given import REQUEST, DeskOf, json_body, reply_of
 from tiltyard.web.service.reference import body_of
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"])
@@ -83,6 +83,21 @@ class ChatCompletion(Frozen):
         return GenerationParams.model_validate(renamed) if renamed else None
 
 
+def _validated(body: Any) -> tuple[ChatCompletion, Conversation]:
+    if isinstance(body, dict):
+        limits.check_fields({"stop": body.get("stop")}, REQUEST)
+    asked = parse(ChatCompletion, body, REQUEST)
+    if not asked.messages:
+        raise InputError(f"{REQUEST}: messages is empty; it must hold at least one.")
+    for name, harmless in _UNSUPPORTED.items():
+        if body.get(name) not in (None, *harmless):
+            raise InputError(f"{REQUEST}: {name} is not supported. The answer is one reply of plain text.")
+    return asked, asked.conversation()
+
+
+CompletionBody = Annotated[tuple[ChatCompletion, Conversation], json_body(_validated)]
+
+
 @router.get("/models")
 def models(desk: DeskOf) -> dict[str, Any]:
     """The submissions that are deployed."""
@@ -97,16 +112,10 @@ def model(desk: DeskOf, submission_id: str) -> dict[str, Any]:
 
 
 @router.post("/chat/completions", openapi_extra=body_of(ChatCompletion))
-async def complete(request: Request, body: JsonBody) -> Response:
+async def complete(request: Request, body: CompletionBody) -> Response:
     """The best of the candidates. With `stream`, it comes as events once it has been chosen."""
-    asked = parse(ChatCompletion, body, REQUEST)
-    if not asked.messages:
-        raise InputError(f"{REQUEST}: messages is empty; it must hold at least one.")
-    limits.check_fields({"stop": asked.stop}, REQUEST)
-    for name, harmless in _UNSUPPORTED.items():
-        if body.get(name) not in (None, *harmless):
-            raise InputError(f"{REQUEST}: {name} is not supported. The answer is one reply of plain text.")
-    reply = await reply_of(request, asked.model, asked.conversation(), asked.params())
+    asked, conversation = body
+    reply = await reply_of(request, asked.model, conversation, asked.params())
     head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": asked.model}
     ending = "length" if reply.reply_capped else "stop"
     if not asked.stream:

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 from fastapi import APIRouter, Request, Response
 
-from tiltyard.chat.conversation import Conversation
 from tiltyard.errors import InputError
 from tiltyard.lifecycle.desk import Action
 from tiltyard.lifecycle.leaderboard import leaderboard
@@ -15,14 +14,13 @@ from tiltyard.lifecycle.people import next_ballot, tally
 from tiltyard.lifecycle.record import Record, record
 from tiltyard.lifecycle.slots import places_in_queue
 from tiltyard.lifecycle.steps import MEASUREMENTS, stages_of
-from tiltyard.reading.fields import parse
 from tiltyard.store.ballots import Choice
 from tiltyard.store.entries import Entry
 from tiltyard.submissions.generation import GenerationParams
 from tiltyard.web import report, tradeoff
 from tiltyard.web.service import form
 from tiltyard.web.service.access import LoggedIn
-from tiltyard.web.service.given import REQUEST, DeskOf, FormBody, JsonBody, reply_of
+from tiltyard.web.service.given import ChatBody, DeskOf, FormBody, reply_of
 from tiltyard.web.service.rendering import page, redirect
 from tiltyard.web.service.routes import Count
 
@@ -125,9 +123,9 @@ def chat_page(request: Request, desk: DeskOf, model: str | None = None) -> Respo
 
 
 @private.post("/chat/{submission_id}")
-async def chat(request: Request, submission_id: str, body: JsonBody) -> dict[str, Any]:
+async def chat(request: Request, submission_id: str, conversation: ChatBody) -> dict[str, Any]:
     started = time.monotonic()
-    reply = await reply_of(request, submission_id, parse(Conversation, body, REQUEST))
+    reply = await reply_of(request, submission_id, conversation)
     return reply.model_dump() | {"seconds": time.monotonic() - started}
 
 

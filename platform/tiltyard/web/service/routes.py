@@ -14,7 +14,7 @@ from tiltyard.reading.fields import parse
 from tiltyard.settings import VERDICT_SETTINGS, Settings
 from tiltyard.submissions.submission import Submission
 from tiltyard.web.service.access import Developer
-from tiltyard.web.service.given import REQUEST, DeskOf, JsonBody, Piece
+from tiltyard.web.service.given import REQUEST, DeskOf, Piece, SubmissionBody, UploadBody
 from tiltyard.web.service.reference import body_of
 
 router = APIRouter(prefix="/api", tags=["Tiltyard"])
@@ -28,16 +28,16 @@ _SETTINGS = [
 
 
 @router.post("/submissions", openapi_extra=body_of(Submission))
-def submit(desk: DeskOf, caller: Developer, body: JsonBody) -> dict[str, str]:
+def submit(desk: DeskOf, caller: Developer, submission: SubmissionBody) -> dict[str, str]:
     """Queues a submission, and gives its `submission_id`. Without a `formatter` it gets the model's own."""
-    return {"submission_id": desk.admit(parse(Submission, body, REQUEST), caller, REQUEST)}
+    return {"submission_id": desk.admit(submission, caller, REQUEST)}
 
 
 @router.post("/uploads", openapi_extra=body_of(Upload))
-def offer(desk: DeskOf, caller: Developer, body: JsonBody) -> dict[str, Any]:
+def offer(desk: DeskOf, caller: Developer, upload: UploadBody) -> dict[str, Any]:
     """Offers a model folder. Gives `upload_id`, the `repo` to submit, and `missing` files' offsets."""
     limit = desk.terms().settings.api_upload_gb
-    return Uploads(desk.store).offer(caller.name, parse(Upload, body, REQUEST), limit)
+    return Uploads(desk.store).offer(caller.name, upload, limit)
 
 
 @router.post("/uploads/{upload_id}/{name}")
