@@ -123,7 +123,7 @@ def test_ship_must_survive_counting_refusals_and_unreadable_judgements_as_losses
     found = scored(score, refusing("good", range(8)), refusing("plain", range(2, 10)))
     line = found["lines"]["win_rate"]
     assert (found["verdict"], line["outcome"], line["low"] > 0.5) == ("undecided", "open", True)
-    assert "With 23 refused, empty or unreadable as losses, it is 49.0%" in line["summary"]
+    assert "unreadable ones as lost (23), it is 49.0%" in line["summary"]
 
 
 @pytest.mark.parametrize("nothing", ["", " \n", "<think>Let me see", None])

@@ -19,6 +19,10 @@ class Cost:
     capacity: Capacity | None = None
     gpus: int = 0
 
+    def __str__(self) -> str:
+        figure = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"
+        return f"at most {figure}" if self.capacity and self.capacity.open_above else figure
+
 
 @dataclass(frozen=True)
 class _Ratio:
@@ -29,8 +33,11 @@ class _Ratio:
     high: float
 
     def __str__(self) -> str:
-        high = f"{self.high:.2f}" if math.isfinite(self.high) else "any"
-        return f"{self.value:.2f} times as much ({self.low:.2f} to {high})"
+        if math.isfinite(self.high):
+            return f"{self.value:.2f} times as much ({self.low:.2f} to {self.high:.2f})"
+        return (
+            f"{self.value:.2f} times as much ({f'at least {self.low:.2f}' if self.low else 'range unknown'})"
+        )
 
     @property
     def ends(self) -> dict[str, float | None]:
@@ -65,11 +72,7 @@ def throughput_line(
 
 def cost_line(candidate: Cost, baseline: Cost, unit: str, margin: float) -> Line:
     """`unit` follows each figure, and is empty for money."""
-    ours, theirs = (
-        f"{'at most ' * bool(one.capacity and one.capacity.open_above)}{one.value:,.4g}{unit}"
-        for one in (candidate, baseline)
-    )
-    summary = f"{ours} for 1,000 replies, against {theirs}"
+    summary = f"{candidate}{unit} for 1,000 replies, against {baseline}{unit}"
     figures = {"candidate": candidate.value, "baseline": baseline.value}
     if not (candidate.value and baseline.value):  # One of them is free.
         return Line(outcome="fail" if candidate.value else "pass", summary=f"{summary}.", **figures)

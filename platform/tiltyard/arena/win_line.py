@@ -84,7 +84,7 @@ def _with_missing_lost(meetings: Sequence[Meeting], bar: float, confidence: floa
     worst = _worst_case(meetings, confidence)
     if worst is None or not (missing := sum(one.is_missing for one in meetings)):
         return None
-    summary = f"With {missing:,} refused, empty or unreadable as losses, it is {_rate(worst)}."
+    summary = f"Counting refused, empty and unreadable ones as lost ({missing:,}), it is {_rate(worst)}."
     return _check(worst, summary, bar, confidence)
 
 
@@ -120,7 +120,9 @@ def _at_equal_length(meetings: Sequence[Meeting], wins: Share, bar: float, confi
     if unaided and unaided.low > bar:
         return Line(outcome="pass", summary=f"Where its reply was no longer, it is {_rate(unaided)}.")
 
-    if worst and sum(weights) >= _FEWEST_AT_EQUAL_LENGTH * len(battles):
+    if level and worst and sum(weights) >= _FEWEST_AT_EQUAL_LENGTH * len(battles):
+        if level.value <= bar:  # A larger sample would fail it.
+            return Line(outcome="open", summary=summary, growth=growth_to_settle(level, bar, confidence))
         return _check(worst, summary, bar, confidence)
     if unaided and weight >= _FEWEST_AT_EQUAL_LENGTH:
         return _check(unaided, f"Where its reply was no longer, it is {_rate(unaided)}.", bar, confidence)

@@ -34,7 +34,7 @@ def _conditions(store: Queries, entry: Entry) -> dict[str, str]:
     found: dict[str, object] = {
         "served by": f"the endpoint {endpoint.url}" if endpoint else "Tiltyard",
         "conversations": entry.conversations.fingerprint,
-        "replies": f"{answered.get('replies', 0):,}{early}",
+        "replies": f"{len(store.arena.replies(entry.id)):,}{early}",
         "max_input_tokens": "no limit of ours" if endpoint else params.max_input_tokens,
         "max_output_tokens": params.max_output_tokens,
         "candidates for each reply": params.candidates,
