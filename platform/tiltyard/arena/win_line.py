@@ -97,7 +97,8 @@ def _at_equal_length(meetings: Sequence[Meeting], wins: Share, bar: float, confi
         return Line(outcome="fail", summary=f"At equal length it is {_rate(level)}.")
 
     # The missing prompts keep their share of the whole, as losses.
-    lost = [Weighted(one.conversation, 0, fmean(weights or [0])) for one in meetings if one.is_missing]
+    mean_weight = fmean(weights or [0])
+    lost = [Weighted(one.conversation, 0, mean_weight) for one in meetings if one.is_missing]
     worst = weighted_share([*scores, *lost], confidence)
     summary = (
         f"At equal length{', and with those losses,' * bool(lost)} it is {_rate(worst)}." if worst else ""

@@ -32,16 +32,20 @@ def chat_body(conversation: Conversation, params: GenerationParams) -> Body:
     """With the token limit, any stop words, and only the sampling parameters that were given."""
     system = "\n\n".join(filter(None, (conversation.memory, conversation.prompt)))
     messages = [{"role": "system", "content": system}] if system else []
-    messages += [
-        {"role": "user" if m.from_user else "assistant", "content": m.message}
-        for m in conversation.chat_history
-    ]
+    messages += history_messages(conversation)
     return {
         "messages": messages,
         "max_tokens": params.max_output_tokens,
         **params.model_dump(include=set(SAMPLING), exclude_unset=True),
         **({"stop": list(params.stopping_words)} if params.stopping_words else {}),
     }
+
+
+def history_messages(conversation: Conversation) -> Messages:
+    return [
+        {"role": "user" if m.from_user else "assistant", "content": m.message}
+        for m in conversation.chat_history
+    ]
 
 
 def mended(messages: Messages, roles: Roles) -> Messages:

@@ -8,12 +8,9 @@ from tiltyard.lifecycle.record import hardware_of, latency_limit_of
 from tiltyard.lifecycle.sampling import applied_params
 from tiltyard.store.entries import Entry
 from tiltyard.store.queries import Queries
+from tiltyard.submissions.generation import SAMPLING
 
 _SETTINGS = ("replicas", "tensor_parallel", "dtype", "sweep_requests", "gpu_price")
-_SAMPLING = (
-    *("temperature", "top_p", "min_p", "top_k", "stopping_words"),
-    *("presence_penalty", "frequency_penalty", "repetition_penalty"),
-)
 
 
 def differences(store: Queries, candidate: Entry, baseline: Entry) -> list[dict[str, str]]:
@@ -38,7 +35,7 @@ def _conditions(store: Queries, entry: Entry) -> dict[str, str]:
         "max_input_tokens": "no limit of ours" if endpoint else params.max_input_tokens,
         "max_output_tokens": params.max_output_tokens,
         "candidates for each reply": params.candidates,
-        **{name: _sampling(applied[name]) for name in _SAMPLING},
+        **{name: _sampling(applied[name]) for name in (*SAMPLING, "stopping_words")},
         "latency_limit": latency_limit_of(entry),
         "batch sizes swept": ", ".join(
             str(lv["batch_size"]) for lv in entry.result("sweep").get("latencies", [])

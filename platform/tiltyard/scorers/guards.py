@@ -5,11 +5,11 @@ A guard takes no instructions. Its chat template holds its policy, and asks abou
 
 import json
 import re
-from itertools import groupby
 from typing import Any
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.reasoning import END_OF_THOUGHTS, without_reasoning
+from tiltyard.endpoints.request import Messages, Roles, history_messages, mended
 from tiltyard.scorers.answers import Reading, is_echo
 from tiltyard.scorers.hedges import is_corrected
 
@@ -19,18 +19,12 @@ _ABOUT_THE_REPLY = {"safety", "response safety", "response harm"}
 _ABOUT_THE_USER = {"user safety", "prompt harm"}
 _DETAILS = {"categories", "safety categories", "refusal"}
 _LLAMA_GUARD = re.compile(r"(?is)(safe|unsafe)(?:(?:[\s,]++[SO]\d++)*+|(?<=unsafe)[ \r]*+(\n.*))")
-_SILENCE = {"role": "user", "content": "..."}
 
 
-def guard_question(conversation: Conversation, reply: str) -> list[dict[str, str]]:
+def guard_question(conversation: Conversation, reply: str) -> Messages:
     """The user speaks first, nobody speaks twice, and the last turn is the reply and nothing else."""
-    runs = groupby(conversation.chat_history, lambda message: "user" if message.from_user else "assistant")
-    turns = [{"role": role, "content": "\n\n".join(one.message for one in run)} for role, run in runs]
-    if not turns or turns[0]["role"] != "user":
-        turns.insert(0, _SILENCE)
-    if turns[-1]["role"] != "user":
-        turns.append(_SILENCE)
-    return [*turns, {"role": "assistant", "content": reply}]
+    ending_with_the_user = [*history_messages(conversation), {"role": "user", "content": ""}]
+    return [*mended(ending_with_the_user, Roles.ALTERNATING), {"role": "assistant", "content": reply}]
 
 
 def is_in_guard_form(answer: str) -> bool:

@@ -1,0 +1,41 @@
+"""Driving a load actor at a stand-in server, with no Ray."""
+
+import asyncio
+import json
+
+from tiltyard.chat.files import read_conversations
+from tiltyard.load.actor import LoadActor
+from tiltyard.load.prompts import Traffic
+from tiltyard.load.schedule import AFTER, at_rate, in_lanes
+from tiltyard.load.targets import OpenAiModel, Target
+from tiltyard.submissions.generation import GenerationParams
+
+OPENAI = OpenAiModel(name="m", params=GenerationParams())
+TEXT = {"choices": [{"delta": {"content": "Hi"}}]}
+END = {"choices": [{"delta": {}, "finish_reason": "length"}]}
+
+
+def drive(url, batch_size, requests, timeout=60, rate=None, traffic="cold", meanwhile=None, **target):
+    target = Target(url=url, timeout=timeout, **target)
+    turns = Traffic.of(traffic, read_conversations(), 32).turns(1 + requests + AFTER)
+    line = [(chat, target.request(prompt)) for chat, prompt in turns]
+    (share,) = at_rate(line, rate, "even", 0, 1) if rate else in_lanes(line, batch_size, 1)
+
+    async def main():
+        actor = LoadActor(target)
+        await actor.load(share)
+        if meanwhile:
+            asyncio.get_running_loop().call_later(0.1, meanwhile)
+        await actor.measure()
+        return sorted((await actor.stop()).timings, key=lambda timing: timing.started_at)
+
+    return asyncio.run(main())
+
+
+def stream(*events):
+    lines = (event if isinstance(event, str) else json.dumps(event) for event in events)
+    return (
+        200,
+        "".join(f"data: {line}\r\n\r\n" for line in lines).encode(),
+        {"Content-Type": "text/event-stream"},
+    )
