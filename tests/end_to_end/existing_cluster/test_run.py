@@ -286,14 +286,19 @@ def test_a_loser_retires_early_beside_its_baseline_even_after_losing_its_replica
         is_down = "reply_A" in material(body) and not is_judging.is_set()
         return (503, {}, {}) if is_down else prefers("good")(body)
 
+    def is_in_first_attempt_after_more_replies(command):
+        before = len(store.arena.replies("tiny_v1"))
+        command.until(lambda: len(store.arena.replies("tiny_v1")) > before + 3)
+        return "Starting answer, attempt 2" not in log_text("tiny_v1")
+
     with openai(judge) as scorers, openai(lambda _: "It is good.") as baseline:
         endpoint = {"url": baseline.url, "model": "prod", "requests_per_second": 1000}
         (tmp_path / "prod.json").write_text(json.dumps({"endpoint": endpoint}))
         given = tmp_path / "prod.json", submission(), "--conversations", tmp_path / "chats.jsonl", "--json"
         command = run(*given, env=arena_env(scorers, 300) | {"TILTYARD_BEST_OF_PROMPTS": "0"})
-        command.until(lambda: len(store.arena.replies("tiny_v1")) > 3)
-        os.kill(actor_named(cluster, store, "#tiny-v1#").pid, 9)
-        command.until_logged("Starting answer, attempt 2")
+        # A kill that falls between two requests fails neither: Serve holds the next one for a new replica.
+        while is_in_first_attempt_after_more_replies(command):
+            os.kill(actor_named(cluster, store, "#tiny-v1#").pid, 9)
         is_judging.set()
         prod, tiny = json.loads(command.finish().stdout)
     assert stages(tiny) == [*ARENA_LIFE[:5], ("answer", "retried"), ("deploy", "done"), *ARENA_LIFE[5:]]
