@@ -78,5 +78,15 @@ def test_only_the_users_own_conversations_are_replayed_by_default_and_a_few_turn
         ("llm.example", True),
     ],
 )
-def test_actors_spread_over_the_nodes_unless_only_the_head_can_reach_the_server(host, spreads):
-    assert (placement(f"http://{host}:8000/v1") == {"scheduling_strategy": "SPREAD"}) == spreads
+def test_actors_spread_over_the_live_nodes_unless_only_the_head_can_reach_the_server(host, spreads):
+    nodes = [
+        {"NodeID": name, "NodeManagerAddress": address, "Alive": name != "lost", "Resources": resources}
+        for name, address, resources in [
+            ("second", "10.0.0.3", {"GPU": 1}),
+            ("lost", "10.0.0.1", {}),
+            ("head", "10.0.0.9", {"CPU": 2, "node:__internal_head__": 1}),
+            ("first", "10.0.0.2", {"GPU": 1}),
+        ]
+    ]
+    expected = ["head", "first", "second", "head"] if spreads else ["head"] * 4
+    assert placement(f"http://{host}:8000/v1", 4, nodes) == expected

@@ -12,6 +12,7 @@ _PASSING = (
     ConnectionError,
     TimeoutError,
     exceptions.RayActorError,
+    exceptions.ActorUnschedulableError,  # The node that it was pinned to has gone.
     exceptions.NodeDiedError,
     exceptions.WorkerCrashedError,
     exceptions.ObjectLostError,

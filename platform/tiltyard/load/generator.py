@@ -2,11 +2,13 @@
 
 import ipaddress
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tiltyard.cluster.mailbox import ON_HEAD
 from tiltyard.load.actor import LoadActor, Sent
@@ -14,14 +16,24 @@ from tiltyard.load.schedule import Share
 from tiltyard.load.targets import Target
 
 
-def placement(url: str) -> dict[str, Any]:
-    """Jobs run on the head, so that is the node that an address on loopback means."""
+def placement(url: str, actors: int, nodes: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The node id of each load actor: the head's, then each live worker's in turn. `nodes` is `ray.nodes()`.
+
+    Ray's SPREAD would not do: it places an actor that claims no resources on a random node.
+    """
+    live = sorted((node for node in nodes if node["Alive"]), key=lambda node: node["NodeManagerAddress"])
+    head = [node["NodeID"] for node in live if ON_HEAD.keys() <= node["Resources"].keys()]
+    workers = [node["NodeID"] for node in live if node["NodeID"] not in head]
+    # Jobs run on the head, so that is the node that an address on loopback means.
+    return list(islice(cycle(head if _is_loopback(url) else head + workers), actors))
+
+
+def _is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:
-        is_local = (address := ipaddress.ip_address(host)).is_loopback or address.is_unspecified
+        return (address := ipaddress.ip_address(host)).is_loopback or address.is_unspecified
     except ValueError:
-        is_local = host.rpartition(".")[2] == "localhost"
-    return {"resources": ON_HEAD} if is_local else {"scheduling_strategy": "SPREAD"}
+        return host.rpartition(".")[2] == "localhost"
 
 
 def _node(_: LoadActor) -> str:
@@ -30,10 +42,14 @@ def _node(_: LoadActor) -> str:
 
 class LoadGenerator:
     def __init__(self, target: Target, actors: int, name: str) -> None:
-        actor, place = ray.remote(LoadActor), placement(target.proxy or target.url)
+        actor, nodes = ray.remote(LoadActor), placement(target.proxy or target.url, actors, ray.nodes())
         self._actors = [
-            actor.options(name=f"{name}.load-{number}", num_cpus=0, **place).remote(target)
-            for number in range(1, actors + 1)
+            actor.options(
+                name=f"{name}.load-{number}",
+                num_cpus=0,
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+            ).remote(target)
+            for number, node in enumerate(nodes, 1)
         ]
 
     def __enter__(self) -> Self:

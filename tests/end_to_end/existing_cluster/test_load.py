@@ -7,6 +7,7 @@ import time
 from collections import Counter
 
 import pytest
+import ray
 from ray import serve
 
 import tiltyard
@@ -15,7 +16,10 @@ from support.servers import completion, serving
 from tiltyard.chat.conversation import GREETING
 from tiltyard.chat.files import read_conversations
 from tiltyard.cluster.applications import Applications
+from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.names import Names
+from tiltyard.load.generator import LoadGenerator
+from tiltyard.load.targets import Target
 from tiltyard.serving.chat import router_for
 from tiltyard.serving.models import Models
 
@@ -63,6 +67,15 @@ def test_a_submission_that_is_gone_is_swept_on_a_deployment_of_its_own(
     again = tiltyard.show("tiny_v2")
     assert (again["status"], again["rate_latencies"], tiltyard.show(one)) == ("torndown", [row], before)
     assert again["latencies"][0]["cache_hit_rate"] > 0.2
+
+
+def test_a_node_that_is_lost_before_its_load_actor_starts_is_a_transient_fault(monkeypatch):
+    gone = [node | {"NodeID": ray.NodeID.from_random().hex()} for node in ray.nodes()]
+    monkeypatch.setattr(ray, "nodes", lambda: gone)
+    target = Target(url="http://127.0.0.1:9", timeout=1)
+    with pytest.raises(ray.exceptions.RayError) as raised, LoadGenerator(target, 1, "on-a-lost-node"):
+        pass
+    assert as_fault(raised.value).passing
 
 
 def test_a_chat_stays_on_one_replica_until_that_is_overloaded(cluster, store):

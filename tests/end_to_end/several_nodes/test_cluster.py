@@ -46,7 +46,7 @@ def test_two_people_submit_at_once_and_fetch_their_results(laptop, tmp_path, tin
         (found,) = json.loads((tmp_path / name / "records.json").read_text())
         assert (found["submission_id"], found["status"], stages(found)) == (name, "torndown", WHOLE_LIFE)
         assert [(row["succeeded"], row["failed"]) for row in found["latencies"]] == [(6, 0), (6, 0)]
-        assert len(laptop.nodes_of(f"{Names(laptop.store.id).job(name, 'sweep', 1)}.load-")) > 1
+        assert laptop.nodes_of(f"{Names(laptop.store.id).job(name, 'sweep', 1)}.load-") == {HEAD, *WORKERS}
         assert PASSWORD not in output
     laptop.assert_nothing_is_left()
     assert len(laptop.s3.keys("models/bobs")) == len(list((tmp_path / "bobs").iterdir()))
