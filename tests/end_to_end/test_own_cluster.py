@@ -95,7 +95,7 @@ def test_a_killed_service_takes_its_cluster_with_it_a_waiting_run_takes_over_and
     assert "already running" in python("-m", "tiltyard", "up", "--port", free_port()).finish(2).stderr
 
     submission = write_submission(tmp_path / "s.json", tiny_model, tiny_reward, quantization="none")
-    follower = run(submission, env={"TILTYARD_STRESS_REQUESTS": "40"})
+    follower = run(submission, env={"TILTYARD_STRESS_REQUESTS": "100"})
     family.until(lambda: "Stress check, round 1" in family.command.stderr)
     assert "The service is this store's driver" in follower.stderr
     assert {worker.nice() for worker in family.named("ray::ServeReplica")} == {os.nice(0)}

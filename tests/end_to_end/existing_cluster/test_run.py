@@ -121,8 +121,9 @@ def test_a_lost_quantizer_is_retried_its_weights_are_reused_and_an_export_serves
     lenient = {"TILTYARD_GPUS": "0", "TILTYARD_STRESS_REQUIRED": "false"}
     given = submission("a", quantization="int8", latency_limit=0.0001), submission("b", quantization="int8")
     command = run(*given, "--json", env=lenient)
-    command.until_logged("Quantizing")
-    os.kill(command.until(lambda: actor_named(cluster, store, ".quantizer")).pid, 9)
+    quantizer = command.until(lambda: actor_named(cluster, store, ".quantizer"))
+    command.until((home / "artifacts" / ".drafts").exists)  # The log trails by as long as the job has left.
+    os.kill(quantizer.pid, 9)
     first, second = json.loads(command.finish().stdout)
     assert stages(first) == [WHOLE_LIFE[0], ("quantize", "retried"), *WHOLE_LIFE[1:]]
     assert list((home / "artifacts" / ".drafts").iterdir()) == []
@@ -163,7 +164,7 @@ def test_a_lost_quantizer_is_retried_its_weights_are_reused_and_an_export_serves
 @pytest.mark.parametrize("engine", ["transformers", pytest.param("vllm", marks=ON_CPU_BUILD)])
 def test_a_lost_server_costs_a_retry_and_no_wrong_figure(run, cluster, store, submission, engine):
     """First the replica is killed, and then vLLM's engine or else the gateway."""
-    env = {"TILTYARD_STRESS_REQUESTS": "50", "TILTYARD_GPUS": "0"}
+    env = {"TILTYARD_STRESS_REQUESTS": "100", "TILTYARD_GPUS": "0"}
     command, orphans = run(submission(engine=engine), "--json", env=env), []
     for loss in (1, 2):
         command.until(lambda loss=loss: command.stderr.count("Stress check, round 1") == loss)
@@ -178,7 +179,7 @@ def test_a_lost_server_costs_a_retry_and_no_wrong_figure(run, cluster, store, su
         victim.kill()
     (record,) = json.loads(command.finish().stdout)
     assert stages(record) == [*WHOLE_LIFE[:3], *[("stress", "retried"), WHOLE_LIFE[2]] * 2, *WHOLE_LIFE[3:]]
-    assert (record["stress_check"]["succeeded"], record["stress_check"]["failed"]) == (50, 0)
+    assert (record["stress_check"]["succeeded"], record["stress_check"]["failed"]) == (100, 0)
     for child in orphans:
         with contextlib.suppress(psutil.NoSuchProcess):
             assert child.status() == psutil.STATUS_ZOMBIE
