@@ -89,4 +89,4 @@ def test_actors_spread_over_the_live_nodes_unless_only_the_head_can_reach_the_se
         ]
     ]
     expected = ["head", "first", "second", "head"] if spreads else ["head"] * 4
-    assert placement(f"http://{host}:8000/v1", 4, nodes) == expected
+    assert [node["NodeID"] for node in placement(f"http://{host}:8000/v1", 4, nodes)] == expected

@@ -15,15 +15,17 @@ from tiltyard.load.actor import LoadActor, Sent
 from tiltyard.load.schedule import Share
 from tiltyard.load.targets import Target
 
+Node = Mapping[str, Any]  # An item of `ray.nodes()`.
 
-def placement(url: str, actors: int, nodes: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The node id of each load actor: the head's, then each live worker's in turn. `nodes` is `ray.nodes()`.
+
+def placement(url: str, actors: int, nodes: Sequence[Node]) -> list[Node]:
+    """The node of each load actor: the head, then each live worker in turn.
 
     Ray's SPREAD would not do: it places an actor that claims no resources on a random node.
     """
     live = sorted((node for node in nodes if node["Alive"]), key=lambda node: node["NodeManagerAddress"])
-    head = [node["NodeID"] for node in live if ON_HEAD.keys() <= node["Resources"].keys()]
-    workers = [node["NodeID"] for node in live if node["NodeID"] not in head]
+    head = [node for node in live if ON_HEAD.keys() <= node["Resources"].keys()]
+    workers = [node for node in live if node not in head]
     # Jobs run on the head, so that is the node that an address on loopback means.
     return list(islice(cycle(head if _is_loopback(url) else head + workers), actors))
 
@@ -36,25 +38,22 @@ def _is_loopback(url: str) -> bool:
         return host.rpartition(".")[2] == "localhost"
 
 
-def _node(_: LoadActor) -> str:
-    return str(ray.util.get_node_ip_address())
-
-
 class LoadGenerator:
     def __init__(self, target: Target, actors: int, name: str) -> None:
         actor, nodes = ray.remote(LoadActor), placement(target.proxy or target.url, actors, ray.nodes())
+        self.nodes = sorted({node["NodeManagerAddress"] for node in nodes})
         self._actors = [
             actor.options(
                 name=f"{name}.load-{number}",
                 num_cpus=0,
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
             ).remote(target)
             for number, node in enumerate(nodes, 1)
         ]
 
     def __enter__(self) -> Self:
         # All of them, as one that was still starting would take the server's processor.
-        self.nodes = sorted(set(ray.get([actor.__ray_call__.remote(_node) for actor in self._actors])))
+        ray.get([actor.__ray_ready__.remote() for actor in self._actors])
         return self
 
     def __exit__(self, *_: object) -> None:

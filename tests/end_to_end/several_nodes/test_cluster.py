@@ -47,6 +47,7 @@ def test_two_people_submit_at_once_and_fetch_their_results(laptop, tmp_path, tin
         assert (found["submission_id"], found["status"], stages(found)) == (name, "torndown", WHOLE_LIFE)
         assert [(row["succeeded"], row["failed"]) for row in found["latencies"]] == [(6, 0), (6, 0)]
         assert laptop.nodes_of(f"{Names(laptop.store.id).job(name, 'sweep', 1)}.load-") == {HEAD, *WORKERS}
+        assert f"The load comes from the nodes {', '.join([HEAD, *WORKERS])}." in laptop.log(name)
         assert PASSWORD not in output
     laptop.assert_nothing_is_left()
     assert len(laptop.s3.keys("models/bobs")) == len(list((tmp_path / "bobs").iterdir()))
