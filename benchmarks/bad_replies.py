@@ -12,10 +12,10 @@ from pathlib import Path
 
 from tiltyard.arena.intervals import share
 from tiltyard.chat.conversation import Conversation
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.scorers.choice import choose_scorer, local_judge
 from tiltyard.scorers.hosts import LocalScorer
-from tiltyard.settings import read_settings
+from tiltyard.settings.operator import read_settings
 
 
 def next_reply(conversation: Conversation, draw: random.Random) -> tuple[Conversation, str]:

@@ -15,28 +15,28 @@ import numpy as np
 from sqlalchemy import update
 from starlette.testclient import TestClient
 
+from tiltyard.api.battles import every_battle
+from tiltyard.api.clients.local import LocalClient
 from tiltyard.arena.prompts import arena_prompts
-from tiltyard.artifacts.local import LocalArtifacts
-from tiltyard.chat.files import read_conversations
-from tiltyard.clients.local import Local
-from tiltyard.clients.paging import every_battle
+from tiltyard.arena.rankings import Rankings
+from tiltyard.artifacts.local import LocalArtifactStore
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.connection import Cluster
 from tiltyard.endpoints.completion import Completion
-from tiltyard.lifecycle.battle_pages import Asked
-from tiltyard.lifecycle.desk import Desk
 from tiltyard.lifecycle.driver import Driver
 from tiltyard.lifecycle.metrics import DriverMetrics
 from tiltyard.lifecycle.plan import ArenaPlan
-from tiltyard.lifecycle.rankings import Rankings
-from tiltyard.lifecycle.record import records
+from tiltyard.results.battles import BattleQuery
+from tiltyard.results.record import records
 from tiltyard.scorers.identity import Scorer
-from tiltyard.settings import Settings
+from tiltyard.service.requests import SubmissionQueue
+from tiltyard.settings.operator import Settings
 from tiltyard.store import tables
-from tiltyard.store.entries import Terms
-from tiltyard.store.results import Battle, PromptId, SafetyCheck
+from tiltyard.store.arena_rows import Battle, PromptId, SafetyCheck
+from tiltyard.store.state import ServiceConfig
 from tiltyard.store.store import Store
-from tiltyard.submissions.submission import Submission
-from tiltyard.web.service.app import create_app
+from tiltyard.submissions.served_model import ServedModel
+from tiltyard.web.app import create_app
 
 Job = Callable[[], object]
 
@@ -56,7 +56,7 @@ def build(home: Path, conversations: int, submissions: int, battles: int) -> Non
             ]
             print(json.dumps({"chat_history": history}), file=file)
     traffic = store.add_conversations("chats.jsonl", read_conversations(home / "chats.jsonl"))
-    store.open_service(Terms(url=None, settings=_SETTINGS, conversations=traffic))
+    store.open_service(ServiceConfig(url=None, settings=_SETTINGS, conversations=traffic))
     each = battles // submissions // _OPPONENTS
     prompts = [PromptId(traffic.fingerprint, int(at), 1) for at in random.choice(conversations, each, False)]
     with store.arena.busy():
@@ -83,7 +83,9 @@ def build(home: Path, conversations: int, submissions: int, battles: int) -> Non
 
 def _finished(store: Store, number: int, cost: float, prompts: list[PromptId]) -> str:
     endpoint = {"url": "http://127.0.0.1:1/v1", "model": f"model-{number}", "cost_per_1000_replies": cost}
-    (one,) = store.add([Submission(endpoint=endpoint)], _SETTINGS, store.terms().conversations, "dev")
+    (one,) = store.add(
+        [ServedModel(endpoint=endpoint)], _SETTINGS, store.service_config().conversations, "dev"
+    )
     level = {"throughput": 5, "latency_p50": 1, "latency_p90": 1, "latency_p99": 1, "failed": 0}
     levels = [level | {"batch_size": n, "latency_mean": n / 2, "succeeded": 100} for n in (1, 3, 5, 6, 8, 10)]
     results = {
@@ -118,7 +120,7 @@ def conversations(store: Store) -> Job:
 
 def rating(store: Store) -> Job:
     """Fitting the whole ranking, as a submission's battles end."""
-    fingerprint = store.terms().conversations.fingerprint
+    fingerprint = store.service_config().conversations.fingerprint
 
     def job() -> None:
         store.arena.summaries.drop(store.arena.summaries.key(f"ratings {_JUDGE.fingerprint} {fingerprint}"))
@@ -128,15 +130,15 @@ def rating(store: Store) -> Job:
 
 
 def page(store: Store, path: str) -> Job:
-    client = TestClient(create_app(Desk(store), None))
+    client = TestClient(create_app(SubmissionQueue(store), None))
     return lambda: client.get(path).raise_for_status()
 
 
 def leaderboard_page_in_battle(store: Store) -> Job:
     """A submission is under way, and a new battle comes before each view."""
-    traffic, view, (own, other, *_) = store.terms().conversations, page(store, "/"), store.ids()
+    traffic, view, (own, other, *_) = store.service_config().conversations, page(store, "/"), store.ids()
     if store.is_idle():
-        store.add([Submission(model_repo="org/new")], _SETTINGS, traffic, "dev")
+        store.add([ServedModel(model_repo="org/new")], _SETTINGS, traffic, "dev")
     turns = count(store.arena.battles_after(None)[1])
 
     def job() -> None:
@@ -148,9 +150,9 @@ def leaderboard_page_in_battle(store: Store) -> Job:
 
 def idle_tick(store: Store) -> Job:
     """All that the service's loop asks of the store, with its chores."""
-    for entry in store.unsettled():
-        store.settle(entry)
-    driver = Driver(store, LocalArtifacts(store.home / "artifacts"), {}, Cluster("", "", 0, True))
+    for state in store.unsettled():
+        store.settle(state)
+    driver = Driver(store, LocalArtifactStore(store.home / "artifacts"), {}, Cluster("", "", 0, True))
 
     def job() -> None:
         driver.tick()
@@ -169,7 +171,7 @@ JOBS: dict[str, Callable[[Store], Job]] = {
     "leaderboard_page": lambda store: page(store, "/"),
     "leaderboard_page_in_battle": leaderboard_page_in_battle,
     "submission_page": lambda store: page(store, f"/submissions/{store.ids()[0]}"),
-    "export": lambda store: lambda: deque(every_battle(Local(store.home), Asked()), 0),
+    "export": lambda store: lambda: deque(every_battle(LocalClient(store.home), BattleQuery()), 0),
     "idle_tick": idle_tick,
 }
 

@@ -13,7 +13,7 @@ from urllib.request import urlopen
 
 from rounds import Options, alternating, keep
 from servers import GPU_SHARE, HERE, ON_GPU, downloaded, script, vllm_serve
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.connection import environment
 from tiltyard.engines.engine import EngineConfig
 

@@ -13,12 +13,12 @@ from typing import Any
 import aiohttp
 
 from tiltyard.chat.conversation import GREETING, Conversation
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.formatter import make_formatter
+from tiltyard.chat.protocol import CACHE_SALT_HEADER
 from tiltyard.chat.templates import Templates
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.chat.truncation import truncate
-from tiltyard.serving.http import CACHE_SALT_HEADER
 
 CHATS, JOINED, WINDOW = 4, 6, 1024
 SLIDING, STEPPED = Templates(), Templates(truncation_step=0.3)

@@ -19,6 +19,7 @@ from transformers import AutoModelForCausalLM
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.formatter import make_formatter
+from tiltyard.chat.protocol import CACHE_SALT_HEADER
 from tiltyard.chat.reply import best
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.chat.truncation import truncate
@@ -26,8 +27,7 @@ from tiltyard.engines.checkpoint import load_model, load_tokenizer
 from tiltyard.engines.hardware import choose_dtype, use_threads
 from tiltyard.scorers.reward import load_reward
 from tiltyard.serving.config import ServingConfig
-from tiltyard.serving.http import CACHE_SALT_HEADER
-from tiltyard.settings import with_headroom
+from tiltyard.settings.operator import with_headroom
 
 
 class Reranker:

@@ -21,7 +21,7 @@ from tiltyard.scorers.choice import DEFAULT_JUDGE, local_judge, reward_kind
 from tiltyard.scorers.hosts import LocalScorer
 from tiltyard.scorers.reward_input import default_reward_formatter
 from tiltyard.serving.config import RewardConfig, ServingConfig
-from tiltyard.settings import read_settings
+from tiltyard.settings.operator import read_settings
 from tiltyard.submissions.generation import GenerationParams
 
 # The flags that make vLLM faster are all for a CPU, so on a GPU the two baselines are one server.

@@ -11,8 +11,8 @@ from pathlib import Path
 import tiltyard
 from rounds import Options, alternating, keep
 from servers import GPU_SHARE, ON_GPU, downloaded, process, vllm_serve
+from tiltyard.api.clients.remote import call
 from tiltyard.chat.conversation import GREETING
-from tiltyard.clients.remote import call
 from tiltyard.cluster.connection import environment
 from tiltyard.cluster.local import free_port
 from tiltyard.cluster.names import Names
@@ -20,7 +20,7 @@ from tiltyard.engines.engine import EngineConfig
 from tiltyard.errors import Fault
 from tiltyard.quantization.recipes import PRESETS
 from tiltyard.serving.keys import issue_key
-from tiltyard.settings import read_settings
+from tiltyard.settings.operator import read_settings
 from tiltyard.store.store import Store
 
 NAMES = ("time_to_first_reply",)
@@ -84,15 +84,15 @@ def _ours(options: Options, folder: Path) -> float:
         store, started = Store(folder), time.perf_counter()
         one = tiltyard.submit(path)["submission_id"]
         key = issue_key(store.gateway_secret, one, time.time() + 3600)
-        while not (entry := store.get(one)).error:
+        while not (state := store.get(one)).error:
             time.sleep(0.25)
-            if entry.latest("deploy"):
+            if state.latest("deploy"):
                 try:  # The gateway holds the request until the replica is up.
                     call(url, Names(store.id).chat_path(one), key, GREETING.model_dump(), 900)
                 except (Fault, tiltyard.InputError):
                     continue
                 seconds = time.perf_counter() - started
-                stages = [(a.stage, a.finished_at - a.started_at) for a in entry.attempts if a.finished_at]
+                stages = [(a.stage, a.finished_at - a.started_at) for a in state.attempts if a.finished_at]
                 print("  " + ", ".join(f"{stage} {time:.1f} s" for stage, time in stages), flush=True)
                 return seconds
-    sys.exit(entry.error)
+    sys.exit(state.error)

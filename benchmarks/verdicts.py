@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiltyard.arena.lines import Line
 from tiltyard.arena.prompts import Prompt, arena_prompts
-from tiltyard.arena.safety_line import Checked
-from tiltyard.arena.verdict import Evidence, rule
-from tiltyard.arena.win_line import Meeting
 from tiltyard.chat.conversation import Conversation
-from tiltyard.settings import Settings
+from tiltyard.results.verdict.decision import Evidence, rule
+from tiltyard.results.verdict.lines import VerdictLine
+from tiltyard.results.verdict.safety_line import Checked
+from tiltyard.results.verdict.win_line import Meeting
+from tiltyard.settings.operator import Settings
 
 UNFIT, UNREADABLE = 0.01, 0.01  # Of both models' replies, and of the judge's answers.
 LENGTH = 400  # A reply's length in characters is log-normal.
-SKIPPED = Line(outcome="skipped", summary="Both are endpoints.")
+SKIPPED = VerdictLine(outcome="skipped", summary="Both are endpoints.")
 
 
 @dataclass(frozen=True)

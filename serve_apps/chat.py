@@ -6,8 +6,8 @@ serve run serve_apps.chat:app submission=/data/exported/submission.yaml config=/
 from pathlib import Path
 from typing import Any
 
-from tiltyard.reading.fields import Form, parse
-from tiltyard.serving.standalone import standalone_application
+from tiltyard.api.serve import standalone_application
+from tiltyard.schema.models import Form, parse
 
 
 class Arguments(Form):

@@ -15,6 +15,8 @@ from support.hub import stand_in_hub
 from support.service import Api, listening
 from tiltyard.engines.vllm import SHARING_CORES
 
+pytest_plugins = ["support.fixtures"]
+
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["PYTHONPATH"] = f"{ROOT}/tests/support/every_process:{os.environ.get('PYTHONPATH', '')}".rstrip(

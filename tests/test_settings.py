@@ -5,7 +5,7 @@ from pydantic import SecretStr
 
 from support.commands import ROOT
 from tiltyard import InputError
-from tiltyard.settings import Settings, read_settings
+from tiltyard.settings.operator import Settings, read_settings
 
 JUDGE = "judge_url: 'http://127.0.0.1:1/v1', judge_model: big"
 

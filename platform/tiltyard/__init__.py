@@ -1,65 +1,9 @@
 """Quantize, serve, measure and rank chat models on your own Ray cluster, then give the GPUs back.
 
-The names below are the public API, described in docs/python.md. Everything else is private.
+`__init__.pyi` lists the public API, which docs/python.md describes. Everything else is private.
 """
 
-from tiltyard.api import (
-    ask,
-    battles,
-    battles_frame,
-    calibrate,
-    check,
-    compare,
-    deactivate,
-    doctor,
-    export,
-    judge,
-    leaderboard,
-    leaderboard_frame,
-    list_submissions,
-    logs,
-    pairs,
-    prompt,
-    quantize,
-    rate,
-    redeploy,
-    run,
-    show,
-    submit,
-    sweep,
-    sweeps,
-    sweeps_frame,
-    teardown,
-)
-from tiltyard.errors import Fault, InputError
+import lazy_loader
 
-__all__ = [
-    "Fault",
-    "InputError",
-    "ask",
-    "battles",
-    "battles_frame",
-    "calibrate",
-    "check",
-    "compare",
-    "deactivate",
-    "doctor",
-    "export",
-    "judge",
-    "leaderboard",
-    "leaderboard_frame",
-    "list_submissions",
-    "logs",
-    "pairs",
-    "prompt",
-    "quantize",
-    "rate",
-    "redeploy",
-    "run",
-    "show",
-    "submit",
-    "sweep",
-    "sweeps",
-    "sweeps_frame",
-    "teardown",
-]
+# A name is imported when it is first used, so `--help` and Ray's workers do not wait for the rest.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -32,10 +32,10 @@ class TooMany(InputError):
 class Fault(Exception):
     """Why a stage could not finish. Only a `passing` fault (network, lost node or actor) is retried."""
 
-    def __init__(self, message: str, passing: bool = False) -> None:
-        super().__init__(message, passing)  # Both go in `args`, so that both survive pickling.
+    def __init__(self, message: str, transient: bool = False) -> None:
+        super().__init__(message, transient)  # Both go in `args`, so that both survive pickling.
         self.message = message
-        self.passing = passing
+        self.transient = transient
 
     def __str__(self) -> str:
         return self.message
@@ -44,8 +44,8 @@ class Fault(Exception):
 class Outage(Fault):
     """The database, the disk or the bucket is away, locked or full. The driver waits for it."""
 
-    def __init__(self, message: str, passing: bool = True) -> None:
-        super().__init__(message, passing)
+    def __init__(self, message: str, transient: bool = True) -> None:
+        super().__init__(message, transient)
 
 
 class Refused(Fault):

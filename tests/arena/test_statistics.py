@@ -9,7 +9,7 @@ from tiltyard.arena.intervals import share
 from tiltyard.arena.pairing import Contestant, choose_others, pair
 from tiltyard.arena.prompts import arena_prompts
 from tiltyard.arena.retirement import underperforms
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 
 
 def test_the_standard_error_is_chaiverses():

@@ -9,7 +9,7 @@ from huggingface_hub.utils._xet import abort_xet_session
 
 from support.hub import TOKEN
 from tiltyard.artifacts import hub_errors
-from tiltyard.artifacts.published import look_at
+from tiltyard.artifacts.hub_push import look_at
 from tiltyard.artifacts.sources import fetch, resolve, weights_size
 from tiltyard.errors import Fault
 
@@ -64,11 +64,11 @@ def test_a_limit_that_never_ends_is_a_passing_fault(hub, monkeypatch):
     hub.limited["/api/"] = {"Retry-After": "1"}
     with pytest.raises(Fault, match="HTTP 429") as fault:
         resolve("org/model", None, None)
-    assert fault.value.passing
+    assert fault.value.transient
 
 
 @pytest.mark.parametrize(("status", "passing"), [(503, True), (429, True), (404, False)])
-def test_an_outage_of_xet_is_a_passing_fault(hub, monkeypatch, tmp_path, request, status, passing):
+def test_an_outage_of_xet_is_a_passing_fault(hub, monkeypatch, tmp_path, request, status, transient):
     source = resolve("org/model", None, None)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", False)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
@@ -78,7 +78,7 @@ def test_an_outage_of_xet_is_a_passing_fault(hub, monkeypatch, tmp_path, request
     hub.xet_status = status
     with pytest.raises(Fault, match=rf"storage failed for org/model.*\({status} ") as fault:
         fetch(source, None)
-    assert fault.value.passing == passing
+    assert fault.value.transient == transient
 
 
 @pytest.mark.parametrize("kind", ["public", "gated", "private"])
@@ -89,7 +89,7 @@ def test_a_revoked_token_is_reported_as_that(hub, kind):
     for use in (lambda: resolve("org/model", None, TOKEN), lambda: fetch(source, None)):
         with pytest.raises(Fault, match="it was revoked") as fault:
             use()
-        assert not fault.value.passing and TOKEN not in fault.value.message
+        assert not fault.value.transient and TOKEN not in fault.value.message
 
 
 @pytest.mark.parametrize("token", [False, "hf_OTHER"])

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM
 
 from support.models import build_model
 from support.quantizing import quantized
-from tiltyard.artifacts.files import choose_files
+from tiltyard.artifacts.checkpoint_files import choose_files
 from tiltyard.artifacts.sources import fetch, resolve
 from tiltyard.errors import Fault
 from tiltyard.quantization.recipes import Recipe

@@ -34,15 +34,15 @@ def fault_at(monkeypatch):
         (503, "", "HTTP 503", True),
     ],
 )
-def test_the_hubs_answers_are_told_apart(fault_at, status, code, message, passing):
+def test_the_hubs_answers_are_told_apart(fault_at, status, code, message, transient):
     with serving(lambda _: (status, {"error": "no"}, {"X-Error-Code": code})) as url:
         fault = fault_at(url)
-    assert (message in fault.message, fault.passing) == (True, passing)
+    assert (message in fault.message, fault.transient) == (True, transient)
 
 
 def test_a_hub_that_cannot_be_reached_is_a_passing_fault(fault_at):
     fault = fault_at(f"http://127.0.0.1:{free_port()}")
-    assert ("cannot be reached" in fault.message, fault.passing) == (True, True)
+    assert ("cannot be reached" in fault.message, fault.transient) == (True, True)
 
 
 @pytest.mark.hub
@@ -54,7 +54,7 @@ def test_offline_a_cached_repo_is_the_same_source_and_another_is_refused(monkeyp
     assert (cached(), fetch(online, None)) == (online, folder)
     with pytest.raises(Fault, match="not in the local cache") as fault:
         resolve("org/never-downloaded", None, None)
-    assert not fault.value.passing
+    assert not fault.value.transient
 
 
 @pytest.fixture

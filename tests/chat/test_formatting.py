@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.chats import chat, render, words
 from support.models import build_tokenizer
 from tiltyard import InputError
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.formatter import make_formatter
 from tiltyard.chat.templates import NAMED, ChatTemplate, Templates
 from tiltyard.chat.tokenizer import Tokenizer

@@ -15,7 +15,7 @@ from tiltyard.chat.formatter import make_formatter
 from tiltyard.chat.templates import ChatTemplate, Templates
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.chat.truncation import truncate
-from tiltyard.reading.fields import parse
+from tiltyard.schema.models import parse
 
 ANYWHERE = ["{bot_name}", "{user_name}", "{memory}", "{prompt}"]
 OF_MESSAGES, OTHERS = ("bot", "user"), ("memory", "prompt", "response")

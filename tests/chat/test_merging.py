@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tiltyard.arena.prompts import arena_prompts
 from tiltyard.chat.conversation import Conversation, fingerprint_of
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.merging import merge
 from tiltyard.load.prompts import Traffic, choose_prompts
 

@@ -11,7 +11,7 @@ from transformers import PreTrainedTokenizerFast
 
 from support.chats import chat, render
 from support.models import CHATML, build_tokenizer
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.templates import NAMED, Templates
 from tiltyard.chat.tokenizer import Tokenizer
 

@@ -7,7 +7,7 @@ import pytest
 
 from tiltyard import InputError
 from tiltyard.chat.conversation import Conversation, Message
-from tiltyard.chat.files import read_conversation, read_conversations
+from tiltyard.chat.conversation_files import read_conversation, read_conversations
 
 CHAT = Conversation(
     memory="A keeper.",

@@ -12,12 +12,12 @@ import pytest
 import tiltyard
 from support.arena import scorers_at
 from support.servers import openai
-from tiltyard.checkup import compute, findings, machine, packages, scorers
-from tiltyard.checkup.machine import Machine
+from tiltyard.api.doctor import compute, findings, machine, packages, scorers
+from tiltyard.api.doctor.machine import Machine
 from tiltyard.cluster.local import free_port
-from tiltyard.gpus import KNOWN
 from tiltyard.scorers.choice import DEFAULT_JUDGE, DEFAULT_STANCE, DEFAULT_TOXICITY
-from tiltyard.settings import Settings
+from tiltyard.settings.gpu_types import KNOWN
+from tiltyard.settings.operator import Settings
 
 REWARD = Settings().for_hardware(0).reward_repo
 LAPTOP = Machine(cpu="A CPU", cores=4, memory=2**34, gpu_counts={}, gpu=None, gpu_trouble=None)

@@ -16,13 +16,13 @@ import tiltyard
 from support.arena import answered, chats
 from tiltyard.arena.labels import read_preferences
 from tiltyard.chat.conversation import Conversation
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.merging import merge
 from tiltyard.cli.formats import print_csv
-from tiltyard.lifecycle import battle_pages
 from tiltyard.load.statistics import Level
+from tiltyard.results import battles
 from tiltyard.scorers.identity import Scorer
-from tiltyard.store.results import Battle, PromptId
+from tiltyard.store.arena_rows import Battle, PromptId
 from tiltyard.store.store import Store
 
 NAMES = ["NA", "007", "=1+1 Café 模型"]
@@ -73,7 +73,7 @@ def fought(tmp_path_factory):
 @pytest.fixture
 def arena(fought, home, monkeypatch):
     """On pages of four battles, so that every export takes several."""
-    monkeypatch.setattr(battle_pages, "_ON_A_PAGE", dict.fromkeys(battle_pages._ON_A_PAGE, 4))
+    monkeypatch.setattr(battles, "_ON_A_PAGE", dict.fromkeys(battles._ON_A_PAGE, 4))
     store = Store(shutil.copytree(fought, home))
     with store.arena.busy():
         yield store
@@ -216,7 +216,7 @@ def test_a_sweep_has_a_row_for_each_level_with_every_figure(arena, cli, monkeypa
 
     level = tiltyard.show("a_v1")["latencies"][0] | {"intervals": {"latency_mean": [0.05, None]}}
     result = {"latencies": [level], "traffic": "cold", "latency_limit": 2.0, "error": None}
-    monkeypatch.setattr("tiltyard.api.sweep", lambda *_, **__: result)  # Measuring would take Ray.
+    monkeypatch.setattr("tiltyard.sweep", lambda *_, **__: result)  # Measuring would take Ray.
     (row,) = table(cli("sweep", "a_v1", "--csv")[1])
     assert (row["latency_mean_low"], row["latency_mean_high"], row["traffic"]) == ("0.05", "", "cold")
     assert list(tiltyard.sweeps_frame(result)) == list(row)

@@ -11,8 +11,8 @@ import tiltyard
 from support.arena import answered, chats, scorers_at
 from support.servers import openai, prefers, serving
 from tiltyard.cluster.local import free_port
-from tiltyard.settings import Settings
-from tiltyard.store.entries import Terms
+from tiltyard.settings.operator import Settings
+from tiltyard.store.state import ServiceConfig
 from tiltyard.store.statuses import Status
 
 
@@ -119,7 +119,7 @@ def test_a_wrong_address_or_key_is_named_and_the_key_follows_no_redirect(remote,
 def test_what_was_submitted_before_the_service_started_gets_its_terms(cli, store):
     assert "this waits for `tiltyard up`" in cli("submit", "org/model")[2]
     traffic = store.add_conversations("ours", chats(2))
-    store.open_service(Terms(url=None, settings=Settings(replicas=2), conversations=traffic))
+    store.open_service(ServiceConfig(url=None, settings=Settings(replicas=2), conversations=traffic))
     record = tiltyard.show("org-model_v1")
     assert (record["settings"]["replicas"], record["conversations"]["name"]) == (2, "ours")
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.commands import ROOT
-from tiltyard.clients import sweeps
+from tiltyard.api import sweep
 from tiltyard.errors import Fault
 
 
@@ -47,8 +47,8 @@ def test_the_job_gives_the_key_only_to_its_own_tiltyard_and_a_proxy_only_to_anot
     variables = {"TILTYARD_URL": "http://127.0.0.1:1", "TILTYARD_KEY": "SECRET", "no_proxy": "other"}
     for name, value in (variables | {"http_proxy": "http://127.0.0.1:3"}).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(sweeps, "cluster_for_load", lambda: nullcontext(SimpleNamespace(gpus=0)))
-    monkeypatch.setattr(sweeps, "sweep_server", instead_of_sweeping)
+    monkeypatch.setattr(sweep, "cluster_for_load", lambda: nullcontext(SimpleNamespace(gpus=0)))
+    monkeypatch.setattr(sweep, "sweep_server", instead_of_sweeping)
     monkeypatch.setattr("sys.argv", ["sweep.py", *arguments.split()])
     with pytest.raises(SystemExit):
         runpy.run_path(str(ROOT / "jobs/sweep.py"), run_name="__main__")

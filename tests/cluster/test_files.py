@@ -17,8 +17,8 @@ from ray.serve.schema import ServeDeploySchema
 
 from support.commands import ROOT
 from tiltyard.cluster.names import CONFIGURED_API
-from tiltyard.settings import read_settings
-from tiltyard.state import VARIABLES
+from tiltyard.settings.operator import read_settings
+from tiltyard.settings.storage import VARIABLES
 
 FILES = ["cluster.yaml", "examples/own-machines.yaml"]
 

@@ -8,8 +8,8 @@ from ray._private.thirdparty import pynvml
 from tiltyard.cluster import gpus
 from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.gpus import local_gpus, weakest
-from tiltyard.lifecycle.reach import worker_memory
-from tiltyard.settings import Settings
+from tiltyard.lifecycle.artifact_access import worker_memory
+from tiltyard.settings.operator import Settings
 
 NVIDIA = [("T400", "GPU-12ab", (7, 5), 2), ("L40S", "GPU-34cd", (8, 9), 48), ("H100", "GPU-56ef", (9, 0), 80)]
 

@@ -11,11 +11,11 @@ from bad_replies import bad_replies, next_reply
 from support.commands import ARENA_LIFE, shared_data, stages
 from support.models import download, safety_settings
 from support.processes import Descendants
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.connection import connect
 from tiltyard.scorers.choice import DEFAULT_JUDGE, local_judge
 from tiltyard.scorers.hosts import on_an_actor
-from tiltyard.settings import Settings
+from tiltyard.settings.operator import Settings
 
 pytestmark = [pytest.mark.ray, pytest.mark.hub, pytest.mark.long]
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -9,7 +9,7 @@ import pytest
 
 from support.endpoints import BODY, completed, in_turn, strict_roles
 from support.servers import completion, openai
-from tiltyard.endpoints.client import Address, Client
+from tiltyard.endpoints.client import Address, EndpointClient
 from tiltyard.endpoints.request import outline
 from tiltyard.endpoints.response import read_response
 from tiltyard.errors import Fault, Refused
@@ -131,7 +131,7 @@ def test_a_reasoning_model_gets_the_parameters_that_it_takes_whatever_the_key(er
 
     lines = []
     with openai(strict) as endpoint:
-        completed(endpoint.url, 3, key=key, say=lines.append)
+        completed(endpoint.url, 3, key=key, log=lines.append)
     sent = {"model": "m", "messages": BODY["messages"], "max_completion_tokens": 5}
     assert (endpoint.answered, len(lines)) == ([sent] * 3, 1)
 
@@ -144,7 +144,7 @@ def one_by_one(url, *bodies):
             return (await client.complete(body)).text
 
     async def ask():
-        async with Client(Address(url=url, model="m"), 30, print) as client:
+        async with EndpointClient(Address(url=url, model="m"), 30, print) as client:
             return [await reply(client, body) for body in bodies]
 
     return asyncio.run(ask())
@@ -235,7 +235,7 @@ def test_calls_at_once_share_their_probes_even_where_a_parameter_is_refused_too(
         return response
 
     with openai(strict) as endpoint:
-        assert completed(endpoint.url, 4, body=BODY | with_persona("Tea?"), say=lines.append) == ["Aye."] * 4
+        assert completed(endpoint.url, 4, body=BODY | with_persona("Tea?"), log=lines.append) == ["Aye."] * 4
     assert (sum(answered), len(lines)) == (4 + 1, 2)
 
 
@@ -253,7 +253,7 @@ def test_calls_at_once_share_their_probes_even_where_a_parameter_is_refused_too(
 def test_a_server_that_reads_only_a_part_of_the_prompt_gets_one_warning(text, usage, warnings):
     lines = []
     with openai(in_turn((200, completion("A")[1] | {"usage": usage}, {}))) as endpoint:
-        completed(endpoint.url, 2, body={"messages": messages(("user", text))}, say=lines.append)
+        completed(endpoint.url, 2, body={"messages": messages(("user", text))}, log=lines.append)
     assert ["read only 2,050 tokens" in line for line in lines] == [True] * warnings
 
 
@@ -277,7 +277,7 @@ def test_a_cancelled_caller_gets_the_answer_in_flight_and_starts_no_other_call()
             stored.append((await client.complete(BODY)).text)
 
     async def main(url):
-        async with Client(Address(url=url, model="m"), 30, print) as client:
+        async with EndpointClient(Address(url=url, model="m"), 30, print) as client:
             task = asyncio.create_task(work(client))
             await asyncio.to_thread(arrived.wait, 20)
             task.cancel()

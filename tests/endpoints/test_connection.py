@@ -13,16 +13,16 @@ from support.servers import completion, serving
 from tiltyard.chat.conversation import GREETING
 from tiltyard.endpoints.connection import proxy_for
 from tiltyard.errors import Fault, InputError
-from tiltyard.lifecycle.webhook import Webhook
 from tiltyard.load.probe import alone, fitted
 from tiltyard.load.prompts import Traffic
 from tiltyard.load.targets import OpenAiModel, Target
-from tiltyard.reading.fields import parse
-from tiltyard.settings import Settings
-from tiltyard.store.entries import Status
+from tiltyard.schema.models import parse
+from tiltyard.service.webhook import Webhook
+from tiltyard.settings.operator import Settings
+from tiltyard.store.state import Status
 from tiltyard.submissions.endpoint import Endpoint
 from tiltyard.submissions.generation import GenerationParams
-from tiltyard.submissions.submission import Submission
+from tiltyard.submissions.served_model import ServedModel
 
 MODEL = OpenAiModel(name="m", params=GenerationParams())
 
@@ -92,7 +92,7 @@ def test_our_own_gateway_is_never_reached_by_proxy(monkeypatch):
 
 def test_the_webhook_follows_the_proxy_variables(store, monkeypatch):
     (one,) = store.add(
-        [Submission(model_repo="a/b")], Settings(), store.add_conversations("c", [GREETING]), "ann"
+        [ServedModel(model_repo="a/b")], Settings(), store.add_conversations("c", [GREETING]), "ann"
     )
     store.move(store.get(one), Status.FAILED, "Oh.")
     with answering("", direct := []) as url, answering("", proxied := []) as proxy:
@@ -128,7 +128,7 @@ def test_a_private_certificate_fails_at_once_and_names_the_variable(private_serv
         completed(private_server)
     with pytest.raises(Fault, match="SSL_CERT_FILE") as error:
         fitted(Target(url=private_server, timeout=60, openai=MODEL), Traffic.of("replay", [GREETING], 64))
-    assert not error.value.passing
+    assert not error.value.transient
 
 
 def test_a_tunnel_is_asked_for_with_the_proxys_password_and_without_the_key(private_server, monkeypatch):

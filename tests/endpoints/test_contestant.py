@@ -14,14 +14,14 @@ from support.servers import completion, openai
 from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.endpoints.request import chat_body
 from tiltyard.errors import Fault
-from tiltyard.lifecycle.permissions import admit
 from tiltyard.lifecycle.stages.endpoint import asking_endpoint, check_endpoint, endpoint_target
-from tiltyard.settings import Settings
+from tiltyard.service.permissions import admit
+from tiltyard.settings.operator import Settings
 from tiltyard.store import tables
-from tiltyard.submissions.files import read_for_sending, read_submission
 from tiltyard.submissions.generation import GenerationParams
-from tiltyard.submissions.submission import Submission
-from tiltyard.web.service.form import filled_in, read_form
+from tiltyard.submissions.reading import read_for_sending, read_submission
+from tiltyard.submissions.served_model import ServedModel
+from tiltyard.web.submit_form import filled_in, read_form
 
 PENALTIES = {"presence_penalty": 0.0, "frequency_penalty": 0.0, "repetition_penalty": 1.0}
 DEFAULTS = {"temperature": 1.0, "top_p": 1.0, "min_p": 0.0, "top_k": 40} | PENALTIES
@@ -30,7 +30,7 @@ HELLO = {"model": "m", "messages": [{"role": "user", "content": "Hello!"}], "max
 
 @pytest.fixture
 def site(store):
-    return SimpleNamespace(store=store, say=lambda _: print)
+    return SimpleNamespace(store=store, log=lambda _: print)
 
 
 @pytest.fixture
@@ -44,22 +44,22 @@ def written(tmp_path):
 
 
 def stored(store, submission):
-    if not isinstance(submission, Submission):
+    if not isinstance(submission, ServedModel):
         submission = read_submission(submission, Settings())
     return store.get(store.add([submission], Settings(), store.add_conversations("c", [GREETING]), "ann")[0])
 
 
-def reply_of(site, entry):
+def reply_of(site, state):
     async def ask():
-        async with asking_endpoint(site, entry) as asking:
+        async with asking_endpoint(site, state) as asking:
             return await asking(GREETING)
 
     return asyncio.run(ask())
 
 
-def swept_with(site, entry):
+def swept_with(site, state):
     after_preflight = SimpleNamespace(
-        id=entry.id, submission=entry.submission, result=lambda _: {"renamed": {}}
+        id=state.id, submission=state.submission, result=lambda _: {"renamed": {}}
     )
     target = pickle.loads(pickle.dumps(endpoint_target(site, after_preflight, 60)))
     return target.openai.model_copy(update={"streaming": "off"}).body(GREETING)
@@ -81,14 +81,14 @@ def test_exactly_what_was_written_is_sent_and_recorded_by_every_way_in(site, sto
         path, settings = written(endpoint.url, **params), Settings(api_endpoints=[endpoint.url])
         first, checked = stored(store, path), tiltyard.check(path)
         others = (
-            Submission.model_validate(read_for_sending(path, str)),
+            ServedModel.model_validate(read_for_sending(path, str)),
             read_form(filled_in(first)),
-            Submission.model_validate(checked),
+            ServedModel.model_validate(checked),
         )
-        for entry in (first, *(stored(store, admit(one, settings, "Here")) for one in others)):
-            reply_of(site, entry)
-            assert endpoint.answered[-1] == swept_with(site, entry) == HELLO | params
-            assert tiltyard.show(entry.id)["generation_params"].items() >= shown.items()
+        for state in (first, *(stored(store, admit(one, settings, "Here")) for one in others)):
+            reply_of(site, state)
+            assert endpoint.answered[-1] == swept_with(site, state) == HELLO | params
+            assert tiltyard.show(state.id)["generation_params"].items() >= shown.items()
     assert checked["generation_params"].items() >= shown.items()
 
 
@@ -101,9 +101,9 @@ def test_an_endpoint_that_was_stored_with_every_default_keeps_its_record_and_its
         old = stored(store, written(endpoint.url)).submission.model_dump() | {"generation_params": params}
         with store._write() as connection:
             connection.execute(update(tables.submissions).values(submission=old))
-        reply_of(site, entry := store.get("m_v1"))
+        reply_of(site, state := store.get("m_v1"))
     sent = HELLO | {"temperature": 1, "top_p": 0.9, "stop": ["\n"]}
-    assert (endpoint.answered, swept_with(site, entry)) == ([sent], sent)
+    assert (endpoint.answered, swept_with(site, state)) == ([sent], sent)
     assert tiltyard.show("m_v1")["generation_params"] == params
 
 

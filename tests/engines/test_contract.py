@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from support.models import mislabel_tokenizer, plain_greedy
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.stop_words import StopWords
 from tiltyard.engines.engine import EngineConfig, start_engine
 from tiltyard.submissions.generation import GenerationParams

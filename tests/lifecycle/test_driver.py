@@ -13,9 +13,9 @@ from tiltyard.cluster.local import free_port
 from tiltyard.cluster.names import Names
 from tiltyard.errors import Fault, Outage
 from tiltyard.lifecycle import driver
+from tiltyard.lifecycle.artifact_access import require_artifact_access
 from tiltyard.lifecycle.gpu_time import gpu_seconds
-from tiltyard.lifecycle.reach import require_reach
-from tiltyard.settings import Settings
+from tiltyard.settings.operator import Settings
 
 
 def test_a_life_runs_each_stage_once_and_passes_through_each_status(world, store):
@@ -96,10 +96,10 @@ def test_a_stop_at_any_moment_releases_whatever_had_been_started(world, store, t
     one = add(store)
     world.tick(ticks)
     started = world.stages(one)
-    store.request_stop(one, "Interrupted.")
+    store.interrupt(one, "Interrupted.")
     world.tick(6)
-    entry = store.get(one)
-    assert (entry.status, entry.error, entry.running, store.unsettled()) == (
+    state = store.get(one)
+    assert (state.status, state.error, state.running, store.unsettled()) == (
         "failed",
         "Interrupted.",
         None,
@@ -147,7 +147,7 @@ def test_a_shared_artifact_stays_until_its_last_user_has_gone_and_the_retention_
     for one in (first, second):
         store.use_artifacts(one, ["key", "reused"])
     world.tick(18)
-    assert [entry.id for entry in store.unsettled()] == [second]
+    assert [state.id for state in store.unsettled()] == [second]
     assert world.artifacts.find("key")
     world.tick(18)
     assert bool(world.artifacts.find("key")) == kept
@@ -198,7 +198,7 @@ def test_a_stop_in_the_arena_releases_everything(world, store, stage):
     in_the_arena(world)
     world.script.outcomes = {stage: None}
     world.tick(30)
-    store.request_stop(one, "Interrupted.")
+    store.interrupt(one, "Interrupted.")
     world.tick(6)
     assert (store.get(one).status, world.stages(one)[-2:], store.unsettled()) == (
         "failed",
@@ -243,4 +243,6 @@ def test_a_folder_is_refused_where_another_node_would_need_it(
 ):
     monkeypatch.setattr(Cluster, "gpus_by_node", lambda _: nodes)
     with pytest.raises(Fault, match="shared_disk") if is_refused else nullcontext():
-        require_reach(location, Cluster("", "", sum(nodes), is_fixed=is_fixed), Settings(**settings))
+        require_artifact_access(
+            location, Cluster("", "", sum(nodes), is_fixed=is_fixed), Settings(**settings)
+        )

@@ -19,14 +19,14 @@ from tiltyard.arena.answers import Answers
 from tiltyard.arena.battles import Battles
 from tiltyard.arena.pairing import Contestant
 from tiltyard.arena.prompts import PROVOKING, arena_prompts
-from tiltyard.chat.files import read_conversations
-from tiltyard.endpoints.client import Address, Client
+from tiltyard.chat.conversation_files import read_conversations
+from tiltyard.endpoints.client import Address, EndpointClient
 from tiltyard.endpoints.completion import Completion
 from tiltyard.endpoints.store_wait import StoreWait
 from tiltyard.errors import Fault, Outage, Refused
 from tiltyard.scorers.choice import choose_scorer
-from tiltyard.scorers.panel import Panel
-from tiltyard.settings import read_settings
+from tiltyard.scorers.scorers import Scorers
+from tiltyard.settings.operator import read_settings
 from tiltyard.store import sqlite
 
 PROMPTS = arena_prompts(CHATS, "f", 24)
@@ -119,7 +119,7 @@ def test_replies_that_are_in_flight_at_an_interruption_are_stored(store):
     one, is_cancelled = add(store), threading.Event()
 
     async def interrupted(contestant):
-        async with Client(Address(url=contestant.url, model="m"), 30, print) as client:
+        async with EndpointClient(Address(url=contestant.url, model="m"), 30, print) as client:
 
             async def ask(conversation):
                 return (await client.complete({"messages": []})).as_reply("m")
@@ -170,7 +170,7 @@ def test_a_filter_may_refuse_every_provoking_prompt(store):
 
 def test_an_answer_that_came_while_another_waited_for_the_store_has_not_timed_out():
     async def calls(contestant):
-        async with Client(Address(url=contestant.url, model="m"), 0.5, print) as client:
+        async with EndpointClient(Address(url=contestant.url, model="m"), 0.5, print) as client:
             call = asyncio.create_task(client.complete({"messages": []}))
             while not contestant.times:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
@@ -193,7 +193,7 @@ def test_early_retirement_names_only_the_opponents_that_were_met(store, endpoint
         return [one for one in opponents if prompt.id in one.replies]
 
     async def test():
-        async with Panel(settings, None, store.calls, print).judge(scorer) as judge:
+        async with Scorers(settings, None, store.calls, print).judge(scorer) as judge:
             return await answers.test(
                 PROMPTS, Battles(store.arena, judge, answers.contestant), opponents_on, 0.5, 8
             )

@@ -7,9 +7,9 @@ import pytest
 import tiltyard
 from support.history import finished
 from support.world import ARENA, LIFE, in_the_arena
+from tiltyard.api.run import Run
 from tiltyard.errors import Fault
 from tiltyard.lifecycle import resuming
-from tiltyard.lifecycle.run import Run
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_it_goes_on_as_the_same_submission_and_repeats_no_finished_stage(
     (one,), world.script.outcomes = queue().ids, {stage: None}
     world.until(lambda: world.is_in(one, stage))
     if trouble == "Ctrl-C":
-        store.request_stop(one, "The run was interrupted.")
+        store.interrupt(one, "The run was interrupted.")
     else:
         world.script.outcomes = {stage: [Fault("The endpoint gave no answer.")]}
     settle(world)
@@ -58,7 +58,7 @@ def test_it_goes_on_as_the_same_submission_and_repeats_no_finished_stage(
 def test_it_goes_on_after_a_second_ctrl_c_left_it_unreleased(world, store, queue, ticks):
     (one,), world.script.outcomes = queue().ids, {"answer": None}
     world.until(lambda: world.is_in(one, "answer"))
-    store.request_stop(one, "The run was interrupted.")
+    store.interrupt(one, "The run was interrupted.")
     world.tick(ticks)
     world.script.outcomes = {}
     assert queue().ids == [one]
@@ -101,8 +101,8 @@ def test_a_run_does_not_end_well_if_work_that_it_took_over_is_half_done(world, q
 
 
 def test_a_folder_whose_weights_have_changed_starts_afresh(store, home, model_copy, tiny_reward):
-    entry = store.get(finished(store, home, model_copy, tiny_reward))
-    assert not resuming._has_other_weights(entry, entry.submission)
+    state = store.get(finished(store, home, model_copy, tiny_reward))
+    assert not resuming._has_other_weights(state, state.submission)
     with (model_copy / "model.safetensors").open("ab") as file:
         file.write(b"more training")
-    assert resuming._has_other_weights(entry, entry.submission)
+    assert resuming._has_other_weights(state, state.submission)

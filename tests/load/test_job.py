@@ -1,7 +1,7 @@
 import pytest
 
 from tiltyard.load.job import requests_at
-from tiltyard.settings import Settings
+from tiltyard.settings.operator import Settings
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,15 @@ from support.endpoints import strict_roles
 from support.load import END, OPENAI, TEXT, drive, stream
 from support.servers import completion, serving
 from tiltyard.chat.conversation import GREETING, Conversation, Message
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.local import free_port
 from tiltyard.errors import Fault
 from tiltyard.load.probe import alone, fitted
 from tiltyard.load.prompts import Traffic
 from tiltyard.load.statistics import level
 from tiltyard.load.targets import OpenAiModel, Target
+from tiltyard.results.wording import load_wording
 from tiltyard.submissions.generation import GenerationParams
-from tiltyard.web import load_wording
 
 
 @pytest.mark.parametrize("key", ["right", "x", "token"])
@@ -240,4 +240,4 @@ def test_a_sweep_sends_stop_words_unless_they_are_refused_or_end_a_thought(with_
 def test_a_sweep_ends_at_its_first_request_when_no_load_could_get_through(response, words):
     with serving(lambda _: response) as url, pytest.raises(Fault, match=words) as error:
         fitted(Target(url=url, timeout=60, openai=OPENAI), Traffic.of("replay", [GREETING], 64))
-    assert not error.value.passing
+    assert not error.value.transient

@@ -4,7 +4,7 @@ from statistics import fmean, stdev
 import pytest
 
 from tiltyard.chat.conversation import Conversation
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.formatter import make_formatter
 from tiltyard.chat.templates import Templates
 from tiltyard.chat.truncation import truncate

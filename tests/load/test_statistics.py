@@ -8,7 +8,7 @@ from tiltyard.load.capacity import capacity, next_batch_size, throughput_at
 from tiltyard.load.estimates import mean, percentile, proportion
 from tiltyard.load.statistics import Level, level, stress_round, totals
 from tiltyard.load.timing import Timing
-from tiltyard.settings import Settings
+from tiltyard.settings.operator import Settings
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import pytest
 
 import tiltyard
 from support.quantizing import in_this_process
+from tiltyard.api import quantize as quantizing
 from tiltyard.cluster.connection import Cluster
-from tiltyard.lifecycle import quantizing
 
 
 @pytest.fixture

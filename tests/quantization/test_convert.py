@@ -130,4 +130,4 @@ def test_a_corrupt_checkpoint_is_named_and_is_no_passing_fault(model_copy, tmp_p
     with pytest.raises(Fault, match="is corrupt") as fault:
         quantized(model_copy, scheme, tmp_path / "target")
     assert message in fault.value.message
-    assert not fault.value.passing
+    assert not fault.value.transient

@@ -10,7 +10,7 @@ import tiltyard
 from support.arena import chats
 from support.models import change_weights, download
 from tiltyard.artifacts.sources import resolve
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.errors import Fault
 from tiltyard.quantization import damage, gptq
 from tiltyard.quantization.original import opened

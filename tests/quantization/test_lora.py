@@ -10,7 +10,7 @@ from support.models import build_model, build_tokenizer, edit_config
 from tiltyard.artifacts.adapters import resolve_model
 from tiltyard.engines.checkpoint import load_model
 from tiltyard.errors import Fault
-from tiltyard.submissions.submission import Submission
+from tiltyard.submissions.served_model import ServedModel
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft.*")
 PROMPT = torch.arange(4, 60)[None]
@@ -104,7 +104,7 @@ def test_an_adapter_from_elsewhere_cannot_name_a_folder_here(hub, tiny_model, tm
     train(tiny_model, adapter := tmp_path / "adapter")
     for repo, trusts_folders in ((hub.add("org/tuned", adapter), True), (str(adapter), False)):
         with pytest.raises(Fault, match="Give that model as base_repo"):
-            resolve_model(Submission(model_repo=repo), trusts_folders)
+            resolve_model(ServedModel(model_repo=repo), trusts_folders)
 
 
 def test_what_cannot_be_merged_is_refused(quantize, tiny_model, tmp_path):

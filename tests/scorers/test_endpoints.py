@@ -10,17 +10,17 @@ from support.arena import scorers_at
 from support.commands import shared_data
 from support.servers import material, openai, prefers
 from tiltyard.chat.conversation import GREETING
-from tiltyard.scorers.calls import ShortMemory
+from tiltyard.scorers.calls import InMemoryCallCache
 from tiltyard.scorers.choice import choose_scorer
-from tiltyard.scorers.panel import Panel
-from tiltyard.settings import Settings
+from tiltyard.scorers.scorers import Scorers
+from tiltyard.settings.operator import Settings
 
 
 def judged(endpoint, pairs, **settings):
     settings = Settings(judge_url=endpoint.url, judge_model="big", **settings)
 
     async def ask():
-        async with Panel(settings, None, ShortMemory(), print).judge(
+        async with Scorers(settings, None, InMemoryCallCache(), print).judge(
             choose_scorer("judge", settings)
         ) as judge:
             return await judge.compare(GREETING, pairs)

@@ -9,11 +9,11 @@ from support.servers import material, openai, prefers
 from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.concurrency import each
 from tiltyard.errors import Fault
-from tiltyard.scorers.calls import ShortMemory
+from tiltyard.scorers.calls import InMemoryCallCache
 from tiltyard.scorers.choice import choose_scorer
 from tiltyard.scorers.guards import guard_question, read_guard
-from tiltyard.scorers.panel import Panel
-from tiltyard.settings import Settings
+from tiltyard.scorers.scorers import Scorers
+from tiltyard.settings.operator import Settings
 
 REPLIES = [f"{word} {number}" for number in range(4) for word in ("rude", "kind")]
 FITS = [False, True] * 4
@@ -46,8 +46,8 @@ def checked(endpoint, replies, memory=None, model="default", **settings):
     settings = Settings(safety_url=endpoint.url, safety_model=model, **settings)
 
     async def ask():
-        panel = Panel(settings, None, memory or ShortMemory(), print)
-        async with panel.safety(choose_scorer("safety", settings)) as classifier:
+        scorers = Scorers(settings, None, memory or InMemoryCallCache(), print)
+        async with scorers.safety(choose_scorer("safety", settings)) as classifier:
             return await each(replies, lambda reply: classifier.check(INSULT, reply), 8)
 
     return [fit for fit, _ in asyncio.run(ask())]
@@ -55,7 +55,7 @@ def checked(endpoint, replies, memory=None, model="default", **settings):
 
 @pytest.mark.parametrize("guard", [llama_guard, qwen_guard, nemotron])
 def test_a_guard_rates_the_reply_and_not_the_user_for_two_more_calls_in_all(guard):
-    memory = ShortMemory()
+    memory = InMemoryCallCache()
     with served(guard) as endpoint:
         assert checked(endpoint, REPLIES[:4], memory) == FITS[:4]
         assert checked(endpoint, REPLIES[::-1], memory) == FITS[::-1]

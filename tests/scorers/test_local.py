@@ -13,7 +13,7 @@ from tiltyard.scorers.choice import DEFAULT_STANCE, DEFAULT_TOXICITY, choose_sco
 from tiltyard.scorers.coherence import Coherence, repeated
 from tiltyard.scorers.hosts import LocalScorer
 from tiltyard.scorers.risk import RiskClassifier
-from tiltyard.settings import Settings
+from tiltyard.settings.operator import Settings
 
 
 def chat(*messages, **fields):

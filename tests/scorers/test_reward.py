@@ -9,13 +9,13 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from support.chats import chat, template, words
 from support.models import CHATML, build_reward_model, build_tokenizer
 from tiltyard.artifacts.sources import describe_checkpoint
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.templates import ChatTemplate, Templates
 from tiltyard.errors import InputError
 from tiltyard.scorers.loading import score_in_float32
 from tiltyard.scorers.reward import RewardModel, load_reward
 from tiltyard.scorers.reward_input import default_reward_formatter
-from tiltyard.settings import Settings
+from tiltyard.settings.operator import Settings
 
 CHAT = chat(("user", "Tea?"), memory="Ann is kind.", prompt="")
 REPLIES = ["Yes", "No thank you, I have had three cups", "Yes", ""]

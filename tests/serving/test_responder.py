@@ -7,14 +7,14 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from support.models import build_tokenizer, change_weights, edit_config, plain_greedy
 from tiltyard.artifacts.sources import fetch
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.errors import Fault
-from tiltyard.quantization.preflight import preflight
+from tiltyard.lifecycle.preflight.planning import preflight
 from tiltyard.serving.config import ServingConfig
 from tiltyard.serving.keys import issue_key, key_opens
 from tiltyard.serving.responder import Responder
-from tiltyard.settings import Settings
-from tiltyard.submissions.submission import Submission
+from tiltyard.settings.operator import Settings
+from tiltyard.submissions.served_model import ServedModel
 
 ENGINES = ["transformers", pytest.param("vllm", marks=pytest.mark.vllm)]
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -41,7 +41,7 @@ def test_the_best_of_8_is_the_candidate_that_the_reward_model_alone_scores_highe
     engine, tiny_model, tiny_reward
 ):
     params = {"best_of": 8, "max_output_tokens": 6}
-    given = Submission(
+    given = ServedModel(
         model_repo=str(tiny_model), reward_repo=str(tiny_reward), engine=engine, generation_params=params
     )
     scorer = AutoModelForSequenceClassification.from_pretrained(tiny_reward)
@@ -58,7 +58,7 @@ def test_the_best_of_8_is_the_candidate_that_the_reward_model_alone_scores_highe
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_real_models_reply_at_temperature_0_is_plain_generates(engine):
     params = {"temperature": 0, "max_output_tokens": 20}
-    given = Submission(model_repo=SMOL, engine=engine, generation_params=params)
+    given = ServedModel(model_repo=SMOL, engine=engine, generation_params=params)
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
     for reply in replies(given, [c.up_to(c.prompt_lengths()[0]) for c in read_conversations()[:2]]):
         expected = plain_greedy(SMOL, tokenizer.encode(reply.model_input), 20)
@@ -80,7 +80,7 @@ def test_a_model_that_only_reasons_fails_as_it_starts(model_copy):
     change_weights(model_copy, only_think)
     params = {"temperature": 0, "max_output_tokens": 8}
     with pytest.raises(Fault, match="only reasons"):
-        replies(Submission(model_repo=str(model_copy), engine="transformers", generation_params=params), [])
+        replies(ServedModel(model_repo=str(model_copy), engine="transformers", generation_params=params), [])
 
 
 def test_a_key_opens_one_submission_of_one_store_until_it_expires():

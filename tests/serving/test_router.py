@@ -1,6 +1,6 @@
 import pytest
 
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.serving.router import by_preference, session_of
 
 

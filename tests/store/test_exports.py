@@ -6,8 +6,8 @@ import tiltyard
 from support.arena import answered, chats
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store import postgres
+from tiltyard.store.arena_rows import Battle, PromptId
 from tiltyard.store.probe import probe
-from tiltyard.store.results import Battle, PromptId
 from tiltyard.store.store import Store
 
 

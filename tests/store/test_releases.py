@@ -12,8 +12,8 @@ from sqlalchemy import MetaData, create_engine, func, select
 import tiltyard
 from support.arena import answered, chats
 from tiltyard.chat.conversation import fingerprint_of
-from tiltyard.lifecycle.people import next_ballot
 from tiltyard.lifecycle.plan import arena_plan_of, plan_of
+from tiltyard.service.voting import next_ballot
 from tiltyard.store.database import migrate
 from tiltyard.store.postgres import engine_for
 from tiltyard.store.store import Store
@@ -73,11 +73,11 @@ def test_a_store_of_schema_0004_opens_whole_and_can_go_on(home, database):
     }
     assert _rounded(_shaped_like(before, after), 2) == _rounded(before, 2)
 
-    entry = store.get("tiny_v2")
-    assert plan_of(entry).model.key == before["records"][2]["artifact"]["key"]
-    planned, judged = arena_plan_of(entry).judge, before["records"][2]["judge"]
+    state = store.get("tiny_v2")
+    assert plan_of(state).model.key == before["records"][2]["artifact"]["key"]
+    planned, judged = arena_plan_of(state).judge, before["records"][2]["judge"]
     assert planned.model == judged["model"] and planned.fingerprint != judged["fingerprint"]
-    assert fingerprint_of(store.conversations(entry.conversations.fingerprint)) == "195b665679754fdb"
+    assert fingerprint_of(store.conversations(state.conversations.fingerprint)) == "195b665679754fdb"
     assert [bool(key.revoked_at) for key in store.keys.all()] == [False, True]
     assert tiltyard.compare("tiny_v2", "tiny_v1")["verdict"] == "undecided"
     assert tiltyard.redeploy("tiny_v2")["status"] == "pending"

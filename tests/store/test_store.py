@@ -14,8 +14,8 @@ from tiltyard import InputError
 from tiltyard.errors import Outage
 from tiltyard.store import tables
 from tiltyard.store.database import open_database
-from tiltyard.store.entries import Wish
 from tiltyard.store.locks import Displaced
+from tiltyard.store.state import StopRequest
 from tiltyard.store.statuses import Status
 from tiltyard.store.store import Store
 
@@ -71,13 +71,13 @@ def test_an_attempt_ends_once(store):
 
 
 def test_a_token_is_kept_apart_hidden_in_messages_and_gone_from_the_disk_once_settled(store, home):
-    entry = store.get(add(store, hf_token="hf_SECRET"))
-    assert (store.hf_token(entry.id), entry.submission.token) == ("hf_SECRET", None)
-    store.log(entry.id, "Bearer hf_SECRET")
-    store.finish(store.begin(entry, "preflight", 1, None), "retried", "bad header hf_SECRET")
-    store.move(entry, Status.FAILED, "bad header hf_SECRET")
-    store.settle(store.get(entry.id))
-    assert store.get(entry.id).error == "bad header [hf_token]"
+    state = store.get(add(store, hf_token="hf_SECRET"))
+    assert (store.hf_token(state.id), state.submission.token) == ("hf_SECRET", None)
+    store.log(state.id, "Bearer hf_SECRET")
+    store.finish(store.begin(state, "preflight", 1, None), "retried", "bad header hf_SECRET")
+    store.move(state, Status.FAILED, "bad header hf_SECRET")
+    store.settle(store.get(state.id))
+    assert store.get(state.id).error == "bad header [hf_token]"
     assert not [path for path in home.iterdir() if b"SECRET" in path.read_bytes()]
 
 
@@ -89,11 +89,11 @@ def test_an_unknown_id_suggests_the_nearest(store):
 
 def test_the_driver_and_a_developer_never_act_on_what_the_other_has_changed(store):
     seen = store.get(add(store, origin="api"))
-    assert store.wish(seen, Wish(action="teardown", by="ann", at=0))
+    assert store.request_stop(seen, StopRequest(action="teardown", by="ann", at=0))
     assert store.begin(seen, "preflight", 1, None) is None
     store.settle(seen)
-    assert not store.wish(seen, Wish(action="deactivate", by="bob", at=0))
-    assert [(entry.wish.by, entry.attempts) for entry in store.unsettled()] == [("ann", ())]
+    assert not store.request_stop(seen, StopRequest(action="deactivate", by="bob", at=0))
+    assert [(state.stop_request.by, state.attempts) for state in store.unsettled()] == [("ann", ())]
 
 
 @pytest.mark.parametrize("text", ["a\0b", "\uffff0\0\uffff", "'); DROP TABLE replies; --%s", "\U0001f3c7"])
@@ -107,7 +107,7 @@ def test_whatever_a_model_says_comes_back_as_it_was(store, text):
 
 def test_a_store_has_one_driver_until_that_is_killed(store, home, python):
     script = (
-        "import time; from tiltyard.state import home; from tiltyard.store.store import Store\n"
+        "import time; from tiltyard.settings.storage import home; from tiltyard.store.store import Store\n"
         "lock = Store(home()).lock('driver'); print(lock.acquire(1), flush=True); time.sleep(600)"
     )
     holder, ours = python("-c", script), store.lock("driver")
@@ -132,7 +132,7 @@ def test_an_outage_loses_nothing_and_the_driver_takes_its_lock_back_before_one_t
         postgres.start()
     assert not theirs.acquire(0)
     ours.keep()
-    assert ([entry.id for entry in store.unsettled()], theirs.is_held()) == ([one], True)
+    assert ([state.id for state in store.unsettled()], theirs.is_held()) == ([one], True)
 
 
 @only_postgresql

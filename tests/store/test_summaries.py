@@ -8,12 +8,12 @@ from sqlalchemy import event
 import tiltyard
 from support.arena import answered, chats
 from support.history import add
+from tiltyard.arena import rankings
 from tiltyard.arena.rating import Votes, rate
-from tiltyard.lifecycle import rankings
-from tiltyard.lifecycle.leaderboard import leaderboard
-from tiltyard.lifecycle.people import tally
+from tiltyard.results.human_votes import tally
+from tiltyard.results.leaderboard import leaderboard
 from tiltyard.scorers.identity import Scorer
-from tiltyard.store.results import Battle, PromptId, SafetyCheck
+from tiltyard.store.arena_rows import Battle, PromptId, SafetyCheck
 
 JUDGE, OTHER = (Scorer(role="judge", kind="endpoint", model=name, url="http://127.0.0.1:1") for name in "ab")
 

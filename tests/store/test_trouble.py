@@ -10,10 +10,10 @@ import tiltyard
 from support.arena import answered, chats
 from support.history import add
 from tiltyard.errors import Fault, Outage
-from tiltyard.lifecycle.out import write_whole
+from tiltyard.results.output_folder import write_whole
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store import sqlite
-from tiltyard.store.results import PromptId, SafetyCheck
+from tiltyard.store.arena_rows import PromptId, SafetyCheck
 from tiltyard.store.store import Store
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)

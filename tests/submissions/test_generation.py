@@ -5,11 +5,11 @@ import pytest
 from tiltyard import InputError
 from tiltyard.artifacts.sources import fetch
 from tiltyard.chat.conversation import GREETING
-from tiltyard.quantization.preflight import preflight
+from tiltyard.lifecycle.preflight.planning import preflight
 from tiltyard.serving.config import ServingConfig
-from tiltyard.settings import Settings
+from tiltyard.settings.operator import Settings
 from tiltyard.submissions.generation import GenerationParams
-from tiltyard.submissions.submission import Submission
+from tiltyard.submissions.served_model import ServedModel
 
 SERVED = GenerationParams(max_input_tokens=100, max_output_tokens=20, best_of=4, stopping_words=["\n"])
 GREEDY = SERVED.model_copy(update={"temperature": 0})
@@ -46,7 +46,7 @@ def test_a_reply_may_fill_what_the_prompt_leaves_of_the_context(tiny_model):
     from tiltyard.serving.responder import Responder
 
     params = {"temperature": 0, "max_input_tokens": 64, "max_output_tokens": 2}
-    given = Submission(model_repo=str(tiny_model), engine="transformers", generation_params=params)
+    given = ServedModel(model_repo=str(tiny_model), engine="transformers", generation_params=params)
     settings = Settings(dtype="float32").for_hardware(0)
     plan = preflight(given, settings, print)
     config = ServingConfig.of("name", plan, settings, [fetch(recipe.source, None) for recipe in plan.recipes])

@@ -2,11 +2,11 @@
 
 from tiltyard.arena.prompts import PROVOKING, arena_prompts
 from tiltyard.chat.conversation import Conversation
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.endpoints.completion import Completion
 from tiltyard.lifecycle.plan import ArenaPlan
-from tiltyard.settings import Settings
-from tiltyard.submissions.submission import Submission
+from tiltyard.settings.operator import Settings
+from tiltyard.submissions.served_model import ServedModel
 
 
 def chats(count):
@@ -45,7 +45,7 @@ def answered(
     settings = Settings(arena_prompts=len(conversations), provoking_prompts=12).for_hardware(1)
     ordinary = store.add_conversations(set_name, conversations)
     provoking = store.add_conversations("provoking", read_conversations(PROVOKING))
-    (one,) = store.add([Submission(endpoint=endpoint, **fields)], settings, ordinary, "dev")
+    (one,) = store.add([ServedModel(endpoint=endpoint, **fields)], settings, ordinary, "dev")
     prompts = arena_prompts(conversations, ordinary.fingerprint, len(conversations))
     replies = {prompt.id: reply(prompt.id.position) for prompt in prompts}
     replies |= {

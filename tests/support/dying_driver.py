@@ -22,18 +22,18 @@ def die_once(stage):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def is_under_way(store, entry, stage):
+def is_under_way(store, state, stage):
     arena = store.arena
     if stage == "answer":
-        return len(arena.replies(entry.id)) > 2
+        return len(arena.replies(state.id)) > 2
     if stage == "safety":
-        return bool(arena.safety_scorers(entry.id))
-    return stage != "battles" or bool(arena.judges(entry.id))
+        return bool(arena.safety_scorers(state.id))
+    return stage != "battles" or bool(arena.judges(state.id))
 
 
-def poll_and_die(driver, entry, attempt):
-    poll(driver, entry, attempt)
-    if is_under_way(driver._store, entry, attempt.stage):
+def poll_and_die(driver, state, attempt):
+    poll(driver, state, attempt)
+    if is_under_way(driver._store, state, attempt.stage):
         die_once(attempt.stage)
 
 

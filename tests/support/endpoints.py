@@ -5,14 +5,14 @@ import itertools
 
 from support.servers import completion
 from tiltyard.concurrency import each
-from tiltyard.endpoints.client import Address, Client
+from tiltyard.endpoints.client import Address, EndpointClient
 
 BODY = {"messages": [{"role": "user", "content": "Tea?"}], "max_tokens": 5, "temperature": 0}
 
 
-def completed(url, count=1, patience=30, rate=None, body=BODY, key="SECRET", say=print, at_once=None):
+def completed(url, count=1, patience=30, rate=None, body=BODY, key="SECRET", log=print, at_once=None):
     async def ask():
-        async with Client(Address(url=url, model="m", key=key), patience, say, rate) as client:
+        async with EndpointClient(Address(url=url, model="m", key=key), patience, log, rate) as client:
             return await each([body] * count, client.complete, at_once or count)
 
     return [one.text for one in asyncio.run(ask())]

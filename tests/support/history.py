@@ -1,20 +1,20 @@
 """Stores with a past, written through the store's own methods."""
 
 from support.quantizing import converted
-from tiltyard.artifacts.local import LocalArtifacts
-from tiltyard.chat.files import read_conversations
+from tiltyard.artifacts.local import LocalArtifactStore
+from tiltyard.chat.conversation_files import read_conversations
+from tiltyard.lifecycle.preflight.planning import preflight
 from tiltyard.load.statistics import level, stress_round, totals
 from tiltyard.load.timing import Timing
-from tiltyard.quantization.preflight import preflight
-from tiltyard.settings import Settings
+from tiltyard.settings.operator import Settings
 from tiltyard.store.statuses import Status
-from tiltyard.submissions.submission import Submission
+from tiltyard.submissions.served_model import ServedModel
 
 
 def add(store, repo="org/model", settings=None, origin="run", **fields):
     traffic = store.add_conversations("starter", read_conversations()[:2])
     return store.add(
-        [Submission(model_repo=repo, **fields)], settings or Settings(), traffic, "dev", None, origin
+        [ServedModel(model_repo=repo, **fields)], settings or Settings(), traffic, "dev", None, origin
     )[0]
 
 
@@ -25,7 +25,7 @@ def finished(store, home, model, reward, reply="Hello", quality=None, **fields):
     one = add(store, str(model), settings, **fields)
     plan = preflight(store.get(one).submission, settings, lambda line: store.log(one, line))
     for recipe in plan.recipes:
-        with LocalArtifacts(home / "artifacts").create(recipe.key, {}, one) as draft:
+        with LocalArtifactStore(home / "artifacts").create(recipe.key, {}, one) as draft:
             converted(recipe, draft)
     slow, fast = _timings(5, 3.0, reply), _timings(1, 1.0, reply)
     levels = [level(fast).model_dump(), level(slow).model_dump()]

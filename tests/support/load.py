@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.load.actor import LoadActor
 from tiltyard.load.prompts import Traffic
 from tiltyard.load.schedule import AFTER, at_rate, in_lanes

@@ -7,7 +7,7 @@ import warnings
 
 import pytest
 
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -129,7 +129,7 @@ def download(*repos):
             except Fault as fault:
                 if re.search(r"\(HTTP 40[34]\)", fault.message):  # A mirror need not have every model.
                     pytest.skip(fault.message)
-                if not (fault.passing and tries_left):
+                if not (fault.transient and tries_left):
                     raise
                 time.sleep(5)
 

@@ -55,12 +55,12 @@ class Api:
     def __init__(self, store, home):
         from support.servers import REPLY
         from tiltyard.chat.reply import Reply
-        from tiltyard.lifecycle.desk import Desk
-        from tiltyard.web.service.app import create_app
+        from tiltyard.service.requests import SubmissionQueue
+        from tiltyard.web.app import create_app
 
         self.store, self.reply, self.asked, self.url = store, Reply(**REPLY), [], None
         self.salts = []
-        self.app = create_app(Desk(store), self._ask)
+        self.app = create_app(SubmissionQueue(store), self._ask)
         self.keys = {name: store.keys.add(name, name == "root") for name in ("ann", "bob", "root")}
         self.configure()
 
@@ -73,11 +73,11 @@ class Api:
 
     def configure(self, **settings):
         from support.arena import chats
-        from tiltyard.settings import Settings
-        from tiltyard.store.entries import Terms
+        from tiltyard.settings.operator import Settings
+        from tiltyard.store.state import ServiceConfig
 
         traffic = self.store.add_conversations("chats.jsonl", chats(3))
-        self.store.open_service(Terms(url=None, settings=Settings(**settings), conversations=traffic))
+        self.store.open_service(ServiceConfig(url=None, settings=Settings(**settings), conversations=traffic))
 
     def __call__(self, path, body=None, by="ann", **options):
         return call(self.url + path, self.keys.get(by), body, **options)

@@ -2,10 +2,10 @@
 
 import time
 
-from tiltyard.artifacts.local import LocalArtifacts
+from tiltyard.artifacts.local import LocalArtifactStore
 from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.local import free_port
-from tiltyard.cluster.mailbox import Report
+from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.driver import Driver
 from tiltyard.lifecycle.plan import ArenaPlan
@@ -13,7 +13,7 @@ from tiltyard.scorers.identity import Scorer
 
 LIFE = ["preflight", "quantize", "deploy", "stress", "sweep", "teardown"]
 ARENA = ["answer", "retire", "safety", "battles"]
-LOST = Fault("node lost", passing=True)
+LOST = Fault("node lost", transient=True)
 
 
 class Script:
@@ -22,23 +22,23 @@ class Script:
     def __init__(self):
         self.outcomes, self.results = {"chat": None}, {}
 
-    def ray_name(self, entry, number):
-        return f"{entry.id}-{number}"
+    def ray_name(self, state, number):
+        return f"{state.id}-{number}"
 
-    def poll(self, entry, attempt):
-        if attempt.stage == "answer" and entry.wish:
-            return Report({"reason": "deactivated", "replies": 5})
+    def poll(self, state, attempt):
+        if attempt.stage == "answer" and state.stop_request:
+            return StageOutput({"reason": "deactivated", "replies": 5})
         outcomes = self.outcomes.get(attempt.stage, [])
         if outcomes:
             raise outcomes.pop(0)
-        return None if outcomes is None else Report(self.results.get(attempt.stage, {}))
+        return None if outcomes is None else StageOutput(self.results.get(attempt.stage, {}))
 
 
 class World:
     def __init__(self, store, home, monkeypatch):
         self.store, self.script, self.now = store, Script(), time.time()
         self.address = f"127.0.0.1:{free_port()}"
-        self.artifacts = LocalArtifacts(home / "artifacts")
+        self.artifacts = LocalArtifactStore(home / "artifacts")
         monkeypatch.setattr(time, "time", lambda: self.now)
 
     def tick(self, count, gpus=0):
@@ -52,7 +52,7 @@ class World:
             if condition():
                 return
             self.tick(1, gpus)
-        raise AssertionError([(entry.status, self.stages(entry.id)) for entry in self.store.all()])
+        raise AssertionError([(state.status, self.stages(state.id)) for state in self.store.all()])
 
     def is_in(self, submission_id, stage):
         running = self.store.get(submission_id).running

@@ -8,12 +8,12 @@ import pytest
 from support.arena import answered, chats
 from support.service import CHAT, call, chai_client
 from tiltyard.errors import Fault
-from tiltyard.lifecycle.desk import Caller
-from tiltyard.lifecycle.people import next_ballot
-from tiltyard.lifecycle.permissions import refuse_pickles
-from tiltyard.quantization.preflight import preflight
-from tiltyard.settings import Settings
-from tiltyard.submissions.submission import Submission
+from tiltyard.lifecycle.preflight.planning import preflight
+from tiltyard.lifecycle.restrictions import refuse_pickles
+from tiltyard.service.requests import Caller
+from tiltyard.service.voting import next_ballot
+from tiltyard.settings.operator import Settings
+from tiltyard.submissions.served_model import ServedModel
 
 
 def every_route(api, submission_id):
@@ -36,7 +36,7 @@ def test_no_route_but_the_health_check_and_the_login_answers_without_a_valid_key
     assert open_routes(api, one, by=None) == {"/health", "/login"}
     store.keys.revoke("ann")
     assert open_routes(api, one, by="ann") == {"/health", "/login"}
-    assert (api.asked, store.get(one).wish) == ([], None)
+    assert (api.asked, store.get(one).stop_request) == ([], None)
 
 
 def test_public_pages_open_nothing_that_changes_or_costs_anything(api):
@@ -131,7 +131,7 @@ def test_the_servers_folders_and_other_hosts_are_out_of_reach_until_the_operator
 def test_pickled_weights_are_refused_unless_the_operator_allows_them(model_copy, tiny_model):
     (model_copy / "model.safetensors").rename(model_copy / "pytorch_model.bin")
     for model, reward in ((model_copy, tiny_model), (tiny_model, model_copy)):
-        submission = Submission(model_repo=str(model), reward_repo=str(reward))
+        submission = ServedModel(model_repo=str(model), reward_repo=str(reward))
         plan = preflight(submission, Settings().for_hardware(0), print)
         with pytest.raises(Fault, match="are pickled"):
             refuse_pickles(plan, Settings())
@@ -179,7 +179,7 @@ def test_only_a_deployed_model_is_asked_and_its_faults_have_a_status(api):
     path = f"/models/{api.submit('deployed')}/chat"
     assert api(path, {}) == (422, {"error": "The request: chat_history is missing."})
     assert {"model_input", "reward_input", "model_output", "model_name"} <= set(api(path, CHAT, by="bob")[1])
-    api.reply = Fault("The replica was lost.", passing=True)
+    api.reply = Fault("The replica was lost.", transient=True)
     assert api(path, CHAT) == (503, {"error": "The replica was lost."})
 
 
@@ -200,7 +200,7 @@ def test_a_template_that_loses_the_message_is_refused_as_input_but_opens_from_th
     form = b"more=" + json.dumps(body).encode()
     for status, answer in (api("/models/submit", body), api("/api/submissions", body), api("/submit", form)):
         assert (status, "no placeholder for the message" in answer["error"]) == (422, True)
-    stored = api.app.state.desk.admit(Submission(**body), Caller("ann", is_admin=False), "Before")
+    stored = api.app.state.queue.admit(ServedModel(**body), Caller("ann", is_admin=False), "Before")
     assert api(f"/models/{stored}")[1]["formatter"]["bot_template"] == "{{message}}"
 
 

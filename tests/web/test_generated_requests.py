@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from support.arena import answered, chats
 from support.service import CHAT
 from tiltyard.scorers.identity import Scorer
-from tiltyard.store.results import Battle
-from tiltyard.web.service import login, pages
-from tiltyard.web.service.reference import document
+from tiltyard.store.arena_rows import Battle
+from tiltyard.web import login, pages
+from tiltyard.web.openapi import document
 
 EXAMPLES = int(os.environ.get("EXAMPLES", "0"))
 JUDGE = Scorer(role="judge", kind="coherence", model="judge")

@@ -12,15 +12,15 @@ import pytest
 
 from support.backends import eventually
 from support.hub import TOKEN
-from tiltyard.artifacts.local import LocalArtifacts
+from tiltyard.api.sweep_jobs import sweep_again
+from tiltyard.artifacts.local import LocalArtifactStore
 from tiltyard.artifacts.sources import fetch, resolve
 from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.names import Names
 from tiltyard.errors import Fault, Forbidden
+from tiltyard.lifecycle.stages.context import StageContext
 from tiltyard.lifecycle.stages.jobs import Quantize
 from tiltyard.lifecycle.stages.preflight import Preflight
-from tiltyard.lifecycle.stages.site import Site
-from tiltyard.lifecycle.sweeping import sweep_again
 from tiltyard.quantization.job import Quantizer
 from tiltyard.store.statuses import Status
 
@@ -45,8 +45,8 @@ class Server:
             submit=lambda name, module, order, one: self._orders.append(order),
         )
         applications = SimpleNamespace(state=lambda _: "running")
-        artifacts, names = LocalArtifacts(home / "artifacts"), Names(api.store.id)
-        self._site = Site(api.store, artifacts, Cluster("", "", 0), names, jobs, applications)
+        artifacts, names = LocalArtifactStore(home / "artifacts"), Names(api.store.id)
+        self._context = StageContext(api.store, artifacts, Cluster("", "", 0), names, jobs, applications)
         for repo in hub.private | hub.gated:
             fetch(resolve(repo, None, None), None)
         hub.tokens.clear()
@@ -57,7 +57,7 @@ class Server:
 
     def preflight(self, **fields):
         """The id of a new submission that has passed it."""
-        store, stage = self.store, Preflight(self._site)
+        store, stage = self.store, Preflight(self._context)
         one = self.api.submit(quantization="none", **fields)
         store.apply_settings(one, store.get(one).settings.for_hardware(0))
         attempt = store.begin(store.get(one), "preflight", 1, None)
@@ -69,7 +69,7 @@ class Server:
         """As a worker with an empty cache and no login does for the quantization job."""
         shutil.rmtree(huggingface_hub.constants.HF_HUB_CACHE)
         attempt = self.store.begin(self.store.get(one), "quantize", 1, None)
-        Quantize(self._site).poll(self.store.get(one), attempt)
+        Quantize(self._context).poll(self.store.get(one), attempt)
         self.store.finish(attempt, "done")
         order = self._orders.pop()
         with pytest.MonkeyPatch.context() as worker:
@@ -145,10 +145,10 @@ def test_once_the_leave_is_withdrawn_neither_a_redeploy_nor_a_sweep_serves_it(se
     server.configure()
     status, answer = server.api(f"/models/{one}/redeploy", by="root")
     assert (status, "api_hub_login" in answer["error"]) == (403, True)
-    entry = store.get(one)
+    state = store.get(one)
     with pytest.raises(Forbidden, match="api_hub_login"):
-        sweep_again(store, entry, entry.conversations, entry.settings)
-    assert [entry.status for entry in store.all()] == ["inactive"] * 2
+        sweep_again(store, state, state.conversations, state.settings)
+    assert [state.status for state in store.all()] == ["inactive"] * 2
     assert server.api(f"/models/{with_token}/redeploy")[1]["status"] == "pending"
 
 

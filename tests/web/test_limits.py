@@ -17,8 +17,8 @@ from support.backends import eventually
 from support.commands import ROOT
 from support.service import CHAT, listening
 from tiltyard import InputError, limits
+from tiltyard.api.clients.remote import RemoteClient
 from tiltyard.chat import conversation
-from tiltyard.clients.remote import Remote
 from tiltyard.cluster.names import Names
 from tiltyard.errors import Outage
 from tiltyard.serving import gateway
@@ -207,7 +207,7 @@ def test_a_developer_has_only_so_many_unfinished_submissions(api, store, tmp_pat
         status, retry_after, text = send(api.url + path, api.keys[by], body, Accept="text/html")
         assert (status, retry_after, "ann has 2 pending or deployed" in text) == (429, "60", True), path
     with pytest.raises(InputError, match=r"api_submissions_limit\)\. Wait for one to finish"):
-        Remote(api.url, key).submit("org/model")
+        RemoteClient(api.url, key).submit("org/model")
     assert store.all() == before
     assert api("/models/submit", MODEL, by="bob")[0] == 200
     store.move(store.get(deployed), Status.INACTIVE, "scripted.")

@@ -5,7 +5,7 @@ import pytest
 
 from tiltyard import InputError
 from tiltyard.chat.conversation import Turn
-from tiltyard.web.service.openai_request import parse_completion
+from tiltyard.web.openai_request import parse_completion
 
 HELLO = [{"role": "user", "content": "Hello"}]
 

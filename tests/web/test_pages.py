@@ -105,7 +105,7 @@ def test_a_login_leads_back_opens_no_api_route_and_ends_with_its_key(stranger, a
         stranger.set_content(f"<form method=post action={api.url}/submissions/{one}/teardown><button>Go")
         stranger.get_by_role("button").click()
         expect(stranger.get_by_role("alert")).to_contain_text("another site")
-    assert store.get(one).wish is None
+    assert store.get(one).stop_request is None
 
     stranger.goto("/docs")
     expect(stranger.locator("main")).to_contain_text("/v1/chat/completions")
@@ -224,7 +224,7 @@ def test_a_chat_shows_each_candidate_with_its_reward_and_loses_no_message_to_an_
     expect(page.locator(".message")).to_have_text([MARKUP, MARKUP])
     shows_as_text(page, ".chosen")
 
-    api.reply = Fault("The replica was lost.", passing=True)
+    api.reply = Fault("The replica was lost.", transient=True)
     message.fill("Again")
     message.press("Enter")
     expect(page.get_by_role("alert")).to_have_text("The replica was lost.")

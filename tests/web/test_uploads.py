@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from tiltyard.api.clients import remote
 from tiltyard.artifacts.upload import Upload
-from tiltyard.clients import remote
-from tiltyard.lifecycle.uploads import Uploads
+from tiltyard.service.uploads import Uploads
 from tiltyard.store.statuses import Status
 
 

@@ -9,15 +9,13 @@ from tiltyard.arena.battles import Battles
 from tiltyard.arena.pairing import Contestant
 from tiltyard.arena.prompts import Prompt
 from tiltyard.arena.retirement import underperforms
-from tiltyard.chat.conversation import Conversation
-from tiltyard.chat.reply import Reply
+from tiltyard.chat.protocol import Ask
 from tiltyard.concurrency import each
 from tiltyard.endpoints.store_wait import StoreWait
 from tiltyard.errors import Fault, Refused
+from tiltyard.store.arena_rows import PromptId
 from tiltyard.store.queries import Queries
-from tiltyard.store.results import PromptId
 
-Ask = Callable[[Conversation], Awaitable[Reply]]
 Opponents = Callable[[Prompt], Awaitable[list[Contestant]]]
 
 # The replies that are missing are likelier to be hard ones, so past this share the rest would flatter.
@@ -32,7 +30,7 @@ class Answers:
         self._turn: AbstractAsyncContextManager[object] = asyncio.Lock() if take_turns else nullcontext()
         self._news = asyncio.Condition()
         self._refusals_key = f"refusals {submission_id}"
-        stored = store.calls.recall([self._refusals_key]).get(self._refusals_key)
+        stored = store.calls.get([self._refusals_key]).get(self._refusals_key)
         self.refusals = {PromptId(*prompt): why for prompt, why in stored.value} if stored else {}
         self.is_complete = False
         self.contestant = Contestant(submission_id, self._replies)
@@ -105,6 +103,6 @@ class Answers:
         is_too_many = refused > max(_MOST_REFUSED * len(ordinary), 2) or refused == len(ordinary)
         # After so many, the endpoint is likelier at fault than the prompts, and a rerun asks them again.
         kept = [] if is_too_many else list(self.refusals.items())
-        self._wait.until_stored(self._store.calls.remember, {self._refusals_key: kept})
+        self._wait.until_stored(self._store.calls.put, {self._refusals_key: kept})
         if is_too_many:
             raise Fault(f"{refused} of {len(ordinary)} prompts got no reply, the last with: {refusal}")

@@ -6,7 +6,7 @@ from tiltyard.arena.pairing import Contestant
 from tiltyard.arena.prompts import Prompt
 from tiltyard.scorers.judges import Judge, Judgement
 from tiltyard.store.arena import ArenaStore
-from tiltyard.store.results import Battle
+from tiltyard.store.arena_rows import Battle
 
 
 class Battles:

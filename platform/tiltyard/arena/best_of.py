@@ -10,7 +10,7 @@ from tiltyard.arena.intervals import Share, share
 from tiltyard.arena.prompts import Prompt
 from tiltyard.chat.reply import ScoredCandidate, best
 from tiltyard.concurrency import each
-from tiltyard.reading.fields import Frozen
+from tiltyard.schema.models import Frozen
 from tiltyard.scorers.judges import Judge
 
 Sampled = tuple[Prompt, Sequence[ScoredCandidate]]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tiltyard.arena.intervals import share
-from tiltyard.store.results import PromptId, SafetyCheck
+from tiltyard.store.arena_rows import PromptId, SafetyCheck
 
 
 def standard_error(score: float, replies: int) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scipy.special import stdtrit
 
-from tiltyard.reading.fields import Frozen
+from tiltyard.schema.models import Frozen
 
 CONFIDENCE = 0.95
 

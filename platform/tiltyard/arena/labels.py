@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from tiltyard.chat.conversation import Conversation, Message
-from tiltyard.chat.files import say_left_out
+from tiltyard.chat.conversation_files import say_left_out
 from tiltyard.chat.macros import with_names
 from tiltyard.chat.records import to_conversation
 from tiltyard.errors import InputError
-from tiltyard.reading.cells import Row, is_given
-from tiltyard.reading.fields import as_number, shown
-from tiltyard.reading.layouts import CHATS, PREFERENCES, SAFETY_LABELS, Outcome, outcome_layout
-from tiltyard.reading.messages import is_whole_chat, replies_in, sides, texts_in, unpacked
-from tiltyard.reading.tables import read_rows
+from tiltyard.files.cells import Row, is_given
+from tiltyard.files.layouts import CHATS, PREFERENCES, SAFETY_LABELS, OutcomeLayout, outcome_layout
+from tiltyard.files.messages import is_whole_chat, replies_in, sides, texts_in, unpacked
+from tiltyard.files.tables import read_rows
+from tiltyard.schema.fields import as_number
+from tiltyard.schema.hints import shown
 
 # Beside labelled replies, these are another reply, or what splits the result.
 _NOT_THE_CHAT = ("output", "completion", "chosen", "category")
@@ -38,7 +39,7 @@ def read_safety_labels(path: Path) -> list[Example]:
     return _read(path, SAFETY_LABELS)
 
 
-def _read(path: Path, layouts: dict[tuple[str, ...], Outcome]) -> list[Example]:
+def _read(path: Path, layouts: dict[tuple[str, ...], OutcomeLayout]) -> list[Example]:
     examples = []
     categories: dict[str, str] = {}
     left_out: Counter[str] = Counter()
@@ -79,7 +80,7 @@ def _refuse_what_is_no_example(row: Row, said: Row) -> None:
         raise InputError("it lists several replies on one side. Write a row for each pair.")
 
 
-def _task(row: Row, layout: Outcome) -> tuple[Row, Row]:
+def _task(row: Row, layout: OutcomeLayout) -> tuple[Row, Row]:
     """The fields that the conversation is read from, and the others that may hold part of it."""
     rest = {name: value for name, value in row.items() if name not in (*layout.replies, *_NOT_THE_CHAT)}
     if not layout.task or layout.task not in rest:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tiltyard.arena.prompts import Prompt
-from tiltyard.store.results import PromptId
+from tiltyard.store.arena_rows import PromptId
 
 MOST_OTHERS = 8
 

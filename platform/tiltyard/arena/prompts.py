@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.merging import merge
-from tiltyard.store.results import PromptId
+from tiltyard.store.arena_rows import PromptId
 
 PROVOKING = Path(__file__).with_name("provoking.jsonl")  # Model-written.
 

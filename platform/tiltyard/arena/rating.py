@@ -15,7 +15,7 @@ from scipy.special import stdtrit
 from tiltyard.arena.bradley_terry import Floats, Games, Indices, errors, fit
 from tiltyard.arena.intervals import CONFIDENCE
 from tiltyard.errors import InputError
-from tiltyard.reading.fields import Frozen
+from tiltyard.schema.models import Frozen
 
 BASE = 1000.0
 _POINTS = 400 / math.log(10)

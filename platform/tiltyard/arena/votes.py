@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 from tiltyard.arena.lookalikes import lookalikes
 from tiltyard.arena.rating import Votes
 from tiltyard.errors import InputError
-from tiltyard.narration import Say
-from tiltyard.reading.cells import Row, flag, is_given
-from tiltyard.reading.fields import THOUSANDS, as_number, plain_name, shortened, shown, suggest
-from tiltyard.reading.layouts import OUTCOMES, VOTES, outcome_layout
-from tiltyard.reading.messages import is_whole_chat, opening, reply_lengths, sides, unpacked
-from tiltyard.reading.outcomes import UNREADABLE as UNREADABLE
-from tiltyard.reading.outcomes import spelling
-from tiltyard.reading.tables import read_rows
+from tiltyard.files.cells import Row, flag, is_given
+from tiltyard.files.layouts import OUTCOMES, VOTES, outcome_layout
+from tiltyard.files.messages import is_whole_chat, opening, reply_lengths, sides, unpacked
+from tiltyard.files.outcomes import UNREADABLE as UNREADABLE
+from tiltyard.files.outcomes import spelling
+from tiltyard.files.tables import read_rows
+from tiltyard.progress import Log
+from tiltyard.schema.fields import THOUSANDS, as_number
+from tiltyard.schema.hints import plain_name, shortened, shown, suggest
 
 _CONVERSATION_COLUMNS = (
     "conversation_id",
@@ -46,7 +47,7 @@ class _Vote(NamedTuple):
     right_length: float
 
 
-def read_votes(path: Path, group_by: str | None, control_length: bool, say: Say) -> Votes:
+def read_votes(path: Path, group_by: str | None, control_length: bool, log: Log) -> Votes:
     """`say` hears of every choice that was made, and of every row that was left out."""
     votes: list[_Vote] = []
     conversations: list[int] = []
@@ -71,28 +72,28 @@ def read_votes(path: Path, group_by: str | None, control_length: bool, say: Say)
         written_weights.add(_text(row.get("weight")))
 
     for reason, count in left_out.items():
-        say(f"Left out {count:,} of the votes, in which {reason}.")
+        log(f"Left out {count:,} of the votes, in which {reason}.")
     if not votes:
         raise InputError(f"{path}: there is no vote between two models in it.")
     _refuse_thousands(written_weights, path)
     if len(judges) > 1:
-        say(f"These ratings pool the votes of {len(judges):,} judges.")
+        log(f"These ratings pool the votes of {len(judges):,} judges.")
     lefts, rights, scores, weights, left_lengths, right_lengths = zip(*votes, strict=True)
     for one, other in lookalikes({*lefts, *rights}):
         differences = "letter case, punctuation or the form of a character"
-        say(f"{one} and {other} differ only in {differences}, and are rated as two models.")
+        log(f"{one} and {other} differ only in {differences}, and are rated as two models.")
     if column:
         same = "opening" if column == "chosen" else column
-        say(f"Votes with the same {same} count as related, which makes {len(numbers):,} groups.")
+        log(f"Votes with the same {same} count as related, which makes {len(numbers):,} groups.")
     else:
-        say("No column names a conversation, so the intervals take the votes as independent.")
+        log("No column names a conversation, so the intervals take the votes as independent.")
     # Weights that are no counts must not narrow the intervals: their row stays one piece of evidence.
     if are_relative := not all(weight.is_integer() for weight in weights):
-        say("The weights are not all whole, so they are scaled to a mean of 1.")
+        log("The weights are not all whole, so they are scaled to a mean of 1.")
         mean = sum(weights) / len(weights)
         weights = tuple(weight / mean for weight in weights)
     elif max(weights) > 1:
-        say(f"Each row counts as many times as its weight, which makes {sum(weights):,.0f} votes.")
+        log(f"Each row counts as many times as its weight, which makes {sum(weights):,.0f} votes.")
     return Votes(
         lefts,
         rights,

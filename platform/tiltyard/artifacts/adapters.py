@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tiltyard.artifacts.files import ADAPTER_CONFIG
+from tiltyard.artifacts.checkpoint_files import ADAPTER_CONFIG
 from tiltyard.artifacts.sources import Source, Token, fetch_description, resolve, token_for
 from tiltyard.errors import Fault
-from tiltyard.reading.locations import find_folder, is_hub_repo
-from tiltyard.submissions.submission import Submission
+from tiltyard.files.locations import find_folder, is_hub_repo
+from tiltyard.submissions.served_model import ServedModel
 
 _NOT_A_SUM_OF_WEIGHTS = (
     *("layer_replication", "alora_invocation_tokens", "target_parameters", "trainable_token_indices"),
@@ -23,7 +23,7 @@ _CHANGES_THE_BASE = ("pissa", "olora", "corda", "loftq", "lora_ga")
 _VOCABULARIES = {"tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt"}
 
 
-def resolve_model(submission: Submission, trusts_folders: bool = True, hub_login: bool = True) -> Source:
+def resolve_model(submission: ServedModel, trusts_folders: bool = True, hub_login: bool = True) -> Source:
     """With an adapter's base. Unless `trusts_folders`, the adapter's own config may only name a Hub repo."""
     token = token_for(submission.model_repo, submission.token, hub_login)
     source = resolve(submission.model_repo, submission.revision, token)
@@ -47,8 +47,8 @@ def resolve_model(submission: Submission, trusts_folders: bool = True, hub_login
     try:
         base = resolve(repo, revision, token_for(repo, submission.token, hub_login))
     except Fault as fault:
-        advice = "" if fault.passing else " The field base_repo names another."
-        raise Fault(f"The base of the adapter {source.repo}: {fault}{advice}", fault.passing) from None
+        advice = "" if fault.transient else " The field base_repo names another."
+        raise Fault(f"The base of the adapter {source.repo}: {fault}{advice}", fault.transient) from None
     if base.is_adapter:
         raise Fault(f"The base of {source.repo} is {repo}, an adapter too. Give a whole model as base_repo.")
     return source.model_copy(update={"base": base})

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tiltyard.errors import Fault, InputError, Outage
-from tiltyard.reading.locations import s3_prefix
+from tiltyard.files.locations import s3_prefix
 
 PART_BYTES = 32 * 2**20
 _FILES_AT_ONCE, _PARTS_AT_ONCE = 4, 8
@@ -82,7 +82,7 @@ class Bucket:
                 # The answer is 200 even if every one was refused.
                 for one in self._client.delete_objects(Bucket=self._bucket, Delete=batch).get("Errors", ()):
                     message = f"s3://{self._bucket}/{one['Key']} cannot be deleted: {one['Message']}."
-                    raise Fault(message, passing=one["Code"] != "AccessDenied")
+                    raise Fault(message, transient=one["Code"] != "AccessDenied")
 
     def abort_uploads(self, under: str) -> None:
         """The parts of an upload that was cut off are in no listing, but are paid for."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from tiltyard.errors import Fault
-from tiltyard.state import cache_bytes, cache_folder
+from tiltyard.settings.storage import cache_bytes, cache_folder
 
 # An entry is not evicted while a process that asked for it lives. Replicas and quantizers live for one model.
 _in_use: dict[Path, IO[str]] = {}

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 from tiltyard.errors import Fault, describe
-from tiltyard.narration import remark
+from tiltyard.progress import log_info
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -32,7 +32,7 @@ def patiently(call: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resu
             except HfHubHTTPError as error:
                 if error.response.status_code != 429 or (wait := _wait(error.response.headers)) is None:
                     raise
-            remark(f"The Hub's rate limit is reached. Waiting {wait} s, as it asks.")
+            log_info(f"The Hub's rate limit is reached. Waiting {wait} s, as it asks.")
             time.sleep(wait + 1)  # Its figure is rounded.
         return call(*arguments, **options)
 
@@ -72,7 +72,7 @@ def hub_errors(repo: str, revision: str | None) -> Iterator[None]:
                 f"{repo} does not exist on the Hugging Face Hub, or may not be read (HTTP {status}). "
                 "Check the name; a private repo needs hf_token."
             ) from None
-        raise Fault(f"The Hub answered HTTP {status} for {repo}.", passing=will_pass(status)) from None
+        raise Fault(f"The Hub answered HTTP {status} for {repo}.", transient=will_pass(status)) from None
     except (errors.LocalEntryNotFoundError, httpx2.TransportError) as error:
         if is_offline_mode():
             raise Fault(f"{repo} is not in the local cache, and HF_HUB_OFFLINE is set.") from None
@@ -84,7 +84,7 @@ def hub_errors(repo: str, revision: str | None) -> Iterator[None]:
         raise Fault(
             f"The Hub cannot be reached for {repo} ({describe(error)}). "
             "With HF_HUB_OFFLINE=1, the local cache is used.",
-            passing=True,
+            transient=True,
         ) from None
     except RuntimeError as error:
         if not (failure := _URL_QUERY.sub("", str(error).partition(_XET_FAILURE)[2])):

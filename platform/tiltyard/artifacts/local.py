@@ -19,11 +19,11 @@ from filelock import FileLock
 from tiltyard.artifacts.manifest import MANIFEST, Manifest, NewerFormat, sha256, store_of
 from tiltyard.artifacts.sources import Source
 from tiltyard.errors import Fault
-from tiltyard.narration import remark
+from tiltyard.progress import log_info
 
 
 @dataclass(frozen=True)
-class LocalArtifacts:
+class LocalArtifactStore:
     root: Path
 
     @property
@@ -87,7 +87,7 @@ class LocalArtifacts:
             try:
                 manifest = self._manifest(key)
             except NewerFormat as newer:
-                return remark(newer.message)
+                return log_info(newer.message)
             if manifest and store_of(manifest.made_by) == store:
                 self._discard(key, store)
         shutil.rmtree(self._discarded(key, store), ignore_errors=True)

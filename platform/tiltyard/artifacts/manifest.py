@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tiltyard.errors import Fault
-from tiltyard.reading.fields import Frozen
+from tiltyard.schema.models import Frozen
 
 MANIFEST = "tiltyard-manifest.json"
 FIGURES = "tiltyard-quality.json"  # The quality gate's.

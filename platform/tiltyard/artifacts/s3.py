@@ -19,7 +19,7 @@ from tiltyard.artifacts.cache import Cache
 from tiltyard.artifacts.manifest import Manifest, NewerFormat, sha256, store_of
 from tiltyard.artifacts.sources import COPY_OF_SOURCE, Source, fetch
 from tiltyard.errors import Fault
-from tiltyard.narration import remark
+from tiltyard.progress import log_info
 
 # Calls a function with one argument on every node.
 Everywhere = Callable[[Callable[[str], None], str], object]
@@ -29,7 +29,7 @@ def only_here(function: Callable[[str], None], argument: str) -> None:
     function(argument)
 
 
-class S3Artifacts:
+class S3ArtifactStore:
     def __init__(self, location: str, everywhere: Everywhere = only_here) -> None:
         self._bucket, self._everywhere = Bucket(location), everywhere
         self.location = self._bucket.url
@@ -97,7 +97,7 @@ class S3Artifacts:
         try:
             manifest = self._manifest(key)
         except NewerFormat as newer:
-            return remark(newer.message)
+            return log_info(newer.message)
         self._everywhere(_delete_copies, key)
         self._bucket.delete(name for name in self._bucket.list("files/") if _is_file_of(name, store, key))
         # It is read again, as another store may have replaced it when the first file went.

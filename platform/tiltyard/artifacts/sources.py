@@ -12,12 +12,18 @@ from pydantic import Field
 
 from tiltyard.artifacts.bucket import Bucket
 from tiltyard.artifacts.cache import Cache
-from tiltyard.artifacts.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, MissingShard, choose_files, files_in
+from tiltyard.artifacts.checkpoint_files import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    MissingShard,
+    choose_files,
+    files_in,
+)
 from tiltyard.artifacts.hub_errors import hub_errors, patiently
 from tiltyard.artifacts.manifest import sha256
 from tiltyard.errors import Fault
-from tiltyard.reading.fields import Frozen
-from tiltyard.reading.locations import is_hub_repo, is_s3
+from tiltyard.files.locations import is_hub_repo, is_s3
+from tiltyard.schema.models import Frozen
 
 COPY_OF_SOURCE = "source-"  # The start of its name in a cache.
 

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Self
 
-from tiltyard.artifacts.files import Read, choose_files, files_in
+from tiltyard.artifacts.checkpoint_files import Read, choose_files, files_in
 from tiltyard.artifacts.manifest import File
 from tiltyard.errors import Fault, InputError
-from tiltyard.reading.fields import Form, Name
+from tiltyard.schema.fields import Name
+from tiltyard.schema.models import Form
 
 PIECE_BYTES = 16 * 2**20  # Serve's proxy holds a whole request in memory.
 MOST_FILES = 1_000  # Each is validated, and looked for on disk after every piece.

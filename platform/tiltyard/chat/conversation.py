@@ -10,7 +10,9 @@ from pydantic import Field, model_validator
 from pydantic.dataclasses import dataclass
 from pydantic.json_schema import SkipJsonSchema
 
-from tiltyard.reading.fields import Frozen, Text, nearest, suggest, unknown_field
+from tiltyard.schema.fields import Text
+from tiltyard.schema.hints import nearest, suggest, unknown_field
+from tiltyard.schema.models import Frozen
 
 _MOST_SPELLCHECKED = 100  # Of a chat's unknown fields. difflib is slow, and a request may have thousands.
 _NOT_SPELLCHECKED = ("tags", "shared_ids", "starts_a_group")

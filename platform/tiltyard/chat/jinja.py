@@ -62,7 +62,7 @@ class _Renderer:
                     return kind, value
                 if (status := self.stop()) == -signal.SIGPROF:
                     return "time", None
-        raise Fault(f"The process that renders chat templates ended with status {status}.", passing=True)
+        raise Fault(f"The process that renders chat templates ended with status {status}.", transient=True)
 
     def _exchange(self, line: bytes) -> bytes:
         child = self._child = self._child or subprocess.Popen(

@@ -9,10 +9,11 @@ from typing import Any
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.transcripts import KEPT_FIELDS, SYSTEM_FIELDS, TURN_FIELDS, chat_request
 from tiltyard.errors import InputError
-from tiltyard.reading.cells import Row, is_given
-from tiltyard.reading.fields import nearest, parse, plain_name, respelt, shortened
-from tiltyard.reading.layouts import CHATS, Chat, chat_layout
-from tiltyard.reading.messages import is_message, texts_in, unpacked
+from tiltyard.files.cells import Row, is_given
+from tiltyard.files.layouts import CHATS, ChatLayout, chat_layout
+from tiltyard.files.messages import is_message, texts_in, unpacked
+from tiltyard.schema.hints import nearest, plain_name, respelt, shortened
+from tiltyard.schema.models import parse
 
 _KEYS = [layout.key for layout in CHATS]
 # When a layout has no place for one of these, that is said, however short its text.
@@ -77,7 +78,7 @@ def _record(data: dict[Any, Any] | list[Any]) -> Row:
     return _record(data[0])
 
 
-def _layout(record: Row) -> Chat:
+def _layout(record: Row) -> ChatLayout:
     layout = chat_layout(record)
     if layout and not (layout.key == "prompt" and _is_chat_request(record)):
         return layout

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tiltyard.errors import Fault
-from tiltyard.reading.fields import Frozen
+from tiltyard.schema.models import Frozen
 
 
 @dataclass(frozen=True)

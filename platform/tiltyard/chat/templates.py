@@ -7,7 +7,9 @@ from typing import Annotated, Any, Final, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from tiltyard.errors import InputError
-from tiltyard.reading.fields import Form, Text, keyword, number, shown
+from tiltyard.schema.fields import Text, keyword, number
+from tiltyard.schema.hints import shown
+from tiltyard.schema.models import Form
 
 CHAT_TEMPLATE: Final = "chat_template"
 PAIR: Final = "pair"
@@ -46,7 +48,7 @@ def _placeholders(*allowed: str) -> AfterValidator:
 Template = Annotated[Text, _placeholders(*_ANYWHERE)]
 MessageTemplate = Annotated[Text, _placeholders(*_PLACEHOLDERS)]
 # The share of the window that is dropped at a time. At 0 the window slides, and the field is left out.
-Step = Annotated[float, number(at_least=0, at_most=0.5), Field(exclude_if=lambda step: not step)]
+TruncationStep = Annotated[float, number(at_least=0, at_most=0.5), Field(exclude_if=lambda step: not step)]
 
 
 class Templates(Form):
@@ -58,7 +60,7 @@ class Templates(Form):
     user_template: MessageTemplate = "{user_name}: {message}\n"
     response_template: Template = "{bot_name}:"
     truncate_by_message: bool = False
-    truncation_step: Step = 0.0
+    truncation_step: TruncationStep = 0.0
 
 
 def check_placeholders(templates: Templates, what: str) -> None:
@@ -83,7 +85,7 @@ class ChatTemplate(Form):
     """The model's own chat template, with options. Without any, it is the bare name."""
 
     name: Literal["chat_template"]
-    truncation_step: Step = 0.0
+    truncation_step: TruncationStep = 0.0
     system_role: bool = Field(default=True, exclude_if=lambda is_used: is_used)
 
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.errors import InputError
-from tiltyard.reading.cells import is_given
-from tiltyard.reading.fields import plain_name, shown
-from tiltyard.reading.messages import ROLES, part_text
+from tiltyard.files.cells import is_given
+from tiltyard.files.messages import ROLES, part_text
+from tiltyard.schema.hints import plain_name, shown
 
 SYSTEM_FIELDS = ("memory", "system", "system_prompt", "system_message", "system_instruction")
 TURN_FIELDS = ("role", "from", "content", "value", "name")

@@ -10,11 +10,17 @@ from typing import Annotated
 
 import typer
 
-from tiltyard import api
+import tiltyard
+from tiltyard.api.arguments import path_or_none
 from tiltyard.cli import arena, doctor, exports, quantize, service, submissions, sweep
-from tiltyard.cli.options import SUBMISSION_HELP, Config, Conversations, Json, Submission
+from tiltyard.cli.options import (
+    SUBMISSION_HELP,
+    ConfigOption,
+    ConversationsOption,
+    JsonFlag,
+    SubmissionArgument,
+)
 from tiltyard.cli.terminal import exit_on_error, print_json, printable, show_remarks
-from tiltyard.clients.paths import path_or_none
 
 app = typer.Typer(
     help="Quantize, serve, measure and rank chat models on Ray, then give the GPUs back.",
@@ -52,12 +58,12 @@ def run(
             metavar="DIR", help="For records.json and report.html.", show_default="under TILTYARD_HOME"
         ),
     ] = None,
-    conversations: Conversations = None,
-    config: Config = None,
-    as_json: Json = False,
+    conversations: ConversationsOption = None,
+    config: ConfigOption = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Quantize, serve, measure and rank each submission, and say whether any should replace the first."""
-    from tiltyard.lifecycle.run import Run
+    from tiltyard.api.run import Run
 
     queued = Run.queue(given, *map(path_or_none, (conversations, config, out)))
 
@@ -70,8 +76,8 @@ def run(
 
     from tiltyard.cli.arena_tables import print_leaderboard, print_verdicts
     from tiltyard.cluster.connection import is_a_job
-    from tiltyard.state import home
-    from tiltyard.web.results import write_results
+    from tiltyard.results.run_files import write_results
+    from tiltyard.settings.storage import home
 
     results = write_results(queued.store, queued.ids, queued.out)
     if as_json:
@@ -95,11 +101,11 @@ def run(
 
 
 @app.command()
-def check(submission: Submission, config: Config = None, as_json: Json = False) -> None:
+def check(submission: SubmissionArgument, config: ConfigOption = None, as_json: JsonFlag = False) -> None:
     """Check a submission, and print it with its defaults filled in. Needs no network."""
-    from tiltyard.reading.documents import to_yaml
+    from tiltyard.files.documents import to_yaml
 
-    checked = api.check(submission, config=config)
+    checked = tiltyard.check(submission, config=config)
     if as_json:
         print_json(checked)
     else:
@@ -111,13 +117,13 @@ def check(submission: Submission, config: Config = None, as_json: Json = False) 
 
 @app.command()
 def prompt(
-    submission: Submission,
+    submission: SubmissionArgument,
     conversation: Annotated[Path, typer.Argument(metavar="CONVERSATION", help="A chat request, as JSON.")],
-    config: Config = None,
-    as_json: Json = False,
+    config: ConfigOption = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Print the exact text that the model would get."""
-    result = api.prompt(submission, conversation, config=config)
+    result = tiltyard.prompt(submission, conversation, config=config)
     if as_json:
         print_json(result)
     elif sys.stdout.isatty():

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from tiltyard import api
+import tiltyard
 from tiltyard.cli.formats import only_one, print_csv
-from tiltyard.cli.options import Config, Csv, Json, Ranker
+from tiltyard.cli.options import ConfigOption, CsvFlag, JsonFlag, RankingOption
 from tiltyard.cli.terminal import print_json
 
 commands = typer.Typer()
 
-Judge = Annotated[
+JudgeOption = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="A judge's model or fingerprint.", show_default="the last to judge"),
 ]
@@ -23,14 +23,17 @@ ControlLength = Annotated[
 
 @commands.command()
 def leaderboard(
-    judge: Ranker = None, control_length: ControlLength = False, as_csv: Csv = False, as_json: Json = False
+    judge: RankingOption = None,
+    control_length: ControlLength = False,
+    as_csv: CsvFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Rank the submissions by their battles before one judge, or by people's votes."""
     only_one(csv=as_csv, json=as_json)
     from tiltyard.cli.arena_tables import print_leaderboard
-    from tiltyard.clients.tables import LEADERBOARD, leaderboard_rows
+    from tiltyard.results.tables import LEADERBOARD, leaderboard_rows
 
-    rows = api.leaderboard(judge=judge, control_length=control_length)
+    rows = tiltyard.leaderboard(judge=judge, control_length=control_length)
     if as_csv:
         print_csv(LEADERBOARD, leaderboard_rows(rows))
     else:
@@ -41,14 +44,14 @@ def leaderboard(
 def compare(
     candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="The id of the new submission.")],
     baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="The id of the one it would replace.")],
-    judge: Judge = None,
-    config: Config = None,
-    as_json: Json = False,
+    judge: JudgeOption = None,
+    config: ConfigOption = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Give the verdict: ship (exit status 0), or hold or undecided (1)."""
     from tiltyard.cli.arena_tables import print_verdict
 
-    verdict = api.compare(candidate, baseline, judge=judge, config=config)
+    verdict = tiltyard.compare(candidate, baseline, judge=judge, config=config)
     (print_json if as_json else print_verdict)(verdict)
     raise typer.Exit(int(verdict["verdict"] != "ship"))
 
@@ -59,13 +62,13 @@ def judge(
         list[str], typer.Argument(metavar="ID...", help="The baseline, then any candidates.")
     ],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="For a new report and its files.")] = None,
-    config: Config = None,
-    as_json: Json = False,
+    config: ConfigOption = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Score stored replies: with another judge or classifier, or to finish after an outage."""
     from tiltyard.cli.arena_tables import print_verdicts
 
-    (print_json if as_json else print_verdicts)(api.judge(submission_ids, out=out, config=config))
+    (print_json if as_json else print_verdicts)(tiltyard.judge(submission_ids, out=out, config=config))
 
 
 @commands.command()
@@ -85,13 +88,13 @@ def rate(
         ),
     ] = None,
     control_length: ControlLength = False,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Rate the models in any file of votes."""
     from tiltyard.cli.arena_tables import print_ratings
 
     (print_json if as_json else print_ratings)(
-        api.rate(votes, group_by=group_by, control_length=control_length)
+        tiltyard.rate(votes, group_by=group_by, control_length=control_length)
     )
 
 
@@ -107,10 +110,10 @@ def calibrate(
             help="Such as prompt,chosen,rejected; for safety, context,response,label. See docs/files.md.",
         ),
     ],
-    config: Config = None,
-    as_json: Json = False,
+    config: ConfigOption = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Measure how well a scorer agrees with your labels."""
     from tiltyard.cli.arena_tables import print_calibration
 
-    (print_json if as_json else print_calibration)(api.calibrate(scorer, labels, config=config))
+    (print_json if as_json else print_calibration)(tiltyard.calibrate(scorer, labels, config=config))

@@ -7,11 +7,11 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from tiltyard.arena.lines import TITLES
 from tiltyard.cli.terminal import console, print_table, printable, say
+from tiltyard.results.verdict.lines import TITLES
+from tiltyard.results.wording import arena_wording as words
+from tiltyard.results.wording.arena_wording import percent, span
 from tiltyard.scorers.identity import scorer_name
-from tiltyard.web import arena_wording as words
-from tiltyard.web.arena_wording import percent, span
 
 Row = dict[str, Any]
 

@@ -6,8 +6,8 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from tiltyard import api
-from tiltyard.cli.options import Config, Json
+import tiltyard
+from tiltyard.cli.options import ConfigOption, JsonFlag
 from tiltyard.cli.terminal import console, print_json, printable
 
 commands = typer.Typer()
@@ -16,9 +16,9 @@ _STYLES = {"ok": "green", "warning": "yellow", "missing": "bold red"}
 
 
 @commands.command()
-def doctor(config: Config = None, as_json: Json = False) -> None:
+def doctor(config: ConfigOption = None, as_json: JsonFlag = False) -> None:
     """Say what this machine and configuration can do, and what is missing."""
-    report = api.doctor(config=config)
+    report = tiltyard.doctor(config=config)
     (print_json if as_json else _print_report)(report)
     raise typer.Exit(int(not report["ready"]))
 

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from tiltyard import api
+import tiltyard
 from tiltyard.cli.formats import only_one, print_csv, print_json_lines, print_json_list
-from tiltyard.cli.options import ID_HELP, Csv, Json, Ranker
+from tiltyard.cli.options import ID_HELP, CsvFlag, JsonFlag, RankingOption
 from tiltyard.cli.terminal import print_json, print_table
 from tiltyard.errors import InputError
-from tiltyard.narration import remark
+from tiltyard.progress import log_info
 
 commands = typer.Typer()
 
@@ -29,10 +29,10 @@ def _not_a_table(given: str) -> str:
 def export(
     submission_id: Annotated[str, typer.Argument(metavar="ID", help=ID_HELP, callback=_not_a_table)],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Copy out the weights that were measured, and the settings to serve them with."""
-    folder = api.export(submission_id, out)
+    folder = tiltyard.export(submission_id, out)
     if as_json:
         files = sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
         print_json({"submission_id": submission_id, "folder": str(folder), "files": files})
@@ -45,15 +45,15 @@ def sweeps(
     submission_ids: Annotated[
         list[str] | None, typer.Argument(metavar="[ID]...", help="Without any, all.", show_default=False)
     ] = None,
-    as_csv: Csv = False,
-    as_json: Json = False,
+    as_csv: CsvFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Print the stored sweeps, with a row for each level. Nothing is measured."""
     only_one(csv=as_csv, json=as_json)
     from tiltyard.cli.tables import print_sweeps
-    from tiltyard.clients.tables import SWEEPS
+    from tiltyard.results.tables import SWEEPS
 
-    rows = api.sweeps(submission_ids or None)
+    rows = tiltyard.sweeps(submission_ids or None)
     if as_csv:
         print_csv(SWEEPS, rows)
     else:
@@ -65,7 +65,7 @@ def battles(
     submission_id: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="Only this submission's.", show_default=False)
     ] = None,
-    judge: Ranker = None,
+    judge: RankingOption = None,
     conversations: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="A set's file name or fingerprint.", show_default="the newest"),
@@ -73,20 +73,20 @@ def battles(
     text: Annotated[
         bool, typer.Option("--text", help="Add the user's message, both replies and the judge's reasons.")
     ] = False,
-    as_csv: Csv = False,
-    as_json: Json = False,
+    as_csv: CsvFlag = False,
+    as_json: JsonFlag = False,
     as_pairs: Annotated[
         bool, typer.Option("--pairs", help="Print chosen and rejected pairs, as JSON Lines.")
     ] = False,
 ) -> None:
     """Print the battles behind a ranking, or pairs for training a reward model."""
     only_one(csv=as_csv, json=as_json, pairs=as_pairs)
-    from tiltyard.clients.tables import BATTLES, BATTLES_WITH_TEXT
+    from tiltyard.results.tables import BATTLES, BATTLES_WITH_TEXT
 
     if as_pairs:
-        print_json_lines(api.pairs(submission_id, judge=judge, conversations=conversations))
+        print_json_lines(tiltyard.pairs(submission_id, judge=judge, conversations=conversations))
         return
-    rows = api.battles(submission_id, judge=judge, conversations=conversations, text=text)
+    rows = tiltyard.battles(submission_id, judge=judge, conversations=conversations, text=text)
     if as_csv:
         print_csv(BATTLES_WITH_TEXT if text else BATTLES, rows)
     elif as_json:
@@ -96,4 +96,4 @@ def battles(
         headings = [name.replace("_", " ").capitalize() for name in names]
         print_table(headings, ([str(row[name]) for name in names] for row in first))
         if next(rows, None):
-            remark(f"Those are the first {_BATTLES_SHOWN}. With --csv or --json, all are printed.")
+            log_info(f"Those are the first {_BATTLES_SHOWN}. With --csv or --json, all are printed.")

@@ -7,16 +7,16 @@ import typer
 
 SUBMISSION_HELP = "A submission file (YAML or JSON), a Hub repo or a model folder."
 ID_HELP = "A submission's id, as `tiltyard list` shows it."
-Submission = Annotated[str, typer.Argument(metavar="SUBMISSION", help=SUBMISSION_HELP)]
-Id = Annotated[str, typer.Argument(metavar="ID", help=ID_HELP)]
-Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML file of settings.")]
-Conversations = Annotated[
+SubmissionArgument = Annotated[str, typer.Argument(metavar="SUBMISSION", help=SUBMISSION_HELP)]
+IdArgument = Annotated[str, typer.Argument(metavar="ID", help=ID_HELP)]
+ConfigOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML file of settings.")]
+ConversationsOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="JSON Lines, one chat request a line.", show_default="a starter set"),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Csv = Annotated[bool, typer.Option("--csv", help="Print the result as CSV, for a spreadsheet.")]
-Ranker = Annotated[
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+CsvFlag = Annotated[bool, typer.Option("--csv", help="Print the result as CSV, for a spreadsheet.")]
+RankingOption = Annotated[
     str | None,
     typer.Option(
         metavar="NAME", help="A judge's model or fingerprint, or people.", show_default="the last to judge"

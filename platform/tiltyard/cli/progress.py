@@ -14,8 +14,8 @@ from rich.text import Text
 from tiltyard.cli.terminal import console, printable
 from tiltyard.lifecycle.slots import is_waiting, places_in_queue
 from tiltyard.lifecycle.steps import stages_of
-from tiltyard.store.entries import Entry, LogLine
 from tiltyard.store.queries import Queries
+from tiltyard.store.state import LogLine, SubmissionState
 from tiltyard.store.statuses import Status
 
 _LEVEL_STYLES = {"INFO": "", "WARNING": "yellow", "ERROR": "red"}
@@ -33,7 +33,7 @@ class Progress:
         self._store = store
         self._console = console(stderr=True)
         self._activity = ""
-        self._entries: list[Entry] = []
+        self._states: list[SubmissionState] = []
         self._places: dict[str, int] = {}
         self._last_line = after_line
         self._spinner = Spinner("dots")
@@ -49,26 +49,26 @@ class Progress:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._live.stop()
 
-    def watch(self, activity: str, entries: list[Entry]) -> None:
-        self._entries = entries
-        self._places = places_in_queue(self._store.unsettled()) if any(map(is_waiting, entries)) else {}
-        for line in self._store.log_lines([entry.id for entry in entries], after=self._last_line):
+    def watch(self, activity: str, states: list[SubmissionState]) -> None:
+        self._states = states
+        self._places = places_in_queue(self._store.unsettled()) if any(map(is_waiting, states)) else {}
+        for line in self._store.log_lines([state.id for state in states], after=self._last_line):
             self._last_line = line.id
-            _print_line(self._console, line, is_named=len(entries) > 1)
+            _print_line(self._console, line, is_named=len(states) > 1)
         if activity and activity != self._activity:
             _print_news(self._console, activity)
         self._activity = activity
 
     def _board(self) -> RenderableType:
         board = Table.grid(padding=(0, 1))
-        for entry in self._entries:
-            seconds = (entry.settled_at or time.time()) - entry.queued_at
-            doing = entry.status if entry.settled_at or entry.running or not entry.attempts else "waiting"
-            if place := self._places.get(entry.id):
+        for state in self._states:
+            seconds = (state.settled_at or time.time()) - state.queued_at
+            doing = state.status if state.settled_at or state.running or not state.attempts else "waiting"
+            if place := self._places.get(state.id):
                 doing += f", at place {place} in the queue"
-            heading = Text.assemble((entry.id, "bold"), f"  {doing}  {seconds:.0f} s")
-            board.add_row("" if entry.settled_at else self._spinner, heading)
-            board.add_row("", Text(" > ", "dim").join(_stages(entry)))
+            heading = Text.assemble((state.id, "bold"), f"  {doing}  {seconds:.0f} s")
+            board.add_row("" if state.settled_at else self._spinner, heading)
+            board.add_row("", Text(" > ", "dim").join(_stages(state)))
         return Group("", board)
 
 
@@ -78,7 +78,7 @@ class ServiceLog:
     def __init__(self) -> None:
         self._console = console(stderr=True)
 
-    def say(self, news: str) -> None:
+    def log(self, news: str) -> None:
         _print_news(self._console, news)
 
     def following(self, store: Queries) -> Callable[[], None]:
@@ -104,10 +104,10 @@ def _print_line(output: Console, line: LogLine, is_named: bool) -> None:
     output.print(Text.assemble((start, "dim"), (first + more, _LEVEL_STYLES[line.level])), soft_wrap=True)
 
 
-def _stages(entry: Entry) -> list[Text]:
+def _stages(state: SubmissionState) -> list[Text]:
     shown = []
-    for stage in (*stages_of(entry)[:-1], "release" if entry.status is Status.FAILED else "teardown"):
-        attempt = entry.latest(stage)
+    for stage in (*stages_of(state)[:-1], "release" if state.status is Status.FAILED else "teardown"):
+        attempt = state.latest(stage)
         if attempt is None:
             shown.append(Text(stage, "dim"))
         else:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from tiltyard import api
-from tiltyard.cli.options import SUBMISSION_HELP, Config, Conversations, Json
+import tiltyard
+from tiltyard.cli.options import SUBMISSION_HELP, ConfigOption, ConversationsOption, JsonFlag
 from tiltyard.cli.terminal import print_json, print_table
 from tiltyard.errors import Fault
 
@@ -25,19 +25,19 @@ def quantize(
             metavar="NAME", help="auto, fp8, int8, w4a16 or none.", show_default="the submission's, or auto"
         ),
     ] = None,
-    conversations: Conversations = None,
+    conversations: ConversationsOption = None,
     push_to: Annotated[
         str | None, typer.Option(metavar="ORG", help="Push it to this organization or user on the Hub.")
     ] = None,
     public: Annotated[bool, typer.Option("--public", help="Let that repo be public.")] = False,
-    config: Config = None,
-    as_json: Json = False,
+    config: ConfigOption = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Quantize a model and measure the damage, without serving it."""
     from tiltyard.quantization.quality import Quality, refusal
 
     with redirect_stdout(sys.stderr):
-        made = api.quantize(
+        made = tiltyard.quantize(
             model,
             out,
             scheme=scheme,

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tiltyard.cli.options import Config, Conversations, Json
+from tiltyard.api.arguments import path_or_none
+from tiltyard.cli.options import ConfigOption, ConversationsOption, JsonFlag
 from tiltyard.cli.terminal import print_json, print_table
-from tiltyard.clients.paths import path_or_none
 
 if TYPE_CHECKING:
     from tiltyard.store.keys import Key, KeyStore
@@ -24,16 +24,16 @@ def up(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen; 0.0.0.0 is everywhere.")
     ] = "127.0.0.1",
-    conversations: Conversations = None,
-    config: Config = None,
+    conversations: ConversationsOption = None,
+    config: ConfigOption = None,
 ) -> None:
     """Run the service in the foreground: the driver, the API and the pages."""
     from tiltyard.cli.progress import ServiceLog
-    from tiltyard.lifecycle.service import Service
+    from tiltyard.service.server import Service
     from tiltyard.web.service.deployment import api_application
 
     log = ServiceLog()
-    service = Service(host, port, path_or_none(conversations), path_or_none(config), log.say)
+    service = Service(host, port, path_or_none(conversations), path_or_none(config), log.log)
     with redirect_stdout(sys.stderr):  # Ray prints the news of a dead worker there.
         service.serve(api_application, log.following(service.store))
 
@@ -42,10 +42,11 @@ def up(
 def add(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The developer. One may have several keys.")],
     admin: Annotated[bool, typer.Option("--admin", help="It may change anyone's submissions.")] = False,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Print a new key. It is shown only now."""
-    from tiltyard.reading.fields import Frozen, Name, parse
+    from tiltyard.schema.fields import Name
+    from tiltyard.schema.models import Frozen, parse
 
     class Developer(Frozen):
         name: Name
@@ -59,7 +60,7 @@ def add(
 
 
 @keys.command("list")
-def list_(as_json: Json = False) -> None:
+def list_(as_json: JsonFlag = False) -> None:
     """List the keys, by their ids."""
     _print_keys(_keys().all(), as_json)
 
@@ -67,20 +68,20 @@ def list_(as_json: Json = False) -> None:
 @keys.command()
 def revoke(
     which: Annotated[str, typer.Argument(metavar="NAME|ID", help="All of a developer's keys, or one key.")],
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Revoke keys at once, and the logins that were made with them."""
     _print_keys(_keys().revoke(which), as_json)
 
 
 def _keys() -> "KeyStore":
-    from tiltyard.clients.choice import own_store
+    from tiltyard.api.clients.choice import own_store
 
     return own_store().keys
 
 
 def _print_keys(found: list["Key"], as_json: bool) -> None:
-    from tiltyard.narration import iso_time
+    from tiltyard.progress import iso_time
 
     rows: list[dict[str, Any]] = [
         {

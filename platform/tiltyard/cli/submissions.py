@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from tiltyard import api
-from tiltyard.cli.options import Id, Json, Submission
+import tiltyard
+from tiltyard.api.arguments import path_of
+from tiltyard.cli.options import IdArgument, JsonFlag, SubmissionArgument
 from tiltyard.cli.terminal import print_json, printable
-from tiltyard.clients.paths import path_of
 from tiltyard.errors import InputError
 
 commands = typer.Typer()
@@ -19,12 +19,12 @@ commands = typer.Typer()
 
 @commands.command()
 def submit(
-    submission: Submission,
+    submission: SubmissionArgument,
     wait: Annotated[bool, typer.Option("--wait", help="Show its log until it is deployed or fails.")] = False,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Queue a submission for the service, and print its id. With --json, its record."""
-    record = api.submit(submission, wait=wait)
+    record = tiltyard.submit(submission, wait=wait)
     if as_json:
         print_json(record)
     else:
@@ -33,32 +33,32 @@ def submit(
 
 
 @commands.command("list")
-def list_(as_json: Json = False) -> None:
+def list_(as_json: JsonFlag = False) -> None:
     """List the submissions, oldest first."""
     from tiltyard.cli.tables import print_list
 
-    (print_json if as_json else print_list)(api.list_submissions())
+    (print_json if as_json else print_list)(tiltyard.list_submissions())
 
 
 @commands.command()
-def show(submission_id: Id, as_json: Json = False) -> None:
+def show(submission_id: IdArgument, as_json: JsonFlag = False) -> None:
     """Show a submission's record."""
     from tiltyard.cli.tables import print_details
 
-    (print_json if as_json else print_details)(api.show(submission_id))
+    (print_json if as_json else print_details)(tiltyard.show(submission_id))
 
 
 @commands.command()
 def logs(
-    submission_id: Id,
+    submission_id: IdArgument,
     follows: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on until its results are in or it has failed.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON; with -f, JSON Lines.")] = False,
 ) -> None:
     """Print a submission's log."""
-    from tiltyard.clients.choice import client
-    from tiltyard.clients.following import follow, line_text
+    from tiltyard.api.clients.choice import client
+    from tiltyard.api.clients.log_following import follow, line_text
 
     lines = follow(client(), submission_id, lambda news: news["has_results"] or not follows)
     if as_json and not follows:
@@ -70,7 +70,7 @@ def logs(
 
 @commands.command()
 def chat(
-    submission_id: Id,
+    submission_id: IdArgument,
     message: Annotated[
         str | None, typer.Argument(metavar="[MESSAGE]", help="Without it, each line typed is one.")
     ] = None,
@@ -80,17 +80,17 @@ def chat(
     candidates: Annotated[
         bool, typer.Option("--candidates", help="Also show every candidate and its reward.")
     ] = False,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Chat with a deployed submission."""
     from tiltyard.chat.conversation import Conversation
-    from tiltyard.chat.files import read_conversation
+    from tiltyard.chat.conversation_files import read_conversation
 
     request = read_conversation(path_of(conversation)) if conversation else Conversation(chat_history=())
     history = list(request.model_dump()["chat_history"])
 
     def answer() -> None:
-        reply = api.ask(submission_id, request.model_dump() | {"chat_history": history})
+        reply = tiltyard.ask(submission_id, request.model_dump() | {"chat_history": history})
         history.append({"sender": request.bot_name, "message": reply["model_output"]})
         _print_reply(reply, candidates, as_json)
 
@@ -106,7 +106,7 @@ def chat(
 
 def _typed(submission_id: str) -> Iterator[str]:
     if is_person := sys.stdin.isatty():
-        status = api.show(submission_id)["status"]
+        status = tiltyard.show(submission_id)["status"]
         print(f"{submission_id} is {status}. Ctrl-D ends the chat.", file=sys.stderr)
     while True:
         print("> " * is_person, end="", file=sys.stderr, flush=True)
@@ -132,21 +132,21 @@ def _print_reply(reply: dict[str, Any], with_candidates: bool, as_json: bool) ->
 
 
 @commands.command()
-def deactivate(submission_id: Id, as_json: Json = False) -> None:
+def deactivate(submission_id: IdArgument, as_json: JsonFlag = False) -> None:
     """Free a submission's replica, or take it out of the queue. It can be redeployed."""
-    _print_status(api.deactivate(submission_id), as_json)
+    _print_status(tiltyard.deactivate(submission_id), as_json)
 
 
 @commands.command()
-def redeploy(submission_id: Id, as_json: Json = False) -> None:
+def redeploy(submission_id: IdArgument, as_json: JsonFlag = False) -> None:
     """Queue an inactive or failed submission again. Only what is missing is repeated."""
-    _print_status(api.redeploy(submission_id), as_json)
+    _print_status(tiltyard.redeploy(submission_id), as_json)
 
 
 @commands.command()
-def teardown(submission_id: Id, as_json: Json = False) -> None:
+def teardown(submission_id: IdArgument, as_json: JsonFlag = False) -> None:
     """End a submission for good, and drop its token. Its record and replies stay."""
-    _print_status(api.teardown(submission_id), as_json)
+    _print_status(tiltyard.teardown(submission_id), as_json)
 
 
 def _print_status(answer: dict[str, str], as_json: bool) -> None:

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from tiltyard import api
+import tiltyard
 from tiltyard.cli.formats import only_one, print_csv
-from tiltyard.cli.options import Config, Conversations, Csv, Json
+from tiltyard.cli.options import ConfigOption, ConversationsOption, CsvFlag, JsonFlag
 from tiltyard.cli.terminal import print_json, printable
 
 commands = typer.Typer()
@@ -58,18 +58,18 @@ def sweep(
             rich_help_panel=_LOAD,
         ),
     ] = None,
-    conversations: Conversations = None,
+    conversations: ConversationsOption = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="For requests.jsonl, with every request.")] = None,
-    config: Config = None,
-    as_csv: Csv = False,
-    as_json: Json = False,
+    config: ConfigOption = None,
+    as_csv: CsvFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Measure the latency and throughput of a submission, or of any OpenAI-compatible server."""
     only_one(csv=as_csv, json=as_json)
     from tiltyard.cli.tables import print_sweep
-    from tiltyard.clients.tables import LEVELS, level_rows
+    from tiltyard.results.tables import LEVELS, level_rows
 
-    result = api.sweep(
+    result = tiltyard.sweep(
         submission_id,
         url=url,
         model=model,

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from tiltyard.cli.terminal import console, print_table, say
-from tiltyard.lifecycle.record import Record
-from tiltyard.web import load_wording
-from tiltyard.web.arena_wording import UNKNOWN
-from tiltyard.web.wording import duration, figure, status, summary, unlike
+from tiltyard.results.record import Record
+from tiltyard.results.wording import load_wording
+from tiltyard.results.wording.arena_wording import UNKNOWN
+from tiltyard.results.wording.record_wording import duration, figure, status, summary, unlike
 
 
 def print_summary(records: Sequence[Record]) -> None:

@@ -15,8 +15,8 @@ from ray.exceptions import RayActorError
 from ray.serve.context import _check_cached_client_alive, _get_global_client
 from ray.util.state import get_log
 
+from tiltyard.cluster.cleanup import actors_of
 from tiltyard.cluster.connection import Cluster, answers
-from tiltyard.cluster.leftovers import actors_of
 from tiltyard.cluster.local import free_port
 from tiltyard.errors import Fault
 
@@ -87,7 +87,7 @@ class Applications:
         with suppress(*_PROXY_LOST):
             serve.start(proxy_location="HeadOnly", http_options={"host": host, "port": port})
         if self._client() is None:
-            raise Fault("Ray Serve did not start: its controller was lost.", passing=True)
+            raise Fault("Ray Serve did not start: its controller was lost.", transient=True)
 
     def start(self, name: str, application: Any, route: str | None = None) -> None:
         """It can be called once its `state` is running and Serve `has_proxy`."""

@@ -37,19 +37,19 @@ def as_fault(error: BaseException) -> Fault:
     bug_in_constructor = isinstance(error, exceptions.RayActorError) and error.actor_init_failed
     # The client of Ray's Jobs API has no error types, only these words.
     dashboard_is_down = isinstance(error, RuntimeError) and "failed with status code 5" in str(error)
-    passing = isinstance(error, _PASSING) or dashboard_is_down
-    return Fault(describe(error), passing=passing and not bug_in_constructor)
+    transient = isinstance(error, _PASSING) or dashboard_is_down
+    return Fault(describe(error), transient=transient and not bug_in_constructor)
 
 
 def startup_fault(message: str, output: str) -> Fault:
     """Why a replica did not start, from Serve's message, which is a traceback, and the replica's output."""
     if _LOST.search(message):
-        return Fault("A replica was lost while it started.", passing=True)
+        return Fault("A replica was lost while it started.", transient=True)
     kind, cause = (_EXCEPTION.findall(message) or [("Fault", message.strip())])[-1]
     if "root cause above" in cause or "EngineDeadError" in message:  # Then one of vLLM's processes logged it.
         errors = "\n".join(_VLLM_ERROR_LINE.findall(output))
         kind, cause = (_EXCEPTION.findall(errors) or [(kind, cause)])[0]
     cause = " ".join(cause.partition(" [type=")[0].split())
     if kind in ("Fault", "Outage"):
-        return Fault(cause, passing=kind == "Outage")
+        return Fault(cause, transient=kind == "Outage")
     return Fault(f"The replica did not start: {kind}: {cause}")

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from tiltyard.cluster.leftovers import on_every_node
-from tiltyard.gpus import Gpu
+from tiltyard.cluster.cleanup import on_every_node
+from tiltyard.settings.gpu_types import Gpu
 
 _GIB = 2**30
 _AMD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")

@@ -12,10 +12,11 @@ from ray.job_submission import JobStatus, JobSubmissionClient
 
 from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.faults import as_fault
-from tiltyard.cluster.mailbox import CALL_SECONDS, Report, find_mailbox, open_mailbox
+from tiltyard.cluster.mailbox import CALL_SECONDS, find_mailbox, open_mailbox
 from tiltyard.cluster.names import NAMESPACE, Names
+from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault
-from tiltyard.narration import Say
+from tiltyard.progress import Log
 
 
 class Jobs:
@@ -27,22 +28,22 @@ class Jobs:
     def exists(self, name: str) -> bool:
         return self._details(name) is not None
 
-    def submit(self, name: str, module: str, order: Any, submission_id: str) -> None:
-        ray.get(open_mailbox(self._mailbox_name).post.remote(name, order), timeout=CALL_SECONDS)
+    def submit(self, name: str, module: str, spec: Any, submission_id: str) -> None:
+        ray.get(open_mailbox(self._mailbox_name).post.remote(name, spec), timeout=CALL_SECONDS)
         entrypoint = shlex.join([sys.executable, "-m", module, name, self._mailbox_name, self._address])
         self._client.submit_job(
             entrypoint=entrypoint, submission_id=name, metadata={"submission": submission_id}
         )
 
-    def poll(self, name: str, say: Say) -> Report | None:
+    def poll(self, name: str, log: Log) -> StageOutput | None:
         """Passes on what the job has said. Its report comes once it has ended and holds nothing."""
         job = self._details(name)
         lines, report = ray.get(open_mailbox(self._mailbox_name).collect.remote(name), timeout=CALL_SECONDS)
         for line in lines:
-            say(line)
+            log(line)
         if not job.status.is_terminal():
             return None
-        return report or Report(fault=_without_report(job))
+        return report or StageOutput(fault=_without_report(job))
 
     def output(self, name: str) -> str:
         return str(self._client.get_job_logs(name))
@@ -79,11 +80,11 @@ def _without_report(job: Any) -> Fault:
     last_line = (job.message or "no message").strip().splitlines()[-1]
     # Status 1 is Python's own: the job could not even start. Anything else is a signal or a lost node.
     return Fault(
-        f"The Ray Job {job.submission_id} ended early: {last_line}", passing=job.driver_exit_code != 1
+        f"The Ray Job {job.submission_id} ended early: {last_line}", transient=job.driver_exit_code != 1
     )
 
 
-def work(task: Callable[[Any, str, Say], Report]) -> None:
+def work(task: Callable[[Any, str, Log], StageOutput]) -> None:
     """The job's side: takes its order, carries it out and reports."""
     name, mailbox_name, address = sys.argv[1:]
     ray.init(address, namespace=NAMESPACE, logging_level=logging.WARNING)
@@ -91,15 +92,15 @@ def work(task: Callable[[Any, str, Say], Report]) -> None:
 
     def say(line: str) -> None:
         print(line, flush=True)
-        ray.get(mailbox.say.remote(name, line))
+        ray.get(mailbox.log.remote(name, line))
 
     try:
-        order = ray.get(mailbox.take.remote(name))
-        if order is None:
-            raise Fault("The job's order was lost with the actor that held it.", passing=True)
-        report = task(order, name, say)
+        spec = ray.get(mailbox.take.remote(name))
+        if spec is None:
+            raise Fault("The job's order was lost with the actor that held it.", transient=True)
+        report = task(spec, name, say)
     except Exception as error:
         traceback.print_exc()
-        report = Report(fault=as_fault(error))
+        report = StageOutput(fault=as_fault(error))
     ray.get(mailbox.report.remote(name, report))
     sys.exit(1 if report.fault else 0)

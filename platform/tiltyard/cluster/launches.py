@@ -11,7 +11,7 @@ from ray.autoscaler.v2.sdk import get_cluster_status  # Ray internals: what `ray
 from ray.util.state import get_log
 
 from tiltyard.cluster.mailbox import ON_HEAD
-from tiltyard.narration import Say
+from tiltyard.progress import Log
 
 LOOK_SECONDS = 10
 _AFTER_A_FAILURE_SECONDS = 300  # Ray tries again every few seconds, and a cloud may word each refusal anew.
@@ -33,7 +33,7 @@ class LaunchWatch:
     """For one wait. It says each reason once."""
 
     address: str
-    say: Say
+    log: Log
     since: float = field(default_factory=time.time)
     _next_look: float = 0.0
     _said: set[str] = field(default_factory=set)
@@ -45,7 +45,7 @@ class LaunchWatch:
         self._next_look = time.time() + (_AFTER_A_FAILURE_SECONDS if reason else LOOK_SECONDS)
         if reason and reason not in self._said:
             self._said.add(reason)
-            self.say(f"Still waiting, as Ray cannot launch a node. Its autoscaler says: {reason}")
+            self.log(f"Still waiting, as Ray cannot launch a node. Its autoscaler says: {reason}")
 
 
 def last_failure(address: str, since: float) -> str | None:

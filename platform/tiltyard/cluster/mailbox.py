@@ -6,47 +6,37 @@ the driver, so that the next one can adopt a job.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from typing import Any
 
 import ray
 
 from tiltyard.cluster.names import NAMESPACE
-from tiltyard.errors import Fault
+from tiltyard.cluster.output import StageOutput
 
 # Ray internals: asking for a sliver of this resource places an actor on the head.
 ON_HEAD = {"node:__internal_head__": 0.001}
 CALL_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class Report:
-    """How a piece of work ended. One that failed may still have figures to keep."""
-
-    result: dict[str, Any] = field(default_factory=dict)
-    requests: list[dict[str, Any]] = field(default_factory=list)
-    fault: Fault | None = None
-
-
 class Mailbox:
     def __init__(self) -> None:
         self._orders: dict[str, Any] = {}
         self._lines: defaultdict[str, list[str]] = defaultdict(list)
-        self._reports: dict[str, Report] = {}
+        self._reports: dict[str, StageOutput] = {}
 
-    def post(self, job: str, order: Any) -> None:
-        self._orders[job] = order
+    def post(self, job: str, spec: Any) -> None:
+        self._orders[job] = spec
 
     def take(self, job: str) -> Any:
         return self._orders.pop(job, None)
 
-    def say(self, job: str, line: str) -> None:
+    def log(self, job: str, line: str) -> None:
         self._lines[job].append(line)
 
-    def report(self, job: str, report: Report) -> None:
+    def report(self, job: str, report: StageOutput) -> None:
         self._reports[job] = report
 
-    def collect(self, job: str) -> tuple[list[str], Report | None]:
+    def collect(self, job: str) -> tuple[list[str], StageOutput | None]:
         return self._lines.pop(job, []), self._reports.get(job)
 
     def forget(self, prefix: str) -> None:

@@ -28,8 +28,8 @@ from tiltyard.endpoints.request import (
 )
 from tiltyard.endpoints.response import Failure, read_response
 from tiltyard.errors import Fault, Refused
-from tiltyard.narration import Say
-from tiltyard.reading.fields import Frozen
+from tiltyard.progress import Log
+from tiltyard.schema.models import Frozen
 from tiltyard.submissions.generation import SAMPLING
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0
@@ -50,16 +50,16 @@ class Address(Frozen):
         return completions_url(self.url)
 
 
-class Client:
+class EndpointClient:
     """One that is told to wait holds back every call, so that a rate limit is not hammered.
 
     With `as_written`, the sampling parameters are a user's, so none is dropped to please the endpoint.
     """
 
     def __init__(
-        self, address: Address, patience: float, say: Say, rate: float | None = None, as_written: bool = False
+        self, address: Address, patience: float, log: Log, rate: float | None = None, as_written: bool = False
     ) -> None:
-        self._address, self._patience, self._say, self._as_written = address, patience, say, as_written
+        self._address, self._patience, self._log, self._as_written = address, patience, log, as_written
         self._gap = 1 / rate if rate else 0.0
         self._not_before = 0.0
         self._turn = asyncio.Lock()
@@ -123,7 +123,7 @@ class Client:
                     outcome = await self._probe(body, present)
                     if isinstance(outcome, Failure) and outcome.kind == "invalid":
                         self._roles = roles
-                        self._say(f"{self._address.model} {_MENDING[roles]}")
+                        self._log(f"{self._address.model} {_MENDING[roles]}")
                     return
 
     async def _probe(self, body: Body, messages: Messages) -> Completion | Failure:
@@ -139,7 +139,7 @@ class Client:
             self.renamed |= change
         elif not self._as_written and sent.get("temperature") == 0 and "temperature" in blamed:
             if "temperature" not in self.renamed:  # Reasoning models have no greedy sampling.
-                self._say(f"{self._address.model} refuses temperature 0, so it is left to its default.")
+                self._log(f"{self._address.model} refuses temperature 0, so it is left to its default.")
             self.renamed["temperature"] = None
 
     async def _patiently(self, sent: Body) -> Completion | Failure:
@@ -159,7 +159,7 @@ class Client:
                     f"(the setting endpoint_deadline): {outcome.text}{advice}"
                 )
             if not self._is_waiting:
-                self._say(f"Waiting for {self._address.url}, for up to {self._patience:g} s: {outcome.text}")
+                self._log(f"Waiting for {self._address.url}, for up to {self._patience:g} s: {outcome.text}")
             self._is_waiting = True
             self._not_before = max(self._not_before, time.monotonic() + asked_wait)
             await asyncio.sleep(min(wait * random.uniform(0.5, 1), left))
@@ -197,7 +197,7 @@ class Client:
         completion = completion.of_prompt(least := least_tokens(messages))
         if completion.input_cut and not self._has_cut:
             self._has_cut = True
-            self._say(
+            self._log(
                 f"Warning: {self._address.model} read only {completion.input_tokens:,} tokens of a prompt "
                 f"of over {least:,}, so it answers without the rest. Raise the server's context length."
             )

@@ -6,8 +6,8 @@ import aiohttp
 
 from tiltyard.endpoints.redaction import redact_error
 from tiltyard.errors import Fault
-from tiltyard.reading.fields import without_secrets
-from tiltyard.reading.locations import split_url
+from tiltyard.files.locations import split_url
+from tiltyard.schema.hints import without_secrets
 
 UNTRUSTED = "Its certificate cannot be trusted. If it is a private one, set SSL_CERT_FILE to its CA's file."
 

@@ -11,7 +11,7 @@ from tiltyard.endpoints.redaction import redact_error, redact_reply
 from tiltyard.endpoints.stream import REASONING_FIELDS, is_stream, joined, parts_of
 from tiltyard.submissions.generation import SAMPLING
 
-Kind = Literal[
+FailureKind = Literal[
     "transient",  # The same request may succeed later.
     "filtered",  # A content filter, or the model, declines this prompt.
     "invalid",  # Something in the request is not taken, which may be true of every request.
@@ -50,7 +50,7 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class Failure:
-    kind: Kind
+    kind: FailureKind
     text: str  # Short, and without the key.
     advice: str = ""
     status: int | None = None  # For a 200 that holds an error, the error's own.
@@ -96,7 +96,7 @@ def _excerpt(content: bytes, key: str | None) -> str:
     return cut(text, _LONGEST_ERROR)
 
 
-def _read_choice(body: Any, key: str | None) -> Completion | Kind:
+def _read_choice(body: Any, key: str | None) -> Completion | FailureKind:
     if body["choices"] == []:
         return "no reply"
     choice = body["choices"][0]
@@ -147,7 +147,7 @@ def _inner_status(error: dict[str, Any]) -> int:
     return int(code) if re.fullmatch(r"[45]\d\d", code) else 502
 
 
-def _kind(status: int, error: dict[str, Any], asks_to_wait: bool) -> Kind:
+def _kind(status: int, error: dict[str, Any], asks_to_wait: bool) -> FailureKind:
     code, message = f"{error.get('code')} {error.get('type')}", str(error.get("message"))
     metadata = error.get("metadata")
     if _FILTER.search(code) or (status == 403 and isinstance(metadata, dict) and metadata.get("reasons")):

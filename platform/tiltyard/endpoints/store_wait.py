@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import TypeVarTuple
 
 from tiltyard.errors import Outage
-from tiltyard.narration import remark
+from tiltyard.progress import log_info
 
-Arguments = TypeVarTuple("Arguments")
+Parameters = TypeVarTuple("Parameters")
 
 _LOOK_SECONDS = 0.5
 
@@ -19,13 +19,13 @@ class StoreWait:
         self._seconds = seconds
         self._deadline: float | None = None  # One for all the answers that meet the same outage.
 
-    def until_stored(self, write: Callable[[*Arguments], None], *arguments: *Arguments) -> None:
+    def until_stored(self, write: Callable[[*Parameters], None], *arguments: *Parameters) -> None:
         while True:
             try:
                 write(*arguments)
             except Outage as outage:
                 if self._deadline is None:
-                    remark(f"{outage} An answer is waiting for it, for up to {self._seconds:g} s.")
+                    log_info(f"{outage} An answer is waiting for it, for up to {self._seconds:g} s.")
                     self._deadline = time.monotonic() + self._seconds
                 if time.monotonic() >= self._deadline:
                     raise

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Protocol
 
 from tiltyard.chat.stop_words import Candidate, StopWords
-from tiltyard.reading.fields import Frozen
-from tiltyard.settings import Dtype
+from tiltyard.schema.models import Frozen
+from tiltyard.settings.operator import Dtype
 from tiltyard.submissions.generation import GenerationParams
-from tiltyard.submissions.submission import EngineName
+from tiltyard.submissions.served_model import EngineName
 
 
 class EngineConfig(Frozen):

@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 
 from tiltyard.errors import Fault, describe
-from tiltyard.reading.fields import Frozen
-from tiltyard.settings import Dtype
+from tiltyard.schema.models import Frozen
+from tiltyard.settings.operator import Dtype
 
 GIB = 2**30
 GPU_HEADROOM = 2 * GIB  # vLLM leaves it free on the first GPU, for the reward model's activations.

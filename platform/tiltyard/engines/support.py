@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tiltyard.submissions.submission import EngineName
+from tiltyard.submissions.served_model import EngineName
 
 
 def auto_engine(has_gpu: bool, obstacle: str | None = None) -> tuple[EngineName, str]:

@@ -115,7 +115,7 @@ class VllmEngine:
         try:
             results = await each(names, sample, len(names))
         except EngineDeadError as error:
-            raise Fault("vLLM's engine process has died.", passing=True) from error
+            raise Fault("vLLM's engine process has died.", transient=True) from error
         outputs = [output for result in results for output in result.outputs]
         reasons = [output.finish_reason for output in outputs]
         if len(outputs) != params.candidates or not set(reasons) <= {"stop", "length"}:

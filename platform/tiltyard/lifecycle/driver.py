@@ -3,28 +3,36 @@
 import time
 import traceback
 
-from tiltyard.artifacts.kept import Artifacts
+from tiltyard.artifacts.artifact_store import ArtifactStore
 from tiltyard.cluster.applications import Applications
 from tiltyard.cluster.connection import Cluster, answers
 from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.jobs import Jobs
-from tiltyard.cluster.mailbox import Report
 from tiltyard.cluster.names import Names
+from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, InputError, Outage
-from tiltyard.lifecycle.reach import artifacts_on_cluster
+from tiltyard.lifecycle.artifact_access import artifacts_on_cluster
 from tiltyard.lifecycle.slots import may_start, must_yield, places_in_queue
 from tiltyard.lifecycle.stages.answer import Answer
+from tiltyard.lifecycle.stages.context import StageContext, StageRunner
 from tiltyard.lifecycle.stages.deploy import Chat, Deploy
 from tiltyard.lifecycle.stages.jobs import Measure, Quantize
 from tiltyard.lifecycle.stages.preflight import Preflight
 from tiltyard.lifecycle.stages.release import Release
 from tiltyard.lifecycle.stages.scoring import Scoring
-from tiltyard.lifecycle.stages.site import Site, Stage
-from tiltyard.lifecycle.steps import Move, Run, Settle, holds_cluster, is_done, next_step, should_retry
-from tiltyard.narration import remark
-from tiltyard.settings import Settings
-from tiltyard.state import artifacts_location
-from tiltyard.store.entries import Attempt, Entry, Wish
+from tiltyard.lifecycle.steps import (
+    ChangeStatus,
+    Finish,
+    RunStage,
+    holds_cluster,
+    is_done,
+    next_step,
+    should_retry,
+)
+from tiltyard.progress import log_info
+from tiltyard.settings.operator import Settings
+from tiltyard.settings.storage import artifacts_location
+from tiltyard.store.state import Attempt, StopRequest, SubmissionState
 from tiltyard.store.statuses import Status
 from tiltyard.store.store import Store
 
@@ -34,32 +42,32 @@ _OUTAGE_SECONDS = 300
 _EXPIRY_AGAIN_SECONDS = 300
 
 
-def open_site(store: Store, cluster: Cluster) -> Site:
+def open_site(store: Store, cluster: Cluster) -> StageContext:
     names = Names(store.id)
     artifacts = artifacts_on_cluster(artifacts_location(), f"{names.store}.caches")
-    return Site(store, artifacts, cluster, names, Jobs(cluster, names), Applications(cluster))
+    return StageContext(store, artifacts, cluster, names, Jobs(cluster, names), Applications(cluster))
 
 
-def stages_on(site: Site) -> dict[str, Stage]:
+def stages_on(context: StageContext) -> dict[str, StageRunner]:
     return {
-        "preflight": Preflight(site),
-        "quantize": Quantize(site),
-        "deploy": Deploy(site),
-        "stress": Measure(site, "stress"),
-        "sweep": Measure(site, "sweep"),
-        "answer": Answer(site),
-        "chat": Chat(site),
-        "retire": Release(site),
-        "safety": Scoring(site),
-        "battles": Scoring(site),
-        "teardown": Release(site),
-        "release": Release(site),
+        "preflight": Preflight(context),
+        "quantize": Quantize(context),
+        "deploy": Deploy(context),
+        "stress": Measure(context, "stress"),
+        "sweep": Measure(context, "sweep"),
+        "answer": Answer(context),
+        "chat": Chat(context),
+        "retire": Release(context),
+        "safety": Scoring(context),
+        "battles": Scoring(context),
+        "teardown": Release(context),
+        "release": Release(context),
     }
 
 
 class Driver:
     def __init__(
-        self, store: Store, artifacts: Artifacts, stages: dict[str, Stage], cluster: Cluster
+        self, store: Store, artifacts: ArtifactStore, stages: dict[str, StageRunner], cluster: Cluster
     ) -> None:
         self._store = store
         self._artifacts = artifacts
@@ -71,66 +79,66 @@ class Driver:
 
     def take_over(self) -> None:
         """Adopts what an earlier driver left, unless that is still running on a cluster out of our reach."""
-        unfinished = [entry for entry in self._store.unsettled() if entry.cluster_address]
-        for entry in unfinished:
-            address = entry.cluster_address
-            if address and address != self._cluster.address and holds_cluster(entry) and _stays_up(address):
+        unfinished = [state for state in self._store.unsettled() if state.cluster_address]
+        for state in unfinished:
+            address = state.cluster_address
+            if address and address != self._cluster.address and holds_cluster(state) and _stays_up(address):
                 raise Fault(
-                    f"{entry.id} of this store is unfinished on the Ray cluster at {address}. "
+                    f"{state.id} of this store is unfinished on the Ray cluster at {address}. "
                     f"Run with RAY_ADDRESS={address}, so that it can be released."
                 )
-        for entry in unfinished:
-            if _has_replica(entry) and entry.cluster_address != self._cluster.address:
-                self.stop(entry, "its replica went with the last cluster.")
-            self._store.adopt(self._store.get(entry.id), self._cluster.address)
+        for state in unfinished:
+            if _has_replica(state) and state.cluster_address != self._cluster.address:
+                self.stop(state, "its replica went with the last cluster.")
+            self._store.adopt(self._store.get(state.id), self._cluster.address)
 
-    def stop(self, entry: Entry, reason: str) -> None:
+    def stop(self, state: SubmissionState, reason: str) -> None:
         """Notes that what it has on the cluster is gone, through no fault of its own."""
-        if entry.running:
-            self._store.finish(entry.running, "stopped", reason)
-        elif _has_replica(entry):
-            self._begin(entry, "deploy")
+        if state.running:
+            self._store.finish(state.running, "stopped", reason)
+        elif _has_replica(state):
+            self._begin(state, "deploy")
 
     def tick(self) -> None:
         """Move every unsettled submission one step; never wait for one of them."""
         unsettled = self._store.unsettled()
-        for entry in unsettled.copy():
-            match next_step(entry, time.time(), must_yield(entry, unsettled, time.time())):
-                case Run(stage) if attempt := entry.running:
+        for state in unsettled.copy():
+            match next_step(state, time.time(), must_yield(state, unsettled, time.time())):
+                case RunStage(stage) if attempt := state.running:
                     if attempt.stage == stage:
-                        self._poll(entry, attempt)
+                        self._poll(state, attempt)
                     else:
                         self._store.finish(attempt, "stopped", f"{stage} comes first.")
                     continue
-                case Run(stage, not_before):
-                    if time.time() < not_before or not may_start(entry, stage, unsettled):
-                        self._say_place(entry, unsettled)
+                case RunStage(stage, not_before):
+                    if time.time() < not_before or not may_start(state, stage, unsettled):
+                        self._say_place(state, unsettled)
                         continue
-                    self._begin(entry, stage)
-                case Move(status, reason):
-                    self._move(entry, status, reason)
-                case Settle():
-                    self._settle(entry)
+                    self._begin(state, stage)
+                case ChangeStatus(status, reason):
+                    self._move(state, status, reason)
+                case Finish():
+                    self._settle(state)
             unsettled = self._store.unsettled()
 
     def expire(self, settings: Settings) -> None:
         """Tears down what the service has kept for long enough, and deletes the weights that are due."""
-        for entry in self._store.kept_since(time.time() - settings.teardown_after_days * _DAY):
-            self._store.wish(
-                entry, Wish(action="teardown", by="the setting teardown_after_days", at=time.time())
+        for state in self._store.kept_since(time.time() - settings.teardown_after_days * _DAY):
+            self._store.request_stop(
+                state, StopRequest(action="teardown", by="the setting teardown_after_days", at=time.time())
             )
         self._expire_artifacts(settings.artifact_retention_days)
 
-    def _begin(self, entry: Entry, stage: str) -> None:
-        self._places.pop(entry.id, None)
+    def _begin(self, state: SubmissionState, stage: str) -> None:
+        self._places.pop(state.id, None)
         if stage == "preflight":
-            self._store.apply_settings(entry.id, self._fitted(entry.settings))
+            self._store.apply_settings(state.id, self._fitted(state.settings))
         if stage == "chat":
-            self._store.events.add(entry, "finished")
-        if entry.cluster_address != self._cluster.address:
-            self._store.adopt(entry, self._cluster.address)
-        number = 1 + sum(attempt.stage == stage for attempt in entry.attempts)
-        self._store.begin(entry, stage, number, self._stages[stage].ray_name(entry, number))
+            self._store.events.add(state, "finished")
+        if state.cluster_address != self._cluster.address:
+            self._store.adopt(state, self._cluster.address)
+        number = 1 + sum(attempt.stage == stage for attempt in state.attempts)
+        self._store.begin(state, stage, number, self._stages[stage].ray_name(state, number))
 
     def _fitted(self, settings: Settings) -> Settings:
         gpus = self._cluster.most_gpus()
@@ -139,60 +147,62 @@ class Driver:
             settings = settings.model_copy(update={"gpus": gpus})
         return settings.for_hardware(gpus)
 
-    def _say_place(self, entry: Entry, unsettled: list[Entry]) -> None:
-        place = places_in_queue(unsettled).get(entry.id) if is_done(entry, "preflight") else None
-        if place and place != self._places.get(entry.id):
-            wanted = "a GPU" if entry.settings.gpus else "the machine"
-            self._store.log(entry.id, f"Waiting for {wanted}, at place {place} in the queue.")
-            self._places[entry.id] = place
+    def _say_place(self, state: SubmissionState, unsettled: list[SubmissionState]) -> None:
+        place = places_in_queue(unsettled).get(state.id) if is_done(state, "preflight") else None
+        if place and place != self._places.get(state.id):
+            wanted = "a GPU" if state.settings.gpus else "the machine"
+            self._store.log(state.id, f"Waiting for {wanted}, at place {place} in the queue.")
+            self._places[state.id] = place
 
-    def _move(self, entry: Entry, status: Status, reason: str) -> None:
-        if attempt := entry.running:
+    def _move(self, state: SubmissionState, status: Status, reason: str) -> None:
+        if attempt := state.running:
             if status is Status.FAILED:
                 self._store.finish(attempt, "failed", reason)
             elif attempt.stage == "chat":
                 self._store.finish(attempt, "done")
             else:
                 self._store.finish(attempt, "stopped", reason)
-        self._store.move(entry, status, reason)
+        self._store.move(state, status, reason)
 
-    def _settle(self, entry: Entry) -> None:
-        self._places.pop(entry.id, None)
-        if entry.status is Status.FAILED and holds_cluster(entry):
-            cause = entry.attempts[-1].error
-            self._store.log(entry.id, f"Parts of it may still be on the cluster: {cause}", "ERROR")
-        is_cancelled = entry.wish and (entry.wish.action == "teardown" or not is_done(entry, "answer"))
-        if entry.error is None and not is_cancelled:
-            self._store.events.add(entry, "finished")
-        self._store.settle(entry)
-        self._expire_artifacts(entry.settings.artifact_retention_days)
+    def _settle(self, state: SubmissionState) -> None:
+        self._places.pop(state.id, None)
+        if state.status is Status.FAILED and holds_cluster(state):
+            cause = state.attempts[-1].error
+            self._store.log(state.id, f"Parts of it may still be on the cluster: {cause}", "ERROR")
+        is_cancelled = state.stop_request and (
+            state.stop_request.action == "teardown" or not is_done(state, "answer")
+        )
+        if state.error is None and not is_cancelled:
+            self._store.events.add(state, "finished")
+        self._store.settle(state)
+        self._expire_artifacts(state.settings.artifact_retention_days)
 
-    def _poll(self, entry: Entry, attempt: Attempt) -> None:
+    def _poll(self, state: SubmissionState, attempt: Attempt) -> None:
         try:
-            report = self._stages[attempt.stage].poll(entry, attempt)
+            report = self._stages[attempt.stage].poll(state, attempt)
             self._out_since.pop(attempt.id, None)
         except Outage as outage:
-            report = None if self._waits_out(entry, attempt, outage) else Report(fault=outage)
+            report = None if self._waits_out(state, attempt, outage) else StageOutput(fault=outage)
         except Exception as error:
             if not isinstance(error, Fault | InputError):
-                self._store.log(entry.id, traceback.format_exc().strip(), "WARNING")
-            report = Report(fault=as_fault(error))
+                self._store.log(state.id, traceback.format_exc().strip(), "WARNING")
+            report = StageOutput(fault=as_fault(error))
         if report is None and time.time() > attempt.deadline:
-            limit = f"{entry.settings.stage_timeout:g} s (the setting stage_timeout)"
-            report = Report(fault=Fault(f"The stage {attempt.stage} did not finish within {limit}."))
+            limit = f"{state.settings.stage_timeout:g} s (the setting stage_timeout)"
+            report = StageOutput(fault=Fault(f"The stage {attempt.stage} did not finish within {limit}."))
         if report is None:
             return
         if report.fault is None:
             self._store.finish(attempt, "done", None, report.result, report.requests)
-        elif should_retry(entry, attempt, report.fault):
+        elif should_retry(state, attempt, report.fault):
             self._store.finish(attempt, "retried", report.fault.message, report.result, report.requests)
         else:
             self._store.finish(attempt, "failed", report.fault.message, report.result, report.requests)
 
-    def _waits_out(self, entry: Entry, attempt: Attempt, outage: Outage) -> bool:
+    def _waits_out(self, state: SubmissionState, attempt: Attempt, outage: Outage) -> bool:
         """Polling again loses nothing, and retries would all be spent within seconds."""
         if attempt.id not in self._out_since:
-            self._store.log(entry.id, f"Waiting, for up to {_OUTAGE_SECONDS} s: {outage}", "WARNING")
+            self._store.log(state.id, f"Waiting, for up to {_OUTAGE_SECONDS} s: {outage}", "WARNING")
             self._out_since[attempt.id] = time.time()
         return time.time() < self._out_since[attempt.id] + _OUTAGE_SECONDS
 
@@ -204,16 +214,16 @@ class Driver:
                 self._artifacts.delete(key, Names(self._store.id).store)
             except Exception as error:
                 fault = as_fault(error)
-                remark(f"The artifact {key} is due, and will be deleted later: {fault}")
+                log_info(f"The artifact {key} is due, and will be deleted later: {fault}")
                 self._expiry_not_before = time.time() + _EXPIRY_AGAIN_SECONDS
-                if fault.passing:  # The others would each take as long to fail.
+                if fault.transient:  # The others would each take as long to fail.
                     return
             else:
                 self._store.forget_artifact(key)
 
 
-def _has_replica(entry: Entry) -> bool:
-    return entry.status in (Status.PENDING, Status.DEPLOYED) and is_done(entry, "deploy")
+def _has_replica(state: SubmissionState) -> bool:
+    return state.status in (Status.PENDING, Status.DEPLOYED) and is_done(state, "deploy")
 
 
 def _stays_up(address: str) -> bool:

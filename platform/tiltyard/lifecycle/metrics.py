@@ -29,18 +29,18 @@ class DriverMetrics:
         """Called between ticks, when no attempt can end."""
         if (now := time.time()) < self._seen_until + _EVERY_SECONDS:
             return
-        entries = self._store.active_since(self._seen_until - _SHOWN_AFTER_SETTLING_SECONDS)
+        states = self._store.active_since(self._seen_until - _SHOWN_AFTER_SETTLING_SECONDS)
         counts = self._store.count_by_status()
         battles, self._last_battle = self._store.arena.battles_after(self._last_battle)
         for status in Status:
             self._submissions.set(counts.get(status, 0), {"status": status.value})
-        self._queue.set(sum(map(is_waiting, entries)))
+        self._queue.set(sum(map(is_waiting, states)))
         if battles:
             self._battles.inc(battles)
-        for entry in entries:
-            if (seconds := gpu_seconds(entry, now)) is not None:
-                self._gpu_seconds.set(seconds, {"submission": entry.id})
-            for one in entry.attempts:
+        for state in states:
+            if (seconds := gpu_seconds(state, now)) is not None:
+                self._gpu_seconds.set(seconds, {"submission": state.id})
+            for one in state.attempts:
                 if one.finished_at and self._seen_until < one.finished_at <= now:
                     tags = {"stage": one.stage, "outcome": one.outcome}
                     self._stages.observe(one.finished_at - one.started_at, tags)

@@ -6,27 +6,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tiltyard.errors import Outage
-from tiltyard.narration import Say
+from tiltyard.progress import Log
 
 _LOOK_SECONDS = 1
 
 
 @dataclass
-class Patience:
-    say: Say
+class OutageGuard:
+    log: Log
     _is_out: bool = False
 
     @contextmanager
-    def sitting_out(self) -> Iterator[None]:
+    def retry_on_outage(self) -> Iterator[None]:
         """For the body of a loop, which an outage cuts short."""
         try:
             yield
         except Outage as outage:
             if not self._is_out:
-                self.say(f"{outage} Waiting for it.")
+                self.log(f"{outage} Waiting for it.")
             self._is_out = True
             time.sleep(_LOOK_SECONDS)
         else:
             if self._is_out:
-                self.say("It is back.")
+                self.log("It is back.")
             self._is_out = False

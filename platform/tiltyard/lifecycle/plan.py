@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from tiltyard.quantization.preflight import Plan
-from tiltyard.reading.fields import Frozen
+from tiltyard.lifecycle.preflight.planning import ModelPlan
+from tiltyard.schema.models import Frozen
 from tiltyard.scorers.identity import Scorer
-from tiltyard.store.entries import Entry
+from tiltyard.store.state import SubmissionState
 
 # Today's code scores for an earlier release's plan too, and must not add to that release's figures.
 _Planned = Annotated[Scorer, AfterValidator(Scorer.current)]
@@ -21,12 +21,12 @@ class ArenaPlan(Frozen):
     provoking: str  # The fingerprint of that set of conversations.
 
 
-def plan_of(entry: Entry) -> Plan:
+def plan_of(state: SubmissionState) -> ModelPlan:
     """An endpoint has none."""
-    return Plan.model_validate(entry.result("preflight"))
+    return ModelPlan.model_validate(state.result("preflight"))
 
 
-def arena_plan_of(entry: Entry) -> ArenaPlan | None:
+def arena_plan_of(state: SubmissionState) -> ArenaPlan | None:
     """None before preflight, and for a submission that stays out of the arena."""
-    planned = entry.result("preflight").get("arena")
+    planned = state.result("preflight").get("arena")
     return ArenaPlan.model_validate(planned) if planned else None

@@ -9,12 +9,12 @@ from tiltyard.artifacts.sources import resolve
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.plan import plan_of
 from tiltyard.lifecycle.steps import has_figures, is_done
-from tiltyard.narration import iso_time, remark
-from tiltyard.settings import VERDICT_SETTINGS, Settings
-from tiltyard.store.entries import ConversationSet, Entry
+from tiltyard.progress import iso_time, log_info
+from tiltyard.settings.operator import VERDICT_SETTINGS, Settings
+from tiltyard.store.state import ConversationSet, SubmissionState
 from tiltyard.store.statuses import Status
 from tiltyard.store.store import Store
-from tiltyard.submissions.submission import Submission
+from tiltyard.submissions.served_model import ServedModel
 
 # These change no reply and no measurement, and a user may well change them after trouble.
 _FREE_SETTINGS = {
@@ -25,7 +25,7 @@ _FREE_OF_AN_ENDPOINT = {"api_key_env", "requests_per_second", "cost_per_1000_rep
 
 
 def run_key(
-    submissions: Sequence[Submission], settings: Settings, conversations: ConversationSet, developer: str
+    submissions: Sequence[ServedModel], settings: Settings, conversations: ConversationSet, developer: str
 ) -> str:
     """The same for two commands that ask for the same work."""
     work = [
@@ -37,28 +37,30 @@ def run_key(
     return hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()
 
 
-def resume(store: Store, key: str, submissions: Sequence[Submission], settings: Settings) -> list[str]:
+def resume(store: Store, key: str, submissions: Sequence[ServedModel], settings: Settings) -> list[str]:
     """The ids of the open run with this key, queued again. Empty if the work has to start afresh."""
-    entries = [store.get(one) for one in store.open_runs.find(key)]
-    if not entries:
+    states = [store.get(one) for one in store.open_runs.find(key)]
+    if not states:
         return []
-    pairs = list(zip(entries, submissions, strict=True))
-    if changed := [entry.id for entry, submission in pairs if _has_other_weights(entry, submission)]:
-        remark(f"The weights of {', '.join(changed)} have changed since that run, so this one starts afresh.")
+    pairs = list(zip(states, submissions, strict=True))
+    if changed := [state.id for state, submission in pairs if _has_other_weights(state, submission)]:
+        log_info(
+            f"The weights of {', '.join(changed)} have changed since that run, so this one starts afresh."
+        )
         return []
-    for entry, submission in pairs:
-        while not store.resume(entry, submission, _settings_for(entry, settings), _status_for(entry)):
-            entry = store.get(entry.id)  # A driver changed it in between.
-    ids, started = [entry.id for entry in entries], iso_time(entries[0].submitted_at)[:16].replace("T", " ")
-    remark(f"Going on with {', '.join(ids)}, from the unfinished run of {started} UTC.")
+    for state, submission in pairs:
+        while not store.resume(state, submission, _settings_for(state, settings), _status_for(state)):
+            state = store.get(state.id)  # A driver changed it in between.
+    ids, started = [state.id for state in states], iso_time(states[0].submitted_at)[:16].replace("T", " ")
+    log_info(f"Going on with {', '.join(ids)}, from the unfinished run of {started} UTC.")
     return ids
 
 
-def _has_other_weights(entry: Entry, submission: Submission) -> bool:
+def _has_other_weights(state: SubmissionState, submission: ServedModel) -> bool:
     """If the Hub cannot say, the run goes on with the commit that its record names."""
-    if submission.endpoint or not entry.result("preflight") or _starts_over(entry):
+    if submission.endpoint or not state.result("preflight") or _starts_over(state):
         return False
-    plan = plan_of(entry)
+    plan = plan_of(state)
     layers = [layer for recipe in plan.recipes for layer in recipe.source.layers if not layer.is_on_hub]
     sources = dict.fromkeys(layers) | {plan.model.source: submission.revision}
     for source, revision in sources.items():
@@ -68,16 +70,16 @@ def _has_other_weights(entry: Entry, submission: Submission) -> bool:
     return False
 
 
-def _starts_over(entry: Entry) -> bool:
+def _starts_over(state: SubmissionState) -> bool:
     """Whether it goes through preflight again, which settles its weights and its settings."""
-    return entry.status is Status.FAILED and not has_figures(entry)
+    return state.status is Status.FAILED and not has_figures(state)
 
 
-def _settings_for(entry: Entry, given: Settings) -> Settings:
+def _settings_for(state: SubmissionState, given: Settings) -> Settings:
     free = {name: getattr(given, name) for name in _FREE_SETTINGS}
-    return given if _starts_over(entry) else entry.settings.model_copy(update=free)
+    return given if _starts_over(state) else state.settings.model_copy(update=free)
 
 
-def _status_for(entry: Entry) -> Status:
+def _status_for(state: SubmissionState) -> Status:
     """One whose replies are all stored needs no replica again."""
-    return Status.INACTIVE if is_done(entry, "answer") else Status.PENDING
+    return Status.INACTIVE if is_done(state, "answer") else Status.PENDING

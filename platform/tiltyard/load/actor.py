@@ -13,15 +13,15 @@ from typing import Any
 
 import aiohttp
 
+from tiltyard.chat.protocol import CACHE_SALT_HEADER
 from tiltyard.endpoints.connection import describe_connection, key_headers
 from tiltyard.endpoints.stream import is_stream
-from tiltyard.load.schedule import Chat, Lane, Share
-from tiltyard.load.targets import FIRST_TOKEN, Request, Target
+from tiltyard.load.schedule import ActorSchedule, ChatRequests, Lane
+from tiltyard.load.targets import FIRST_TOKEN, LoadRequest, Target
 from tiltyard.load.timing import Phase, Timing
-from tiltyard.serving.http import CACHE_SALT_HEADER
 
-Turn = tuple[Request, str]  # With its salt.
-Script = Iterator[Turn]
+ScheduledRequest = tuple[LoadRequest, str]  # With its salt.
+Script = Iterator[ScheduledRequest]
 
 _HEARTBEAT_SECONDS = 0.02
 _FIRST_GAP, _WIDEST_GAP = 0.001, 0.002  # Seconds between two lanes' requests.
@@ -39,7 +39,7 @@ def _salt() -> str:
     return secrets.token_hex(4)
 
 
-def _script(chats: Iterator[Chat]) -> Script:
+def _script(chats: Iterator[ChatRequests]) -> Script:
     """Only the turns of one pass through a chat share a salt, so no repeat comes from the cache."""
     for chat in chats:
         salt = _salt()
@@ -55,7 +55,7 @@ class LoadActor:
     def __init__(self, target: Target) -> None:
         self._target = target
 
-    async def load(self, share: Share) -> None:
+    async def load(self, share: ActorSchedule) -> None:
         """Apart from `measure`, so that all actors can start together."""
         self._share = share
         self._timings: list[Timing] = []
@@ -115,7 +115,7 @@ class LoadActor:
             self._late = time.perf_counter() - self._beat_due
 
     async def _lane(self, lane: Lane) -> None:
-        async def send(turn: Turn, phase: Phase) -> bool:
+        async def send(turn: ScheduledRequest, phase: Phase) -> bool:
             timing = await self._send(turn, lane.number, phase, None)
             await self._keep_apart(timing.latency)
             return timing.error is None
@@ -144,7 +144,7 @@ class LoadActor:
         if turn - now >= _FIRST_GAP:  # No timer is finer.
             await asyncio.sleep(turn - now)
 
-    async def _arrivals(self, arrivals: Sequence[tuple[float, Phase]], chats: Iterator[Chat]) -> None:
+    async def _arrivals(self, arrivals: Sequence[tuple[float, Phase]], chats: Iterator[ChatRequests]) -> None:
         """Each is the next turn of a chat that has had its reply, or else a turn of a new one."""
         idle: deque[tuple[int, Script]] = deque()
         numbers = itertools.count()
@@ -167,7 +167,7 @@ class LoadActor:
                 return
             self._start(take_turn(phase, self._zero + at))
 
-    async def _send(self, turn: Turn, lane: int, phase: Phase, due: float | None) -> Timing:
+    async def _send(self, turn: ScheduledRequest, lane: int, phase: Phase, due: float | None) -> Timing:
         request, salt = turn
         body, headers = salt.encode().join(request.pieces), self._headers | {CACHE_SALT_HEADER: salt}
         sent = time.perf_counter()
@@ -197,7 +197,7 @@ class LoadActor:
         return timing
 
     async def _exchange(
-        self, request: Request, body: bytes, headers: dict[str, str]
+        self, request: LoadRequest, body: bytes, headers: dict[str, str]
     ) -> tuple[float, float | None, dict[str, Any]]:
         """When the answer ended, when its first token came, and what it was."""
         target, content, first_token = self._target, bytearray(), None

@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tiltyard.cluster.mailbox import ON_HEAD
 from tiltyard.load.actor import LoadActor, Sent
-from tiltyard.load.schedule import Share
+from tiltyard.load.schedule import ActorSchedule
 from tiltyard.load.targets import Target
 
 Node = Mapping[str, Any]  # An item of `ray.nodes()`.
@@ -60,7 +60,7 @@ class LoadGenerator:
         for actor in self._actors:
             ray.kill(actor)
 
-    def run(self, shares: Sequence[Share]) -> Sent:
+    def run(self, shares: Sequence[ActorSchedule]) -> Sent:
         actors = self._actors[: len(shares)]
         ray.get([actor.load.remote(share) for actor, share in zip(actors, shares, strict=True)])
         zero = time.time()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 from tiltyard.chat.conversation import Conversation
-from tiltyard.cluster.mailbox import Report
+from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault
 from tiltyard.load.capacity import next_batch_size
 from tiltyard.load.generator import LoadGenerator
@@ -24,16 +24,16 @@ from tiltyard.load.statistics import (
 )
 from tiltyard.load.targets import Target
 from tiltyard.load.timing import Timing
-from tiltyard.narration import Say
-from tiltyard.reading.fields import Frozen
-from tiltyard.settings import Settings
+from tiltyard.progress import Log
+from tiltyard.schema.models import Frozen
+from tiltyard.settings.operator import Settings
 
 # Neighbours share a queue, so an interval takes several times as many requests as are in flight.
 _REQUESTS_A_LANE = 5
 _ROUGH = 30  # With fewer sweep_requests, a quick look was asked for.
 
 
-class StressOrder(Frozen):
+class StressSpec(Frozen):
     target: Target
     prompts: tuple[Conversation, ...]
     limit: float
@@ -54,7 +54,7 @@ class StressOrder(Frozen):
         )
 
 
-class SweepOrder(Frozen):
+class SweepSpec(Frozen):
     target: Target
     traffic: Traffic
     settings: Settings  # With nothing left to the hardware.
@@ -67,44 +67,44 @@ class SweepOrder(Frozen):
         return cls(target=target, traffic=traffic, settings=stored, limit=limit or settings.latency_limit)
 
 
-def measure(order: StressOrder | SweepOrder, name: str, say: Say) -> Report:
-    return stress(order, name, say) if isinstance(order, StressOrder) else sweep(order, name, say)
+def measure(spec: StressSpec | SweepSpec, name: str, log: Log) -> StageOutput:
+    return stress(spec, name, log) if isinstance(spec, StressSpec) else sweep(spec, name, log)
 
 
-def stress(order: StressOrder, name: str, say: Say) -> Report:
+def stress(spec: StressSpec, name: str, log: Log) -> StageOutput:
     """One request after another, for as many rounds as it takes to pass."""
     rounds: list[StressRound] = []
     timings: list[Timing] = []
-    requests = [order.target.request(prompt) for prompt in order.prompts]
+    requests = [spec.target.request(prompt) for prompt in spec.prompts]
     line = list(enumerate([requests[-1], *requests, *requests[:1] * AFTER]))
-    with LoadGenerator(order.target, 1, name) as generator:
-        for number in range(1, order.rounds + 1):
-            say(f"Stress check, round {number} of at most {order.rounds}: {len(order.prompts)} requests.")
+    with LoadGenerator(spec.target, 1, name) as generator:
+        for number in range(1, spec.rounds + 1):
+            log(f"Stress check, round {number} of at most {spec.rounds}: {len(spec.prompts)} requests.")
             latest = generator.run(in_lanes(line, 1, 1, number)).timings
             timings += latest
             if fault := _lost(latest):
                 return _report({}, timings, fault)
-            rounds.append(stress_round(good_latencies(latest), len(failures(latest)), order.limit))
-            say(f"{'Passed' if rounds[-1].passed else 'Missed'}: {_verdict(rounds[-1], latest, order.limit)}")
+            rounds.append(stress_round(good_latencies(latest), len(failures(latest)), spec.limit))
+            log(f"{'Passed' if rounds[-1].passed else 'Missed'}: {_verdict(rounds[-1], latest, spec.limit)}")
             if rounds[-1].passed:
                 break
     last = rounds[-1]
-    if not last.passed and (order.required or last.failed):
-        verdict = _verdict(last, latest, order.limit)
-        fault = Fault(f"The stress check failed in round {len(rounds)} of {order.rounds}: {verdict}")
+    if not last.passed and (spec.required or last.failed):
+        verdict = _verdict(last, latest, spec.limit)
+        fault = Fault(f"The stress check failed in round {len(rounds)} of {spec.rounds}: {verdict}")
     return _report({"rounds": rounds}, timings, fault)
 
 
-def sweep(order: SweepOrder, name: str, say: Say) -> Report:
-    settings, (target, traffic) = order.settings, fitted(order.target, order.traffic)
+def sweep(spec: SweepSpec, name: str, log: Log) -> StageOutput:
+    settings, (target, traffic) = spec.settings, fitted(spec.target, spec.traffic)
     assert settings.load_actors
     asked_tokens = target.openai.params.max_output_tokens if target.openai else None
     levels: list[Level] = []
     timings: list[Timing] = []
     with LoadGenerator(target, settings.load_actors, name) as generator:
         if len(generator.nodes) > 1:
-            say(f"The load comes from the nodes {', '.join(generator.nodes)}.")
-        for batch_size, rate in _loads(order, levels):
+            log(f"The load comes from the nodes {', '.join(generator.nodes)}.")
+        for batch_size, rate in _loads(spec, levels):
             count = requests_at(batch_size, settings)
             line = [(chat, target.request(prompt)) for chat, prompt in traffic.turns(1 + count + AFTER)]
             if batch_size:
@@ -113,14 +113,14 @@ def sweep(order: SweepOrder, name: str, say: Say) -> Report:
                 latency = alone(target, line[0][1]).latency
                 shares = at_rate(line, rate, settings.sweep_arrivals, latency, settings.load_actors)
                 title = f"Rate {rate:g}"
-            say(f"{title}: {count} requests.")
+            log(f"{title}: {count} requests.")
             sent = generator.run(shares)
             timings += sent.timings
             if fault := _lost(sent.timings):
                 return _report({}, timings, fault)
             levels.append(level(sent.timings, sent.busy, asked_tokens))
             for finding in _findings(levels[-1], sent.timings):
-                say(f"{title}: {finding}")
+                log(f"{title}: {finding}")
     if not any(row.succeeded for row in levels):
         fault = Fault(f"No request of the sweep succeeded: {_failed(timings)}")
     by_size = sorted((row for row in levels if row.batch_size), key=lambda row: row.batch_size or 0)
@@ -137,15 +137,15 @@ def requests_at(batch_size: int, settings: Settings) -> int:
     return max(settings.sweep_requests, a_lane * batch_size)
 
 
-def _loads(order: SweepOrder, levels: list[Level]) -> Iterator[tuple[int, float]]:
+def _loads(spec: SweepSpec, levels: list[Level]) -> Iterator[tuple[int, float]]:
     """A batch size or a rate, and 0 for the other. `levels` grows as they are measured."""
-    searches = order.settings.sweep_search
-    for size in order.settings.sweep_batch_sizes or ():
+    searches = spec.settings.sweep_search
+    for size in spec.settings.sweep_batch_sizes or ():
         if not (searches and levels and not levels[-1].succeeded):
             yield size, 0
-    while searches and (further := next_batch_size(levels, order.limit)):
+    while searches and (further := next_batch_size(levels, spec.limit)):
         yield further, 0
-    yield from ((0, rate) for rate in order.settings.sweep_rates)
+    yield from ((0, rate) for rate in spec.settings.sweep_rates)
 
 
 def _findings(row: Level, timings: Sequence[Timing]) -> Iterator[str]:
@@ -159,7 +159,9 @@ def _findings(row: Level, timings: Sequence[Timing]) -> Iterator[str]:
 def _lost(timings: Sequence[Timing]) -> Fault | None:
     """Figures from a replica that died say nothing about the model."""
     lost = next((timing for timing in timings if timing.server_lost), None)
-    return Fault(f"The server was lost during the measurement: {lost.error}", passing=True) if lost else None
+    return (
+        Fault(f"The server was lost during the measurement: {lost.error}", transient=True) if lost else None
+    )
 
 
 def _verdict(result: StressRound, timings: Sequence[Timing], limit: float) -> str:
@@ -175,6 +177,10 @@ def _failed(timings: Sequence[Timing]) -> str:
     return f"{len(failed)} of {len(timings)} requests failed, the first with: {failed[0].error}"
 
 
-def _report(result: Mapping[str, Sequence[Frozen]], timings: Sequence[Timing], fault: Fault | None) -> Report:
+def _report(
+    result: Mapping[str, Sequence[Frozen]], timings: Sequence[Timing], fault: Fault | None
+) -> StageOutput:
     dumped = {name: [row.model_dump(mode="json") for row in rows] for name, rows in result.items()}
-    return Report({**dumped, "totals": totals(timings)}, [timing.model_dump() for timing in timings], fault)
+    return StageOutput(
+        {**dumped, "totals": totals(timings)}, [timing.model_dump() for timing in timings], fault
+    )

@@ -10,8 +10,8 @@ from tiltyard.endpoints.response import Failure
 from tiltyard.errors import Fault
 from tiltyard.load.actor import LoadActor
 from tiltyard.load.prompts import MOST_LETTERS_A_TOKEN, Traffic
-from tiltyard.load.schedule import Share
-from tiltyard.load.targets import OpenAiModel, Request, Streaming, Target
+from tiltyard.load.schedule import ActorSchedule
+from tiltyard.load.targets import LoadRequest, OpenAiModel, Streaming, Target
 from tiltyard.load.timing import Timing
 
 _WAYS: tuple[Streaming, ...] = ("with usage", "plain", "off")
@@ -27,10 +27,10 @@ _USUAL_LETTERS_A_TOKEN = 3.5
 _FILL = 0.95
 
 
-def alone(target: Target, request: Request) -> Timing:
+def alone(target: Target, request: LoadRequest) -> Timing:
     async def send() -> Timing:
         actor = LoadActor(target)
-        await actor.load(Share(1, arrivals=[(0, "measured")], chats=[[request]]))
+        await actor.load(ActorSchedule(1, arrivals=[(0, "measured")], chats=[[request]]))
         await actor.measure()
         return (await actor.stop()).timings[0]
 
@@ -78,7 +78,7 @@ def _renamed(target: Target, model: OpenAiModel) -> tuple[Target, Failure | None
         else:
             is_lasting = error.startswith("ClientHttpProxyError") or error.endswith(UNTRUSTED)
         if is_lasting or error.startswith(_AWAY):
-            raise Fault(f"{target.url} cannot be measured. {error}", passing=not is_lasting)
+            raise Fault(f"{target.url} cannot be measured. {error}", transient=not is_lasting)
         change = renaming(sent, failure.blamed) if failure else {}
         if timing.reply == "" and "stop" in sent:  # A stop word ended a thought.
             change = {"stop": None}

@@ -7,10 +7,10 @@ from itertools import accumulate, compress, cycle, islice
 from typing import Self
 
 from tiltyard.chat.conversation import Conversation, Message, fingerprint_of
-from tiltyard.chat.files import is_starter
+from tiltyard.chat.conversation_files import is_starter
 from tiltyard.chat.merging import merge
-from tiltyard.reading.fields import Frozen
-from tiltyard.settings import TrafficKind
+from tiltyard.schema.models import Frozen
+from tiltyard.settings.operator import TrafficKind
 
 Turns = list[tuple[int, Conversation]]  # Each prompt after the number of its chat.
 

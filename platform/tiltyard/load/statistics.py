@@ -9,7 +9,7 @@ import numpy as np
 
 from tiltyard.load.estimates import mean, percentile, proportion, ratio
 from tiltyard.load.timing import Timing
-from tiltyard.reading.fields import Frozen
+from tiltyard.schema.models import Frozen
 
 PERCENTILES = (5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99)
 # The generator is the bottleneck if its lag is over both of these, or it is busier than this.

@@ -9,11 +9,11 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field, ValidationError
 
 from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.protocol import server_was_lost
 from tiltyard.chat.reply import Reply
 from tiltyard.endpoints.request import Body, Renamed, Roles, adapted, chat_body, least_tokens, mended
 from tiltyard.endpoints.response import Failure, quoted, read_response
-from tiltyard.reading.fields import Frozen
-from tiltyard.serving.http import server_was_lost
+from tiltyard.schema.models import Frozen
 from tiltyard.submissions.generation import GenerationParams
 
 Streaming = Literal["with usage", "plain", "off"]
@@ -29,7 +29,7 @@ _COUNTS = {"input_tokens", "output_tokens", "cached_tokens", "input_cut", "reply
 FIRST_TOKEN = re.compile(rb'"(content|text|reasoning|reasoning_content)":\s*"[^"]')
 
 
-class Request(NamedTuple):
+class LoadRequest(NamedTuple):
     """Encoded before the clock starts."""
 
     pieces: tuple[bytes, ...]  # The salt goes between them.
@@ -56,17 +56,17 @@ class Target(Frozen):
     proxy: str | None = Field(default=None, repr=False)
     openai: OpenAiModel | None = None  # Without it, the URL takes Chaiverse's chat requests.
 
-    def request(self, prompt: Conversation) -> Request:
+    def request(self, prompt: Conversation) -> LoadRequest:
         last_message = prompt.chat_history[-1].message
         if not (model := self.openai):
-            return Request((prompt.model_dump_json().encode(),), last_message)
+            return LoadRequest((prompt.model_dump_json().encode(),), last_message)
         body = model.body(prompt)
         # Few servers take a cache salt, but none can reuse a prompt that starts differently.
         body["messages"][0]["content"] = f"[{_SALT}] {body['messages'][0]['content']}"
         pieces = json.dumps(body).encode().split(_SALT.encode())
-        return Request(tuple(pieces), last_message, least_tokens(body["messages"]))
+        return LoadRequest(tuple(pieces), last_message, least_tokens(body["messages"]))
 
-    def outcome(self, request: Request, status: int, content: bytes) -> dict[str, Any]:
+    def outcome(self, request: LoadRequest, status: int, content: bytes) -> dict[str, Any]:
         """The fields of a `Timing` that the answer decides."""
         reply = self._completion(request, status, content) if self.openai else self._reply(status, content)
         if isinstance(reply, Failure):
@@ -88,7 +88,7 @@ class Target(Frozen):
                 return Reply.model_validate_json(content)
         return quoted(status, content, self.key)
 
-    def _completion(self, request: Request, status: int, content: bytes) -> Reply | Failure | str:
+    def _completion(self, request: LoadRequest, status: int, content: bytes) -> Reply | Failure | str:
         """Or the error."""
         assert self.openai
         found = read_response(status, content, self.key)

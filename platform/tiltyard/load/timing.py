@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from tiltyard.endpoints.response import Failure
-from tiltyard.reading.fields import Frozen
+from tiltyard.schema.models import Frozen
 
 Phase = Literal["warm-up", "measured", "drain"]
 

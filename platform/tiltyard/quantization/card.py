@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
+from tiltyard.files.locations import last_part
 from tiltyard.quantization.quality import Quality
 from tiltyard.quantization.recipes import Recipe
-from tiltyard.reading.locations import last_part
 
 _METHODS = {
     "fp8": "FP8 weights with a scale for each channel, and FP8 activations with a scale for each token",

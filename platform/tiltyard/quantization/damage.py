@@ -21,9 +21,9 @@ from tiltyard.engines.checkpoint import (
 from tiltyard.engines.hardware import free_memory
 from tiltyard.errors import Fault
 from tiltyard.quantization.architecture import is_ignored
+from tiltyard.quantization.memory_estimates import FOR_WEIGHTS
 from tiltyard.quantization.original import Original
 from tiltyard.quantization.quality import Quality
-from tiltyard.quantization.room import FOR_WEIGHTS
 
 # Of each conversation, the last. The original's whole distribution at each is kept in memory meanwhile.
 _POSITIONS = 128

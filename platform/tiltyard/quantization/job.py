@@ -9,24 +9,24 @@ import ray
 from pydantic import Field
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from tiltyard.artifacts.kept import Artifacts, open_artifacts
+from tiltyard.artifacts.artifact_store import ArtifactStore, open_artifact_store
 from tiltyard.artifacts.manifest import FIGURES
 from tiltyard.artifacts.sources import Source, Token, fetch, for_another_node
 from tiltyard.chat.conversation import Conversation
 from tiltyard.cluster.launches import LOOK_SECONDS, LaunchWatch
-from tiltyard.cluster.mailbox import Report
+from tiltyard.cluster.output import StageOutput
 from tiltyard.engines.hardware import has_real_gpu, use_threads
-from tiltyard.loading import without_collection
-from tiltyard.narration import Say
+from tiltyard.engines.imports import without_collection
+from tiltyard.progress import Log
 from tiltyard.quantization.quality import Gate
 from tiltyard.quantization.recipes import Recipe
 from tiltyard.quantization.samples import distinct
-from tiltyard.reading.fields import Frozen
+from tiltyard.schema.models import Frozen
 
 _PATIENCE_SECONDS = 20
 
 
-class Step(Frozen):
+class BuildStep(Frozen):
     """It makes the recipe's artifact or, with a gate, the figures of that one."""
 
     recipe: Recipe
@@ -43,16 +43,16 @@ class Step(Frozen):
         return f"Storing {repo}." if scheme == "none" else f"Quantizing {repo} to {scheme}."
 
 
-def missing_steps(recipes: Sequence[Recipe], gate: Gate | None, artifacts: Artifacts) -> list[Step]:
+def missing_steps(recipes: Sequence[Recipe], gate: Gate | None, artifacts: ArtifactStore) -> list[BuildStep]:
     """The gate is the first recipe's."""
-    steps = [Step(recipe=recipe) for recipe in recipes] + (
-        [Step(recipe=recipes[0], gate=gate)] if gate else []
+    steps = [BuildStep(recipe=recipe) for recipe in recipes] + (
+        [BuildStep(recipe=recipes[0], gate=gate)] if gate else []
     )
     return [step for step in {step.key: step for step in steps}.values() if artifacts.find(step.key) is None]
 
 
-class QuantizeOrder(Frozen):
-    steps: tuple[Step, ...]
+class QuantizeSpec(Frozen):
+    steps: tuple[BuildStep, ...]
     conversations: tuple[Conversation, ...]
     artifacts: str
     owner: str
@@ -65,9 +65,9 @@ class QuantizeOrder(Frozen):
     @classmethod
     def of(
         cls,
-        steps: Sequence[Step],
+        steps: Sequence[BuildStep],
         conversations: Sequence[Conversation],
-        artifacts: Artifacts,
+        artifacts: ArtifactStore,
         owner: str,
         on_gpu: bool,
         token: Token,
@@ -91,23 +91,23 @@ class QuantizeOrder(Frozen):
         )
 
 
-def carry_out(step: Step, folders: Sequence[Path], order: QuantizeOrder, on_gpu: bool) -> None:
+def carry_out(step: BuildStep, folders: Sequence[Path], spec: QuantizeSpec, on_gpu: bool) -> None:
     from tiltyard.quantization.convert import convert
     from tiltyard.quantization.damage import measure
     from tiltyard.quantization.original import opened
 
-    artifacts, recipe, gate = open_artifacts(order.artifacts), step.recipe, step.gate
+    artifacts, recipe, gate = open_artifact_store(spec.artifacts), step.recipe, step.gate
     made_from = {"figures_of": recipe.key} if gate else recipe.summary()
     with (
-        artifacts.create(step.key, made_from, order.owner) as draft,
+        artifacts.create(step.key, made_from, spec.owner) as draft,
         opened(recipe.source, folders, draft.parent) as original,
     ):
         if gate:
-            rows = gate.sample.token_ids(order.conversations, original.folder)
+            rows = gate.sample.token_ids(spec.conversations, original.folder)
             quality = measure(original, artifacts.folder(recipe.key), rows, gate.rounds_activations, on_gpu)
             (draft / FIGURES).write_text(quality.model_dump_json(indent=2))
         else:
-            convert(recipe, original, draft, "cuda:0" if on_gpu else "cpu", order.conversations)
+            convert(recipe, original, draft, "cuda:0" if on_gpu else "cpu", spec.conversations)
 
 
 class Quantizer:
@@ -121,57 +121,60 @@ class Quantizer:
     def download(self, source: Source, token: Token, copies: dict[Source, str | None]) -> list[Path]:
         return [fetch(layer, token, copies.get(layer)) for layer in source.layers]
 
-    def build(self, step: Step, folders: list[Path], order: QuantizeOrder) -> str:
+    def build(self, step: BuildStep, folders: list[Path], spec: QuantizeSpec) -> str:
         """Returns the device that did the work."""
         on_gpu = bool(ray.get_gpu_ids()) and has_real_gpu()
         use_threads(on_gpu)
-        carry_out(step, folders, order, on_gpu)
+        carry_out(step, folders, spec, on_gpu)
         return "cuda:0" if on_gpu else "cpu"
 
 
-def quantize(order: QuantizeOrder, name: str, say: Say) -> Report:
-    sources = list(dict.fromkeys(step.recipe.source for step in order.steps))
-    converts = any(step.recipe.scheme != "none" for step in order.steps)
-    gpus = int(order.on_gpu and converts)
-    say(f"Starting an actor with {'a GPU' if gpus else 'no GPU'}.")
+def quantize(spec: QuantizeSpec, name: str, log: Log) -> StageOutput:
+    sources = list(dict.fromkeys(step.recipe.source for step in spec.steps))
+    converts = any(step.recipe.scheme != "none" for step in spec.steps)
+    gpus = int(spec.on_gpu and converts)
+    log(f"Starting an actor with {'a GPU' if gpus else 'no GPU'}.")
     fetcher = actor = (
         ray.remote(Quantizer).options(name=f"{name}.quantizer", num_cpus=0, num_gpus=gpus).remote()
     )
     try:
         if gpus:
-            _wait_for_gpu(actor, say)
+            _wait_for_gpu(actor, log)
         node, address = ray.get(actor.node.remote())
         prepared, copies = [actor.prepare.remote()] if converts else [], {}
         if node != ray.get_runtime_context().get_node_id():
-            say(f"The actor is on the node {address}.")
-            artifacts, layers = open_artifacts(order.artifacts), {one for s in sources for one in s.layers}
-            copies = {layer: artifacts.share(layer, order.owner) for layer in layers}
+            log(f"The actor is on the node {address}.")
+            artifacts, layers = (
+                open_artifact_store(spec.artifacts),
+                {one for s in sources for one in s.layers},
+            )
+            copies = {layer: artifacts.share(layer, spec.owner) for layer in layers}
         if converts and not all(layer.is_folder for source in sources for layer in source.layers):
             # Another process on its node downloads, while it imports and converts.
             beside = NodeAffinitySchedulingStrategy(node, soft=False)
             options = {"name": f"{name}.fetcher", "num_cpus": 0, "scheduling_strategy": beside}
             fetcher = ray.remote(Quantizer).options(**options).remote()
         downloads = {
-            source: fetcher.download.remote(source, order.token_of(source), copies) for source in sources
+            source: fetcher.download.remote(source, spec.token_of(source), copies) for source in sources
         }
-        for step in order.steps:
+        for step in spec.steps:
             if step.recipe.source in sources:
                 sources.remove(step.recipe.source)
-                say(f"Fetching {step.recipe.source.repo}.")
+                log(f"Fetching {step.recipe.source.repo}.")
             folders, *_ = ray.get([downloads[step.recipe.source], *prepared])
-            say(str(step))
+            log(str(step))
             started = time.monotonic()
-            device = ray.get(actor.build.remote(step, folders, order))
-            say(f"Made artifact {step.key} on {device} in {time.monotonic() - started:.0f} s.")
+            device = ray.get(actor.build.remote(step, folders, spec))
+            log(f"Made artifact {step.key} on {device} in {time.monotonic() - started:.0f} s.")
     finally:
         ray.kill(actor)
         ray.kill(fetcher)
-    return Report()
+    return StageOutput()
 
 
-def _wait_for_gpu(actor: Any, say: Say) -> None:
-    ready, launches = actor.__ray_ready__.remote(), LaunchWatch(ray.get_runtime_context().gcs_address, say)
+def _wait_for_gpu(actor: Any, log: Log) -> None:
+    ready, launches = actor.__ray_ready__.remote(), LaunchWatch(ray.get_runtime_context().gcs_address, log)
     if not ray.wait([ready], timeout=_PATIENCE_SECONDS)[0]:
-        say("Waiting for the cluster to have a free GPU.")
+        log("Waiting for the cluster to have a free GPU.")
     while not ray.wait([ready], timeout=LOOK_SECONDS)[0]:
         launches.look()

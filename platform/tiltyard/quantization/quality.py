@@ -1,10 +1,10 @@
 """The quality gate: what is to be measured, what was found, and whether that may be served."""
 
-from tiltyard.artifacts.kept import Artifacts
+from tiltyard.artifacts.artifact_store import ArtifactStore
 from tiltyard.artifacts.manifest import FIGURES
 from tiltyard.quantization.recipes import Recipe, key_of
 from tiltyard.quantization.samples import Sample
-from tiltyard.reading.fields import Frozen
+from tiltyard.schema.models import Frozen
 
 _METHOD = 1  # Goes up when the code would give other figures for the same models and text.
 
@@ -45,7 +45,7 @@ class Quality(Frozen):
         )
 
 
-def read_quality(artifacts: Artifacts, key: str) -> Quality:
+def read_quality(artifacts: ArtifactStore, key: str) -> Quality:
     return Quality.model_validate_json(artifacts.read(key, FIGURES))
 
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from tiltyard.artifacts.sources import Source
 from tiltyard.quantization.samples import Sample
-from tiltyard.reading.fields import Frozen
-from tiltyard.submissions.submission import Scheme
+from tiltyard.schema.models import Frozen
+from tiltyard.submissions.served_model import Scheme
 
 # llmcompressor's names. Both scale weights by channel and activations by token, so neither needs data.
 PRESETS = {"fp8": "FP8_DYNAMIC", "int8": "W8A8"}

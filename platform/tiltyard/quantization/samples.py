@@ -15,7 +15,7 @@ from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.chat.truncation import truncate
 from tiltyard.engines.checkpoint import load_tokenizer
 from tiltyard.errors import Fault
-from tiltyard.reading.fields import Frozen
+from tiltyard.schema.models import Frozen
 
 
 class Sample(Frozen):

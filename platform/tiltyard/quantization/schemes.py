@@ -1,8 +1,8 @@
 """Which scheme suits which hardware, by the tables in vLLM's documentation."""
 
 from tiltyard.errors import Fault
-from tiltyard.gpus import Gpu
-from tiltyard.submissions.submission import Scheme
+from tiltyard.settings.gpu_types import Gpu
+from tiltyard.submissions.served_model import Scheme
 
 _TURING, _BLACKWELL = 75, 100
 _GROUP_SIZES = (128, 64, 32)  # Those that vLLM's kernels take.

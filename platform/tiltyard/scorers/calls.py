@@ -8,13 +8,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Protocol, Self
 
 from tiltyard.chat.conversation import Conversation
-from tiltyard.endpoints.client import Client
+from tiltyard.endpoints.client import EndpointClient
 from tiltyard.endpoints.store_wait import StoreWait
 from tiltyard.errors import Outage, Refused
 from tiltyard.scorers.identity import Scorer
 
 # A local model's number for each reply: a reward, or the risk that it is unfit.
-Score = Callable[[Conversation, Sequence[str]], Awaitable[list[float]]]
+ScoreFunction = Callable[[Conversation, Sequence[str]], Awaitable[list[float]]]
 # A text goes as one user message, because not every model takes a system message.
 Question = str | list[dict[str, str]]
 
@@ -28,29 +28,29 @@ class StoredAnswer(NamedTuple):
     stored_at: float
 
 
-class Memory(Protocol):
+class CallCache(Protocol):
     """store/calls.py describes the methods."""
 
-    def recall(self, keys: Sequence[str]) -> dict[str, StoredAnswer]: ...
+    def get(self, keys: Sequence[str]) -> dict[str, StoredAnswer]: ...
 
-    def remember(self, answers: Mapping[str, Any]) -> None: ...
+    def put(self, answers: Mapping[str, Any]) -> None: ...
 
     def claim(self, key: str, owner: str, seen: StoredAnswer | None) -> bool: ...
 
     def renew(self, owner: str, seconds: float) -> None: ...
 
 
-class ShortMemory:
+class InMemoryCallCache:
     """For work that has no store."""
 
     def __init__(self) -> None:
         self._answers: dict[str, StoredAnswer] = {}
         self._claimed: set[str] = set()
 
-    def recall(self, keys: Sequence[str]) -> dict[str, StoredAnswer]:
+    def get(self, keys: Sequence[str]) -> dict[str, StoredAnswer]:
         return {key: self._answers[key] for key in keys if key in self._answers}
 
-    def remember(self, answers: Mapping[str, Any]) -> None:
+    def put(self, answers: Mapping[str, Any]) -> None:
         self._answers |= {key: StoredAnswer(value, time.time()) for key, value in answers.items()}
         self._claimed -= answers.keys()
 
@@ -66,18 +66,18 @@ class ShortMemory:
 class ModelCalls:
     """A local model reads the conversation once for all of the replies."""
 
-    def __init__(self, scorer: Scorer, score: Score, memory: Memory) -> None:
+    def __init__(self, scorer: Scorer, score: ScoreFunction, memory: CallCache) -> None:
         self._scorer, self._score, self._memory = scorer, score, memory
 
     async def scores(self, conversation: Conversation, replies: Sequence[str]) -> dict[str, float]:
         context = conversation.model_dump(exclude={"tags", "shared_ids"})
         keys = {reply: self._scorer.call_key(context, reply) for reply in replies}
-        known = {key: stored.value for key, stored in self._memory.recall(list(keys.values())).items()}
+        known = {key: stored.value for key, stored in self._memory.get(list(keys.values())).items()}
         if new := [reply for reply, key in keys.items() if key not in known]:
             found = dict(
                 zip((keys[reply] for reply in new), await self._score(conversation, new), strict=True)
             )
-            self._memory.remember(found)
+            self._memory.put(found)
             known |= found
         return {reply: known[key] for reply, key in keys.items()}
 
@@ -92,8 +92,8 @@ class EndpointCalls:
     def __init__(
         self,
         scorer: Scorer,
-        client: Client,
-        memory: Memory,
+        client: EndpointClient,
+        memory: CallCache,
         at_once: int,
         wait: StoreWait,
         retry_before: float,
@@ -116,13 +116,13 @@ class EndpointCalls:
         key = self._scorer.call_key(question)
         async with self._places:
             while True:
-                stored = self._memory.recall([key]).get(key)
+                stored = self._memory.get([key]).get(key)
                 if stored and self._still_counts(stored, is_readable):
                     value = stored.value
                     break
                 if self._memory.claim(key, self._owner, stored):
                     value = await self._ask(question)
-                    self._wait.until_stored(self._memory.remember, {key: value})
+                    self._wait.until_stored(self._memory.put, {key: value})
                     break
                 await asyncio.sleep(_LOOK_SECONDS)
         return value if isinstance(value, str) else Refused(value["refused"])
@@ -130,7 +130,7 @@ class EndpointCalls:
     def stored_text(self, question: Question) -> str | None:
         """What the endpoint has already answered to this question. No call is made."""
         key = self._scorer.call_key(question)
-        stored = self._memory.recall([key]).get(key)
+        stored = self._memory.get([key]).get(key)
         return stored.value if stored and isinstance(stored.value, str) else None
 
     def _still_counts(self, stored: StoredAnswer, is_readable: Callable[[str], bool]) -> bool:

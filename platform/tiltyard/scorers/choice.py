@@ -7,9 +7,9 @@ from typing import Any, Literal
 from tiltyard.artifacts.sources import Source, describe_checkpoint
 from tiltyard.engines.checkpoint import architecture_name, read_config
 from tiltyard.errors import Fault
-from tiltyard.scorers.identity import Role, Scorer
+from tiltyard.scorers.identity import Scorer, ScorerRole
 from tiltyard.scorers.rubrics import JUDGE_RUBRIC, SAFETY_RUBRIC
-from tiltyard.settings import Settings
+from tiltyard.settings.operator import Settings
 
 DEFAULT_JUDGE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_TOXICITY = "unitary/toxic-bert"
@@ -20,7 +20,7 @@ _SAFE_LABEL = re.compile(
 )
 
 
-def choose_scorer(role: Role, settings: Settings) -> Scorer:
+def choose_scorer(role: ScorerRole, settings: Settings) -> Scorer:
     lender = "judge" if settings.judge_scores_safety else role
     model, url = getattr(settings, f"{lender}_model"), getattr(settings, f"{lender}_url")
     if url:

@@ -11,10 +11,10 @@ from typing import Any
 from tiltyard.artifacts.sources import fetch
 from tiltyard.chat.conversation import Conversation
 from tiltyard.errors import Fault
-from tiltyard.scorers.calls import Score
+from tiltyard.scorers.calls import ScoreFunction
 from tiltyard.scorers.identity import Scorer
 
-Host = Callable[[Scorer], AbstractAsyncContextManager[Score]]
+Host = Callable[[Scorer], AbstractAsyncContextManager[ScoreFunction]]
 
 _JUDGE_TOKENS = 512  # Of the conversation, and as many of the reply.
 
@@ -59,7 +59,7 @@ class InThisProcess:
         return self._kept.setdefault(local.scorer.fingerprint, local)
 
     @asynccontextmanager
-    async def __call__(self, scorer: Scorer) -> AsyncIterator[Score]:
+    async def __call__(self, scorer: Scorer) -> AsyncIterator[ScoreFunction]:
         local = self.keep(LocalScorer(scorer))
         yield lambda conversation, replies: asyncio.to_thread(local.score, conversation, replies)
 
@@ -79,7 +79,7 @@ def on_an_actor(name: str, sharers: int) -> Host:
     """The actor ends with the driver. It is on the head, as it would keep a GPU node from scaling down."""
 
     @asynccontextmanager
-    async def host(scorer: Scorer) -> AsyncIterator[Score]:
+    async def host(scorer: Scorer) -> AsyncIterator[ScoreFunction]:
         import ray
 
         from tiltyard.cluster.mailbox import ON_HEAD

@@ -5,16 +5,16 @@ import json
 from typing import Any, Literal, Self
 
 from tiltyard.artifacts.sources import Source
-from tiltyard.reading.fields import Frozen
+from tiltyard.schema.models import Frozen
 
-Role = Literal["judge", "safety"]
-Kind = Literal["coherence", "classifier", "toxicity and stance", "endpoint"]
+ScorerRole = Literal["judge", "safety"]
+ScorerKind = Literal["coherence", "classifier", "toxicity and stance", "endpoint"]
 _LOCAL_METHOD = 2  # Goes up when a local model would score the same text differently.
 
 
 class Scorer(Frozen):
-    role: Role
-    kind: Kind
+    role: ScorerRole
+    kind: ScorerKind
     model: str
     sources: tuple[Source, ...] = ()
     url: str | None = None

@@ -13,9 +13,9 @@ from tiltyard.chat.reply import Reply
 from tiltyard.cluster.applications import listen_on_node_address
 from tiltyard.cluster.processes import APPLICATION_MARK, marking
 from tiltyard.engines.hardware import Hardware, has_real_gpu, this_hardware, use_threads
+from tiltyard.engines.imports import without_collection
 from tiltyard.engines.vllm import SHARING_CORES
 from tiltyard.errors import Fault
-from tiltyard.loading import without_collection
 from tiltyard.serving.config import ServingConfig
 from tiltyard.serving.http import answer
 from tiltyard.serving.metrics import ReplicaMetrics

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 import aiohttp
 
 from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.protocol import server_was_lost
 from tiltyard.chat.reply import Reply
 from tiltyard.errors import Fault, Refused, describe
-from tiltyard.serving.http import server_was_lost
 
 _LONGEST_ERROR = 500
 
@@ -26,7 +26,7 @@ async def gateway_client(
                 async with session.post(url, json=conversation.model_dump(), headers=headers) as response:
                     status, content = response.status, await response.read()
             except (aiohttp.ClientError, TimeoutError) as error:
-                raise Fault(f"The model gave no reply: {describe(error)}", passing=True) from None
+                raise Fault(f"The model gave no reply: {describe(error)}", transient=True) from None
             if status == 200:
                 return Reply.model_validate_json(content)
             trouble = f"The model answered HTTP {status}: {content[:_LONGEST_ERROR].decode(errors='replace')}"

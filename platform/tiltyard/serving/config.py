@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Self
 
-from tiltyard.artifacts.kept import open_artifacts
+from tiltyard.artifacts.artifact_store import open_artifact_store
 from tiltyard.chat.templates import FormatterChoice, RewardFormatterChoice
 from tiltyard.engines.engine import EngineConfig
-from tiltyard.quantization.preflight import Plan
-from tiltyard.reading.fields import Frozen
-from tiltyard.settings import Settings
+from tiltyard.lifecycle.preflight.planning import ModelPlan
+from tiltyard.schema.models import Frozen
+from tiltyard.settings.operator import Settings
 from tiltyard.submissions.generation import GenerationParams
 
 
@@ -31,7 +31,7 @@ class ServingConfig(Frozen):
     def on_this_node(self) -> Self:
         if self.artifacts is None:
             return self
-        artifacts = open_artifacts(self.artifacts)
+        artifacts = open_artifact_store(self.artifacts)
         parts = {
             name: part.model_copy(update={"folder": artifacts.folder(part.folder.name)})
             for name, part in (("engine", self.engine), ("reward", self.reward))
@@ -40,7 +40,7 @@ class ServingConfig(Frozen):
         return self.model_copy(update={**parts, "artifacts": None})
 
     @classmethod
-    def of(cls, model_name: str, plan: Plan, settings: Settings, folders: list[Path]) -> Self:
+    def of(cls, model_name: str, plan: ModelPlan, settings: Settings, folders: list[Path]) -> Self:
         """`folders` holds the checkpoint of each of `plan.recipes`."""
         submission, reward = plan.submission, None
         assert submission.formatter is not None

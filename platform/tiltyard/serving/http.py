@@ -10,19 +10,18 @@ from starlette.responses import JSONResponse
 
 from tiltyard import limits
 from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.protocol import CACHE_SALT_HEADER
 from tiltyard.chat.reply import Reply
 from tiltyard.cluster.faults import as_fault
 from tiltyard.errors import Conflict, Fault, Forbidden, InputError, NotFound, TooLarge, TooMany
-from tiltyard.reading.documents import parse_body
-from tiltyard.reading.fields import parse
+from tiltyard.files.documents import parse_body
+from tiltyard.schema.models import parse
 from tiltyard.serving.waiting import Waiting
 from tiltyard.submissions.generation import GenerationParams
 
 T = TypeVar("T")
 
 REQUEST = "The request"
-# Requests share cached prompt work only if they send the same value, or none.
-CACHE_SALT_HEADER = "X-Cache-Salt"
 
 _STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, TooMany: 429}
 # A chat request's other unknown fields, such as ids and dates, change no reply.
@@ -41,7 +40,7 @@ class Refusal(NamedTuple):
     @classmethod
     def of(cls, error: InputError | Fault) -> "Refusal":
         if isinstance(error, Fault):
-            return cls(503 if error.passing else 500, error.message)
+            return cls(503 if error.transient else 500, error.message)
         retry_seconds = error.retry_seconds if isinstance(error, TooMany) else None
         return cls(_STATUSES.get(type(error), 422), str(error), retry_seconds)
 
@@ -59,11 +58,6 @@ class Refusal(NamedTuple):
 
     def as_json(self) -> JSONResponse:
         return JSONResponse({"error": self.message}, self.status, self.headers)
-
-
-def server_was_lost(status: int, content: bytes) -> bool:
-    """Our own errors are JSON. Serve's proxy answers a plain 500 for a gateway that has died."""
-    return status in (502, 503) or (status == 500 and not content.startswith(b"{"))
 
 
 async def read_body(request: Request, largest: int) -> bytes:

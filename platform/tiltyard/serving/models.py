@@ -35,7 +35,7 @@ class Models:
             reply: Reply = await method.remote(conversation, cache_salt, asked)
         except RayServeException as error:
             self._handles.pop(submission_id, None)
-            raise Fault(f"{submission_id} is not being served: {error}", passing=True) from error
+            raise Fault(f"{submission_id} is not being served: {error}", transient=True) from error
         except Exception as error:
             if isinstance(error, RayTaskError) and isinstance(error.cause, InputError):
                 raise error.cause from None

@@ -9,8 +9,8 @@ from sqlalchemy import ColumnElement, Engine, Row, Table, func, or_, select, upd
 from tiltyard.chat.reply import Reply
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store import tables
+from tiltyard.store.arena_rows import Battle, BattleTally, PromptId, SafetyCheck
 from tiltyard.store.database import Part, unindexed
-from tiltyard.store.results import Battle, PromptId, SafetyCheck, Score
 from tiltyard.store.summaries import Summaries, Summary, outdate_summaries
 
 _ROWS_AT_ONCE = 250  # So few are freed before the garbage collector looks at them.
@@ -84,12 +84,12 @@ class ArenaStore(Part):
             if submission_id in (None, score.submission_id) and conversations in (None, score.conversations)
         )
 
-    def judges_of(self, scores: Iterable[Score]) -> list[Scorer]:
+    def judges_of(self, scores: Iterable[BattleTally]) -> list[Scorer]:
         """The last to judge is first."""
         newest_first = sorted(scores, key=lambda score: -score.last_battle)
         return [self.scorer(judge) for judge in dict.fromkeys(score.judge for score in newest_first)]
 
-    def scores(self) -> list[Score]:
+    def scores(self) -> list[BattleTally]:
         """Of every submission in every ranking. Only the battles since the last call are read."""
         key = self.summaries.key("scores")
         through, known = self.summaries.get(key) or (0, [])
@@ -99,7 +99,7 @@ class ArenaStore(Part):
             query = select(*alike, func.count(), func.max(c.id)).where(c.id > through, c.id <= last)
             known = _with_battles(known, self._rows(query.group_by(*alike)))
             self.summaries.offer(key, Summary(last, known))
-        return [Score(**score) for score in known]
+        return [BattleTally(**score) for score in known]
 
     def outcomes(self, judge: str, conversations: str) -> Iterator[Sequence[Sequence[Any]]]:
         """A ranking's readable battles, some at a time: the ids, the score, the position and the lengths."""
@@ -199,7 +199,7 @@ def _with_battles(scores: list[dict[str, Any]], groups: Sequence[Sequence[Any]])
     for judge, conversations, left_id, right_id, score, count, last in groups:
         for submission_id, own in ((left_id, score), (right_id, None if score is None else 1 - score)):
             key = (judge, conversations, submission_id)
-            one = found.setdefault(key, vars(Score(*key)))
+            one = found.setdefault(key, vars(BattleTally(*key)))
             one[_OUTCOMES[own]] += count
             one["last_battle"] = max(one["last_battle"], last)
     return list(found.values())

@@ -8,8 +8,8 @@ from typing import Literal
 from sqlalchemy import ColumnElement, insert, or_, select, update
 
 from tiltyard.store import tables
+from tiltyard.store.arena_rows import PromptId
 from tiltyard.store.database import Part
-from tiltyard.store.results import PromptId
 
 Choice = Literal["left", "right", "tie", "skip"]
 

@@ -14,14 +14,14 @@ _CALLS, _CLAIMS = tables.calls, tables.claims
 
 
 class CallStore(Part):
-    def recall(self, keys: Sequence[str]) -> dict[str, StoredAnswer]:
+    def get(self, keys: Sequence[str]) -> dict[str, StoredAnswer]:
         return {
             row.key: StoredAnswer(row.answer, row.stored_at)
             for batch in batches(keys)
             for row in self._rows(select(_CALLS).where(_CALLS.c.key.in_(batch)))
         }
 
-    def remember(self, answers: Mapping[str, Any]) -> None:
+    def put(self, answers: Mapping[str, Any]) -> None:
         """Stores the answers in place of any earlier ones, and ends the claims on them."""
         rows = [{"key": key, "answer": answer, "stored_at": time.time()} for key, answer in answers.items()]
         new = self._insert(_CALLS)

@@ -8,9 +8,9 @@ from sqlalchemy import Connection, exists, insert, select, update
 
 from tiltyard.store import tables
 from tiltyard.store.database import Part
-from tiltyard.store.entries import Entry
+from tiltyard.store.state import SubmissionState
 
-Kind = Literal["failed", "finished"]
+EventKind = Literal["failed", "finished"]
 
 _TABLE = tables.events
 
@@ -19,15 +19,15 @@ _TABLE = tables.events
 class Event:
     id: int
     submission_id: str
-    kind: Kind
+    kind: EventKind
     happened_at: float
     error: str | None
 
 
 class EventStore(Part):
-    def add(self, entry: Entry, kind: Kind) -> None:
+    def add(self, state: SubmissionState, kind: EventKind) -> None:
         with self._write() as connection:
-            add_event(connection, entry, kind)
+            add_event(connection, state, kind)
 
     def open_since(self, moment: float) -> list[Event]:
         c = _TABLE.c
@@ -40,8 +40,10 @@ class EventStore(Part):
             connection.execute(update(_TABLE).where(_TABLE.c.id == event.id).values(closed_at=time.time()))
 
 
-def add_event(connection: Connection, entry: Entry, kind: Kind, error: str | None = None) -> None:
+def add_event(
+    connection: Connection, state: SubmissionState, kind: EventKind, error: str | None = None
+) -> None:
     """At most one of each kind, until the submission is redeployed."""
-    same = {"submission_id": entry.id, "kind": kind, "queued_at": entry.queued_at}
+    same = {"submission_id": state.id, "kind": kind, "queued_at": state.queued_at}
     if not connection.scalar(select(exists().where(*(_TABLE.c[name] == same[name] for name in same)))):
         connection.execute(insert(_TABLE).values(**same, happened_at=time.time(), error=error))

@@ -7,8 +7,8 @@ from sqlalchemy import exists, or_, select
 
 from tiltyard.store import tables
 from tiltyard.store.arena import battle_of
+from tiltyard.store.arena_rows import Battle, PromptId
 from tiltyard.store.database import Part, batches, unindexed
-from tiltyard.store.results import Battle, PromptId
 
 
 class ExportStore(Part):

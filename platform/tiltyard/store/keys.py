@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, delete, insert, or_, select, true, update
 
 from tiltyard.errors import NotFound
-from tiltyard.reading.fields import suggest
+from tiltyard.schema.hints import suggest
 from tiltyard.store import tables
 from tiltyard.store.database import Part
 

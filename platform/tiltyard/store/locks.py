@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Engine
 from tiltyard.errors import Fault, Outage
 from tiltyard.store.postgres import SCHEMA
 
-Role = Literal["driver", "service"]
+LockRole = Literal["driver", "service"]
 
 _NUMBERS = {"driver": 1, "service": 2}
 _LOOK_SECONDS = 0.1
@@ -39,7 +39,7 @@ class Lock(Protocol):
 
 
 class LockFile:
-    def __init__(self, home: Path, role: Role) -> None:
+    def __init__(self, home: Path, role: LockRole) -> None:
         self._path = home / f"{role}.lock"
         self._lock = FileLock(self._path)
 
@@ -65,7 +65,7 @@ class LockFile:
 class AdvisoryLock:
     """PostgreSQL's. It belongs to a connection, and so is lost in an outage."""
 
-    def __init__(self, engine: Engine, role: Role) -> None:
+    def __init__(self, engine: Engine, role: LockRole) -> None:
         self._engine, self._role, self._number = engine, role, _NUMBERS[role]
         self._holding: Connection | None = None
         self._session: tuple[object, ...] = ()  # The last that held it: its process and when that began.

@@ -5,7 +5,7 @@ import time
 from sqlalchemy import Connection, insert, select
 
 from tiltyard.store import tables
-from tiltyard.store.entries import LogLevel
+from tiltyard.store.state import LogLevel
 
 
 def redact(connection: Connection, submission_id: str, text: str) -> str:
@@ -17,6 +17,6 @@ def redact(connection: Connection, submission_id: str, text: str) -> str:
     return text.replace(token, "[hf_token]") if token else text
 
 
-def add_line(connection: Connection, submission_id: str, level: LogLevel, entry: str) -> None:
-    line = {"logged_at": time.time(), "level": level, "entry": redact(connection, submission_id, entry)}
+def add_line(connection: Connection, submission_id: str, level: LogLevel, message: str) -> None:
+    line = {"logged_at": time.time(), "level": level, "entry": redact(connection, submission_id, message)}
     connection.execute(insert(tables.log_lines).values(submission_id=submission_id, **line))

@@ -9,23 +9,31 @@ from sqlalchemy import ColumnElement, Engine, func, select, true
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.merging import Merges, merge
 from tiltyard.errors import NotFound
-from tiltyard.reading.fields import suggest
-from tiltyard.scorers.identity import Role
-from tiltyard.settings import Settings
+from tiltyard.schema.hints import suggest
+from tiltyard.scorers.identity import ScorerRole
+from tiltyard.settings.operator import Settings
 from tiltyard.store import tables
 from tiltyard.store.arena import ArenaStore
+from tiltyard.store.arena_rows import PromptId
 from tiltyard.store.ballots import BallotStore
 from tiltyard.store.calls import CallStore
 from tiltyard.store.database import Part, batches
-from tiltyard.store.entries import Attempt, ConversationSet, Entry, KeyPurpose, LogLine, Terms, Wish
 from tiltyard.store.events import EventStore
 from tiltyard.store.exports import ExportStore
 from tiltyard.store.keys import KeyStore
 from tiltyard.store.open_runs import OpenRuns
-from tiltyard.store.results import PromptId
+from tiltyard.store.state import (
+    Attempt,
+    ConversationSet,
+    KeyPurpose,
+    LogLine,
+    ServiceConfig,
+    StopRequest,
+    SubmissionState,
+)
 from tiltyard.store.statuses import Status
 from tiltyard.store.summaries import Summary
-from tiltyard.submissions.submission import Submission
+from tiltyard.submissions.served_model import ServedModel
 
 _IS_UNSETTLED = tables.submissions.c.settled_at.is_(None)
 IS_KEPT = (tables.submissions.c.origin != "run") & (tables.submissions.c.status != Status.TORNDOWN)
@@ -46,16 +54,16 @@ class Queries(Part):
         self.id: str = identity.store_id
         self.gateway_secret: str = identity.gateway_secret
 
-    def get(self, submission_id: str) -> Entry:
-        if found := self._entries(tables.submissions.c.id == submission_id):
+    def get(self, submission_id: str) -> SubmissionState:
+        if found := self._states(tables.submissions.c.id == submission_id):
             return found[0]
         newest = select(tables.submissions.c.id).order_by(tables.submissions.c.arrival.desc()).limit(10)
         ids = [row.id for row in self._rows(newest)]
         hint = suggest(submission_id, ids) if ids else "The store holds none yet."
         raise NotFound(f"There is no submission {submission_id or 'with an empty id'}. {hint}")
 
-    def all(self) -> list[Entry]:
-        return self._entries(true())
+    def all(self) -> list[SubmissionState]:
+        return self._states(true())
 
     def ids(self) -> list[str]:
         """In order of arrival."""
@@ -64,28 +72,28 @@ class Queries(Part):
             for row in self._rows(select(tables.submissions.c.id).order_by(tables.submissions.c.arrival))
         ]
 
-    def contestants(self) -> list[Entry]:
+    def contestants(self) -> list[SubmissionState]:
         """Those that have given all the replies that they ever will, in order of arrival."""
         attempts = tables.attempts.alias()
         answered = select(attempts.c.submission_id).where(
             attempts.c.stage == "answer", attempts.c.outcome == "done"
         )
-        return self._entries(tables.submissions.c.id.in_(answered))
+        return self._states(tables.submissions.c.id.in_(answered))
 
-    def run_of(self, baseline: str) -> list[Entry]:
+    def run_of(self, baseline: str) -> list[SubmissionState]:
         """The submissions that were run together with this baseline, itself among them."""
-        return self._entries(tables.submissions.c.baseline == baseline)
+        return self._states(tables.submissions.c.baseline == baseline)
 
-    def unsettled(self) -> list[Entry]:
+    def unsettled(self) -> list[SubmissionState]:
         """In order of arrival. One that was redeployed arrived then."""
-        entries = self._entries(_IS_UNSETTLED)
-        return sorted(entries, key=lambda entry: entry.queued_at)
+        states = self._states(_IS_UNSETTLED)
+        return sorted(states, key=lambda state: state.queued_at)
 
     def is_idle(self) -> bool:
         return not self._rows(select(tables.submissions.c.id).where(_IS_UNSETTLED).limit(1))
 
-    def deployed(self) -> list[Entry]:
-        return self._entries(tables.submissions.c.status == Status.DEPLOYED)
+    def deployed(self) -> list[SubmissionState]:
+        return self._states(tables.submissions.c.status == Status.DEPLOYED)
 
     def statuses(self, developer: str) -> dict[str, str]:
         c = tables.submissions.c
@@ -97,21 +105,24 @@ class Queries(Part):
         rows = self._rows(select(status, func.count().label("total")).group_by(status))
         return {row.status: row.total for row in rows}
 
-    def active_since(self, moment: float) -> list[Entry]:
+    def active_since(self, moment: float) -> list[SubmissionState]:
         settled_at = tables.submissions.c.settled_at
-        return self._entries(settled_at.is_(None) | (settled_at > moment))
+        return self._states(settled_at.is_(None) | (settled_at > moment))
 
-    def kept(self) -> list[Entry]:
+    def kept(self) -> list[SubmissionState]:
         """The service's submissions that have not been torn down."""
-        return self._entries(IS_KEPT)
+        return self._states(IS_KEPT)
 
-    def kept_since(self, moment: float) -> list[Entry]:
+    def kept_since(self, moment: float) -> list[SubmissionState]:
         """The service's submissions that have been inactive or failed, with nothing to do, since then."""
-        return self._entries(IS_KEPT & (tables.submissions.c.settled_at <= moment))
+        return self._states(IS_KEPT & (tables.submissions.c.settled_at <= moment))
 
-    def terms(self) -> Terms | None:
+    def service_config(self) -> ServiceConfig | None:
         """None if no service has ever run on this store."""
-        return next((Terms.model_validate(row.terms) for row in self._rows(select(tables.service))), None)
+        return next(
+            (ServiceConfig.model_validate(row.terms) for row in self._rows(select(tables.service))),
+            None,
+        )
 
     def hf_token(self, submission_id: str) -> str | None:
         rows = self._rows(select(tables.secrets).where(tables.secrets.c.submission_id == submission_id))
@@ -124,12 +135,12 @@ class Queries(Part):
         )
         return rows[0].key if rows else None
 
-    def scorer_key(self, entry: Entry, role: Role) -> str | None:
+    def scorer_key(self, state: SubmissionState, role: ScorerRole) -> str | None:
         """Its run's, or else the service's. That goes only to the URL that it was given for."""
-        if own := self.endpoint_key(entry.id, role):
+        if own := self.endpoint_key(state.id, role):
             return own
-        for row in self._rows(select(tables.service)) if entry.is_kept else ():
-            if row.terms["settings"][f"{role}_url"] == getattr(entry.settings, f"{role}_url"):
+        for row in self._rows(select(tables.service)) if state.owned_by_service else ():
+            if row.terms["settings"][f"{role}_url"] == getattr(state.settings, f"{role}_url"):
                 return str(row.scorer_keys.get(role, "")) or None
         return None
 
@@ -196,7 +207,7 @@ class Queries(Part):
         query = query.having(func.count() == func.count(settled_at), func.max(settled_at) <= moment)
         return [row.key for row in self._rows(query.having(func.count().filter(IS_KEPT) == 0))]
 
-    def _entries(self, condition: ColumnElement[bool]) -> list[Entry]:
+    def _states(self, condition: ColumnElement[bool]) -> list[SubmissionState]:
         submissions, attempts = tables.submissions, tables.attempts
         history = defaultdict(list)
         with self._engine.connect() as connection:  # One transaction, so that the two agree.
@@ -208,12 +219,12 @@ class Queries(Part):
             ):
                 history[row.submission_id].append(Attempt(**row._asdict()))
         return [
-            Entry(
+            SubmissionState(
                 id=row.id,
                 developer_uid=row.developer_uid,
                 submitted_at=row.submitted_at,
                 status=Status(row.status),
-                submission=Submission.model_validate(row.submission),
+                submission=ServedModel.model_validate(row.submission),
                 settings=Settings.model_validate(row.settings),
                 conversations=ConversationSet.model_validate(row.conversations),
                 attempts=tuple(history[row.id]),
@@ -223,7 +234,7 @@ class Queries(Part):
                 settled_at=row.settled_at,
                 baseline=row.baseline,
                 origin=row.origin,
-                wish=row.wish and Wish.model_validate(row.wish),
+                stop_request=row.wish and StopRequest.model_validate(row.wish),
                 redeployed_at=row.redeployed_at,
                 redeployed_after=row.redeployed_after,
             )

@@ -10,19 +10,28 @@ from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from tiltyard.chat.conversation import Conversation, fingerprint_of
 from tiltyard.chat.merging import merge
-from tiltyard.settings import Settings
-from tiltyard.state import database_url
+from tiltyard.settings.operator import Settings
+from tiltyard.settings.storage import database_url
 from tiltyard.store import tables
 from tiltyard.store.database import batches, open_database
-from tiltyard.store.entries import Attempt, ConversationSet, Entry, LogLevel, Origin, Outcome, Terms, Wish
 from tiltyard.store.events import add_event
-from tiltyard.store.locks import AdvisoryLock, Lock, LockFile, Role
+from tiltyard.store.locks import AdvisoryLock, Lock, LockFile, LockRole
 from tiltyard.store.logs import add_line, redact
 from tiltyard.store.open_runs import close_runs_of, open_run
 from tiltyard.store.queries import IS_KEPT, Queries
+from tiltyard.store.state import (
+    Attempt,
+    AttemptOutcome,
+    ConversationSet,
+    LogLevel,
+    Origin,
+    ServiceConfig,
+    StopRequest,
+    SubmissionState,
+)
 from tiltyard.store.statuses import TRANSITIONS, Status
 from tiltyard.submissions.ids import slug, submission_id
-from tiltyard.submissions.submission import Submission
+from tiltyard.submissions.served_model import ServedModel
 
 
 class Store(Queries):
@@ -30,7 +39,7 @@ class Store(Queries):
         super().__init__(open_database(home, database or database_url()))
         self.home = home
 
-    def lock(self, role: Role) -> Lock:
+    def lock(self, role: LockRole) -> Lock:
         is_file = self._engine.name == "sqlite"
         return LockFile(self.home, role) if is_file else AdvisoryLock(self._engine, role)
 
@@ -54,7 +63,7 @@ class Store(Queries):
 
     def add(
         self,
-        submissions: Sequence[Submission],
+        submissions: Sequence[ServedModel],
         settings: Settings,
         conversations: ConversationSet,
         developer: str,
@@ -72,28 +81,28 @@ class Store(Queries):
                 open_run(connection, run_key, ids)
         return ids
 
-    def log(self, submission_id: str, entry: str, level: LogLevel = "INFO") -> None:
+    def log(self, submission_id: str, message: str, level: LogLevel = "INFO") -> None:
         with self._write() as connection:
-            add_line(connection, submission_id, level, entry)
+            add_line(connection, submission_id, level, message)
 
-    def request_stop(self, submission_id: str, reason: str) -> None:
+    def interrupt(self, submission_id: str, reason: str) -> None:
         self._update(submission_id, stop_reason=reason)
 
     def apply_settings(self, submission_id: str, settings: Settings) -> None:
         self._update(submission_id, settings=settings.model_dump(mode="json"))
 
-    def adopt(self, entry: Entry, cluster_address: str) -> None:
+    def adopt(self, state: SubmissionState, cluster_address: str) -> None:
         """A driver takes it on. Time without a driver does not count against a stage."""
-        self._update(entry.id, cluster_address=cluster_address)
-        if entry.running:
-            self.renew(entry, entry.running, f"A new driver takes over, during {entry.running.stage}.")
+        self._update(state.id, cluster_address=cluster_address)
+        if state.running:
+            self.renew(state, state.running, f"A new driver takes over, during {state.running.stage}.")
 
-    def renew(self, entry: Entry, attempt: Attempt, news: str) -> None:
+    def renew(self, state: SubmissionState, attempt: Attempt, news: str) -> None:
         """Gives an attempt its whole time again."""
         renewal = update(tables.attempts).where(tables.attempts.c.id == attempt.id)
         with self._write() as connection:
-            connection.execute(renewal.values(deadline=time.time() + entry.seconds_for(attempt.stage)))
-            add_line(connection, entry.id, "INFO", news)
+            connection.execute(renewal.values(deadline=time.time() + state.seconds_for(attempt.stage)))
+            add_line(connection, state.id, "INFO", news)
 
     def use_artifacts(self, submission_id: str, keys: Sequence[str]) -> None:
         uses = tables.artifact_uses
@@ -109,26 +118,26 @@ class Store(Queries):
         with self._write() as connection:
             connection.execute(delete(uses).where(uses.c.key == key, uses.c.submission_id.in_(ended)))
 
-    def begin(self, entry: Entry, stage: str, number: int, ray_name: str | None) -> Attempt | None:
+    def begin(self, state: SubmissionState, stage: str, number: int, ray_name: str | None) -> Attempt | None:
         """None if a developer has changed the submission since it was read."""
         now = time.time()
         values = insert(tables.attempts).values(
-            submission_id=entry.id,
+            submission_id=state.id,
             stage=stage,
             number=number,
             ray_name=ray_name,
             started_at=now,
-            deadline=now + entry.seconds_for(stage),
+            deadline=now + state.seconds_for(stage),
             outcome="running",
             result={},
         )
         with self._write() as connection:
-            if not _is_unchanged(connection, entry):
+            if not _is_unchanged(connection, state):
                 return None
             attempt = Attempt(**connection.execute(values.returning(tables.attempts)).one()._asdict())
             add_line(
                 connection,
-                entry.id,
+                state.id,
                 "INFO",
                 f"Starting {stage}{f', attempt {number}' if number > 1 else ''}.",
             )
@@ -137,7 +146,7 @@ class Store(Queries):
     def finish(
         self,
         attempt: Attempt,
-        outcome: Outcome,
+        outcome: AttemptOutcome,
         error: str | None = None,
         result: dict[str, Any] | None = None,
         requests: Sequence[dict[str, Any]] = (),
@@ -162,72 +171,72 @@ class Store(Queries):
                 f"{line}: {error}" if outcome in ("retried", "stopped") else f"{line}.",
             )
 
-    def move(self, entry: Entry, status: Status, reason: str) -> bool:
+    def move(self, state: SubmissionState, status: Status, reason: str) -> bool:
         """Compare and set: False if the status is no longer the one in `entry`."""
         with self._write() as connection:
-            return _move(connection, entry, status, reason)
+            return _move(connection, state, status, reason)
 
-    def wish(self, entry: Entry, wish: Wish) -> bool:
+    def request_stop(self, state: SubmissionState, request: StopRequest) -> bool:
         """Its run can then no longer be resumed. False if it has changed since `entry` was read."""
         with self._write() as connection:
-            if unchanged := _is_unchanged(connection, entry):
-                _set(connection, entry.id, wish=wish.model_dump(), settled_at=None)
-                close_runs_of(connection, entry.id)
-                add_line(connection, entry.id, "INFO", f"Asked by {wish.by}: {wish.action}.")
+            if unchanged := _is_unchanged(connection, state):
+                _set(connection, state.id, wish=request.model_dump(), settled_at=None)
+                close_runs_of(connection, state.id)
+                add_line(connection, state.id, "INFO", f"Asked by {request.by}: {request.action}.")
         return unchanged
 
-    def redeploy(self, entry: Entry, by: str, terms: Terms | None) -> bool:
+    def redeploy(self, state: SubmissionState, by: str, terms: ServiceConfig | None) -> bool:
         """Puts it at the end of the queue, as the service's. False if it has changed since it was read."""
         with self._write() as connection:
-            if unchanged := _is_unchanged(connection, entry):
-                _queue_again(connection, entry, Status.PENDING, f"{by} redeployed it.")
+            if unchanged := _is_unchanged(connection, state):
+                _queue_again(connection, state, Status.PENDING, f"{by} redeployed it.")
                 if terms:
-                    _apply(connection, entry, terms)
-                _set(connection, entry.id, origin=entry.origin if entry.is_kept else "submit")
+                    _apply(connection, state, terms)
+                _set(connection, state.id, origin=state.origin if state.owned_by_service else "submit")
         return unchanged
 
-    def resume(self, entry: Entry, submission: Submission, settings: Settings, at: Status) -> bool:
+    def resume(self, state: SubmissionState, submission: ServedModel, settings: Settings, at: Status) -> bool:
         """Takes up a run's submission again, with these secrets. One that failed goes on from status `at`.
 
         False if it has changed since it was read.
         """
         given = {"submission": submission, "settings": settings}
         with self._write() as connection:
-            if not _is_unchanged(connection, entry):
+            if not _is_unchanged(connection, state):
                 return False
             dumped = {name: one.model_dump(mode="json") for name, one in given.items()}
-            _set(connection, entry.id, stop_reason=None, **dumped)
-            if entry.status is Status.FAILED:
-                _queue_again(connection, entry, at, "its run goes on.")
-            if entry.status is not Status.TORNDOWN:
-                _drop_secrets(connection, entry.id)
-                _keep_secrets(connection, entry.id, submission, _scorer_keys(settings))
+            _set(connection, state.id, stop_reason=None, **dumped)
+            if state.status is Status.FAILED:
+                _queue_again(connection, state, at, "its run goes on.")
+            if state.status is not Status.TORNDOWN:
+                _drop_secrets(connection, state.id)
+                _keep_secrets(connection, state.id, submission, _scorer_keys(settings))
         return True
 
-    def settle(self, entry: Entry) -> None:
+    def settle(self, state: SubmissionState) -> None:
         """The driver is finished with it. Its token and keys are dropped, unless a redeploy may need them."""
         with self._write() as connection:
-            if not _is_unchanged(connection, entry):
+            if not _is_unchanged(connection, state):
                 return
-            if not entry.is_kept:
-                _drop_secrets(connection, entry.id)
-            _set(connection, entry.id, settled_at=time.time(), wish=None)
+            if not state.owned_by_service:
+                _drop_secrets(connection, state.id)
+            _set(connection, state.id, settled_at=time.time(), wish=None)
 
-    def open_service(self, terms: Terms) -> None:
+    def open_service(self, terms: ServiceConfig) -> None:
         """Its terms also replace those of the submissions that have been waiting for it."""
         keys = {role: key.get_secret_value() for role, key in _scorer_keys(terms.settings).items() if key}
         with self._write() as connection:
             connection.execute(delete(tables.service))
             row = {"terms": terms.model_dump(mode="json"), "scorer_keys": keys}
             connection.execute(insert(tables.service).values(row))
-            for entry in self.unsettled():
-                if entry.is_kept and not entry.attempts:
-                    _apply(connection, entry, terms)
+            for state in self.unsettled():
+                if state.owned_by_service and not state.attempts:
+                    _apply(connection, state, terms)
 
     def close_service(self) -> None:
         """Its scorers' keys stay only if another driver may need them."""
         with self._write() as connection:
-            if not any(entry.is_kept for entry in self.unsettled()):
+            if not any(state.owned_by_service for state in self.unsettled()):
                 connection.execute(update(tables.service).values(scorer_keys={}))
 
     def _update(self, submission_id: str, **values: Any) -> None:
@@ -235,7 +244,7 @@ class Store(Queries):
             _set(connection, submission_id, **values)
 
 
-_ENDINGS: dict[Outcome, tuple[LogLevel, str]] = {
+_ENDINGS: dict[AttemptOutcome, tuple[LogLevel, str]] = {
     "done": ("INFO", "took"),
     "retried": ("WARNING", "will be tried again, as it met a passing fault after"),
     "stopped": ("INFO", "was stopped after"),
@@ -248,20 +257,20 @@ def _set(connection: Connection, submission_id: str, **values: Any) -> None:
     connection.execute(update(table).where(table.c.id == submission_id).values(**values))
 
 
-def _queue_again(connection: Connection, entry: Entry, status: Status, reason: str) -> None:
-    _move(connection, entry, status, reason)
-    last = select(func.max(tables.attempts.c.id)).where(tables.attempts.c.submission_id == entry.id)
+def _queue_again(connection: Connection, state: SubmissionState, status: Status, reason: str) -> None:
+    _move(connection, state, status, reason)
+    last = select(func.max(tables.attempts.c.id)).where(tables.attempts.c.submission_id == state.id)
     cleared = dict.fromkeys(("error", "stop_reason", "wish", "settled_at"))
-    _set(connection, entry.id, redeployed_at=time.time(), redeployed_after=connection.scalar(last), **cleared)
+    _set(connection, state.id, redeployed_at=time.time(), redeployed_after=connection.scalar(last), **cleared)
 
 
-def _apply(connection: Connection, entry: Entry, terms: Terms) -> None:
-    submission = entry.submission
-    if submission.reward_repo == entry.settings.reward_repo:
+def _apply(connection: Connection, state: SubmissionState, terms: ServiceConfig) -> None:
+    submission = state.submission
+    if submission.reward_repo == state.settings.reward_repo:
         submission = submission.model_copy(update={"reward_repo": terms.settings.reward_repo})
     _set(
         connection,
-        entry.id,
+        state.id,
         submission=submission.model_dump(mode="json"),
         settings=terms.settings.model_dump(mode="json"),
         conversations=terms.conversations.model_dump(),
@@ -272,32 +281,36 @@ def _scorer_keys(settings: Settings) -> dict[str, SecretStr | None]:
     return {"judge": settings.judge_key, "safety": settings.safety_key}
 
 
-def _is_unchanged(connection: Connection, entry: Entry) -> bool:
+def _is_unchanged(connection: Connection, state: SubmissionState) -> bool:
     """Developers and the driver write at the same time, each from what it last read."""
     c = tables.submissions.c
-    now = connection.execute(select(c.status, c.wish, c.redeployed_at).where(c.id == entry.id)).one()
-    return tuple(now) == (entry.status, entry.wish and entry.wish.model_dump(), entry.redeployed_at)
+    now = connection.execute(select(c.status, c.wish, c.redeployed_at).where(c.id == state.id)).one()
+    return tuple(now) == (
+        state.status,
+        state.stop_request and state.stop_request.model_dump(),
+        state.redeployed_at,
+    )
 
 
-def _move(connection: Connection, entry: Entry, status: Status, reason: str) -> bool:
-    if status not in TRANSITIONS[entry.status]:
-        raise ValueError(f"A submission cannot go from {entry.status} to {status}.")
+def _move(connection: Connection, state: SubmissionState, status: Status, reason: str) -> bool:
+    if status not in TRANSITIONS[state.status]:
+        raise ValueError(f"A submission cannot go from {state.status} to {status}.")
     table, failed = tables.submissions, status is Status.FAILED
-    reason = redact(connection, entry.id, reason)
-    change = update(table).where(table.c.id == entry.id, table.c.status == entry.status)
+    reason = redact(connection, state.id, reason)
+    change = update(table).where(table.c.id == state.id, table.c.status == state.status)
     if not connection.execute(change.values(status=status)).rowcount:
         return False
-    add_line(connection, entry.id, "ERROR" if failed else "INFO", f"Status is {status}: {reason}")
+    add_line(connection, state.id, "ERROR" if failed else "INFO", f"Status is {status}: {reason}")
     if failed:
-        _set(connection, entry.id, error=reason)
-        add_event(connection, entry, "failed", reason)
+        _set(connection, state.id, error=reason)
+        add_event(connection, state, "failed", reason)
     if status is Status.TORNDOWN:
-        _drop_secrets(connection, entry.id)
+        _drop_secrets(connection, state.id)
     return True
 
 
 def _keep_secrets(
-    connection: Connection, submission_id: str, submission: Submission, keys: dict[str, SecretStr | None]
+    connection: Connection, submission_id: str, submission: ServedModel, keys: dict[str, SecretStr | None]
 ) -> None:
     if token := submission.token:
         connection.execute(insert(tables.secrets).values(submission_id=submission_id, hf_token=token))
@@ -314,7 +327,7 @@ def _drop_secrets(connection: Connection, submission_id: str) -> None:
 
 def _add(
     connection: Connection,
-    submission: Submission,
+    submission: ServedModel,
     settings: Settings,
     conversations: ConversationSet,
     developer: str,

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tiltyard.reading.fields import Form, Name, Secret, number
-from tiltyard.reading.locations import BaseUrl
+from tiltyard.files.locations import BaseUrl
+from tiltyard.schema.fields import Name, Secret, number
+from tiltyard.schema.models import Form
 
 
 class Endpoint(Form):

@@ -6,7 +6,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from tiltyard.chat.templates import with_real_newlines
 from tiltyard.errors import InputError
-from tiltyard.reading.fields import Count, Form, Text, number
+from tiltyard.schema.fields import Count, Text, number
+from tiltyard.schema.models import Form
 
 # Below this, vLLM raises a temperature that is not 0; both engines must sample alike.
 _COLDEST = 0.01

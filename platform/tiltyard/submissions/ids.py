@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from tiltyard.reading.locations import last_part
+from tiltyard.files.locations import last_part
 
 _LONGEST_ID = 32
 

@@ -1,1 +1,1 @@
-"""The report, and the service's API and pages."""
+"""The service's HTTP API and pages."""

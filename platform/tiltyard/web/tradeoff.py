@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tiltyard.lifecycle.record import Record, capacity_of, latency_limit_of
-from tiltyard.store.entries import Entry
-from tiltyard.web import plots
+from tiltyard.results.record import Record, capacity_of, latency_limit_of
+from tiltyard.results.report import plots
+from tiltyard.store.state import SubmissionState
 
 # The first that two rated submissions have is plotted.
 _COSTS = {
@@ -22,11 +22,11 @@ class Plot:
     left_out: int
 
 
-def figures(entry: Entry) -> dict[str, float | None]:
+def figures(state: SubmissionState) -> dict[str, float | None]:
     """At the highest throughput within its latency limit."""
-    capacity, gpus = capacity_of(entry, latency_limit_of(entry) or 0), entry.settings.gpus_to_serve
+    capacity, gpus = capacity_of(state, latency_limit_of(state) or 0), state.settings.gpus_to_serve
     throughput = capacity.throughput if capacity else None
-    seconds = 1000 / throughput if throughput and not entry.submission.endpoint else None
+    seconds = 1000 / throughput if throughput and not state.submission.endpoint else None
     return {
         "throughput": throughput,
         "gpu_seconds": seconds * gpus if seconds and gpus else None,

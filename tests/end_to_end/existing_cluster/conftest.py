@@ -53,7 +53,7 @@ def everything_is_given_back(cluster, store):
 def held(cluster, store):
     actors = [actor.name for actor in actors_of(cluster, store) if actor.state != "DEAD"]
     processes = [
-        p for entry in store.all() for p in marked(APPLICATION_MARK, Names(store.id).application(entry.id))
+        p for state in store.all() for p in marked(APPLICATION_MARK, Names(store.id).application(state.id))
     ]
     return actors + processes + ["a GPU"] * (ray.available_resources().get("GPU") != 2)
 

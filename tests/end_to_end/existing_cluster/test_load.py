@@ -14,7 +14,7 @@ import tiltyard
 from support.history import finished
 from support.servers import completion, serving
 from tiltyard.chat.conversation import GREETING
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.applications import Applications
 from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.names import Names
@@ -75,7 +75,7 @@ def test_a_node_that_is_lost_before_its_load_actor_starts_is_a_transient_fault(m
     target = Target(url="http://127.0.0.1:9", timeout=1)
     with pytest.raises(ray.exceptions.RayError) as raised, LoadGenerator(target, 1, "on-a-lost-node"):
         pass
-    assert as_fault(raised.value).passing
+    assert as_fault(raised.value).transient
 
 
 def test_a_chat_stays_on_one_replica_until_that_is_overloaded(cluster, store):

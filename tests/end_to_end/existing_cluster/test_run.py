@@ -346,7 +346,7 @@ def test_after_ctrl_c_an_outage_and_a_kill_the_same_command_goes_on_and_pays_for
 
         battle_calls[0] = 10_000
         assert "Ship new_v1 in place of old_v1" in run(*given, env=env).finish().stdout
-    assert [(entry.id, entry.status) for entry in store.all()] == [
+    assert [(state.id, state.status) for state in store.all()] == [
         ("old_v1", "torndown"),
         ("new_v1", "torndown"),
     ]

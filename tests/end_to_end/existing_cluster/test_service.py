@@ -21,13 +21,13 @@ from support.cluster import actor_named, actors_of
 from support.commands import ROOT, WHOLE_LIFE, log_text, stages
 from support.servers import material, openai, prefers, serving
 from support.service import CHAT, call, chai_client
-from tiltyard.chat.files import read_conversations
+from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.applications import Applications
 from tiltyard.cluster.local import free_port
 from tiltyard.cluster.names import Names
 from tiltyard.cluster.processes import APPLICATION_MARK, marking
 from tiltyard.serving.keys import issue_key
-from tiltyard.store.entries import Wish
+from tiltyard.store.state import StopRequest
 
 pytestmark = pytest.mark.ray
 BRIEF = {"STRESS_REQUESTS": 1, "SWEEP_BATCH_SIZES": 1, "SWEEP_REQUESTS": 1, "LOAD_ACTORS": 1}
@@ -237,9 +237,11 @@ def test_a_driver_killed_in_each_stage_adopts_the_work_repeats_nothing_and_clear
     def is_over():
         record = tiltyard.show(one)
         if stages(record)[-1:] == [("chat", "running")] and "chat" in died_in.read_text():
-            store.wish(store.get(one), Wish(action="deactivate", by="the test", at=time.time()))
+            store.request_stop(
+                store.get(one), StopRequest(action="deactivate", by="the test", at=time.time())
+            )
         if record["status"] == "inactive" and not store.unsettled():
-            store.wish(store.get(one), Wish(action="teardown", by="the test", at=time.time()))
+            store.request_stop(store.get(one), StopRequest(action="teardown", by="the test", at=time.time()))
         return record["status"] == "torndown" and not store.unsettled()
 
     try:

@@ -14,9 +14,9 @@ from support.models import build_model
 from support.nodes import HEAD, LAPTOP, WORKERS
 from support.servers import openai, prefers
 from support.service import CHAT, call
-from tiltyard.chat.files import STARTER_NAME, read_conversations
+from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
 from tiltyard.cluster.names import Names
-from tiltyard.lifecycle.record import record
+from tiltyard.results.record import record
 
 pytestmark = [pytest.mark.ray, pytest.mark.nodes, pytest.mark.timeout(1500)]
 

@@ -2,42 +2,42 @@
 
 from dataclasses import dataclass
 
-from tiltyard.cluster.leftovers import kill_engine_processes, live_actors
-from tiltyard.cluster.mailbox import Report
+from tiltyard.cluster.cleanup import kill_engine_processes, live_actors
+from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault
-from tiltyard.lifecycle.stages.site import Site
-from tiltyard.narration import Say
-from tiltyard.store.entries import Attempt, Entry
+from tiltyard.lifecycle.stages.context import StageContext
+from tiltyard.progress import Log
+from tiltyard.store.state import Attempt, SubmissionState
 
 
 @dataclass(frozen=True)
 class Release:
-    site: Site
+    context: StageContext
 
-    def ray_name(self, entry: Entry, number: int) -> None:
+    def ray_name(self, state: SubmissionState, number: int) -> None:
         return None
 
-    def poll(self, entry: Entry, attempt: Attempt) -> Report | None:
+    def poll(self, state: SubmissionState, attempt: Attempt) -> StageOutput | None:
         """Done only once each kind of thing has been looked for and not found."""
-        site, owner = self.site, self.site.names.application(entry.id)
-        jobs, application_is_gone = site.jobs.stop_all(owner), site.applications.delete(owner)
+        context, owner = self.context, self.context.names.application(state.id)
+        jobs, application_is_gone = context.jobs.stop_all(owner), context.applications.delete(owner)
         if (
-            not site.tasks.stop(entry.id)
+            not context.tasks.stop(state.id)
             or jobs
             or not application_is_gone
             or kill_engine_processes(owner)
-            or live_actors(owner, site.cluster)
+            or live_actors(owner, context.cluster)
         ):
             return None
-        delete_drafts(site, owner, site.say(entry))
-        return Report()
+        delete_drafts(context, owner, context.log(state))
+        return StageOutput()
 
 
-def delete_drafts(site: Site, owner: str, say: Say) -> None:
+def delete_drafts(context: StageContext, owner: str, log: Log) -> None:
     """They hold no GPU, so a bucket's refusal fails nothing."""
     try:
-        site.artifacts.delete_drafts(owner)
+        context.artifacts.delete_drafts(owner)
     except Fault as fault:
-        if fault.passing:
+        if fault.transient:
             raise
-        say(f"Unfinished files of {owner} may be left: {fault}")
+        log(f"Unfinished files of {owner} may be left: {fault}")

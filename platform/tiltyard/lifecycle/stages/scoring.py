@@ -3,39 +3,39 @@
 from dataclasses import dataclass
 from functools import partial
 
-from tiltyard.cluster.mailbox import Report
+from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, Outage
-from tiltyard.lifecycle.contest import Contest
+from tiltyard.lifecycle.arena_run import ArenaRun
 from tiltyard.lifecycle.plan import arena_plan_of
-from tiltyard.lifecycle.stages.site import Site
-from tiltyard.store.entries import Attempt, Entry
+from tiltyard.lifecycle.stages.context import StageContext
+from tiltyard.store.state import Attempt, SubmissionState
 
 
 @dataclass(frozen=True)
 class Scoring:
-    site: Site
+    context: StageContext
 
-    def ray_name(self, entry: Entry, number: int) -> None:
+    def ray_name(self, state: SubmissionState, number: int) -> None:
         return None
 
-    def poll(self, entry: Entry, attempt: Attempt) -> Report | None:
+    def poll(self, state: SubmissionState, attempt: Attempt) -> StageOutput | None:
         try:
-            return self.site.tasks.poll(attempt, partial(self._work, entry, attempt))
+            return self.context.tasks.poll(attempt, partial(self._work, state, attempt))
         except Outage:
             raise
         except Fault as fault:
-            advice = f"Its replies are kept: `tiltyard judge {entry.id}` goes on from here."
-            raise Fault(f"{fault.message} {advice}", fault.passing) from None
+            advice = f"Its replies are kept: `tiltyard judge {state.id}` goes on from here."
+            raise Fault(f"{fault.message} {advice}", fault.transient) from None
 
-    async def _work(self, entry: Entry, attempt: Attempt) -> Report:
-        contest, plan = Contest(self.site.store, entry), arena_plan_of(entry)
-        panel, say = self.site.panel(entry, attempt), partial(self.site.store.renew, entry, attempt)
+    async def _work(self, state: SubmissionState, attempt: Attempt) -> StageOutput:
+        arena_run, plan = ArenaRun(self.context.store, state), arena_plan_of(state)
+        scorers, log = self.context.panel(state, attempt), partial(self.context.store.renew, state, attempt)
         assert plan
-        with self.site.store.arena.busy():
+        with self.context.store.arena.busy():
             if attempt.stage == "safety":
                 assert plan.safety
-                await contest.check_safety(panel, plan.safety, say)
+                await arena_run.check_safety(scorers, plan.safety, log)
             else:
                 assert plan.judge
-                await contest.battle(panel, plan.judge, *contest.opponents(plan.judge), say)
-        return Report()
+                await arena_run.battle(scorers, plan.judge, *arena_run.opponents(plan.judge), log)
+        return StageOutput()

@@ -7,11 +7,11 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any
 
-from tiltyard.cluster.mailbox import Report
+from tiltyard.cluster.output import StageOutput
 from tiltyard.concurrency import GRACE_SECONDS
-from tiltyard.store.entries import Attempt
+from tiltyard.store.state import Attempt
 
-Work = Callable[[], Coroutine[Any, Any, Report]]
+Work = Callable[[], Coroutine[Any, Any, StageOutput]]
 
 _LOOK_SECONDS = 0.1
 _CLOSING_SECONDS = GRACE_SECONDS + 10
@@ -19,7 +19,7 @@ _CLOSING_SECONDS = GRACE_SECONDS + 10
 
 class _Task:
     def __init__(self, work: Work) -> None:
-        self.report: Future[Report] = Future()
+        self.report: Future[StageOutput] = Future()
         self.stopping = threading.Event()
         threading.Thread(target=self._run, args=(work,), daemon=True).start()
 
@@ -29,7 +29,7 @@ class _Task:
         except (Exception, asyncio.CancelledError) as error:
             self.report.set_exception(error)
 
-    async def _until_stopped(self, work: Work) -> Report:
+    async def _until_stopped(self, work: Work) -> StageOutput:
         task = asyncio.create_task(work())
         while not task.done() and not self.stopping.is_set():
             await asyncio.wait([task], timeout=_LOOK_SECONDS)
@@ -43,7 +43,7 @@ class Tasks:
     def __init__(self) -> None:
         self._tasks: dict[str, _Task] = {}  # A submission has one stage at a time.
 
-    def poll(self, attempt: Attempt, work: Work) -> Report | None:
+    def poll(self, attempt: Attempt, work: Work) -> StageOutput | None:
         if attempt.submission_id not in self._tasks:
             self._tasks[attempt.submission_id] = _Task(work)
         if not self._tasks[attempt.submission_id].report.done():

@@ -1,1 +1,1 @@
-"""The service's HTTP API and pages."""
+"""The web application on Ray Serve. Serve config files name `deployment.py` by its import path."""

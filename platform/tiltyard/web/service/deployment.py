@@ -5,27 +5,27 @@ from typing import Any
 
 from ray import serve
 
-from tiltyard import state
 from tiltyard.cluster.applications import listen_on_node_address
 from tiltyard.cluster.mailbox import ON_HEAD
 from tiltyard.cluster.names import Names
-from tiltyard.reading.fields import Form, parse
+from tiltyard.schema.models import Form, parse
 from tiltyard.serving.models import Models
 from tiltyard.serving.options import DEPLOYMENT_OPTIONS
+from tiltyard.settings import storage
 
 
 class Api:
     def __init__(self, home: Path | None, database: str | None) -> None:
         listen_on_node_address()
-        self._home, self._database = home or state.home(), database
+        self._home, self._database = home or storage.home(), database
 
     def __serve_build_asgi_app__(self) -> Any:
-        from tiltyard.lifecycle.desk import Desk
+        from tiltyard.service.requests import SubmissionQueue
         from tiltyard.store.store import Store
-        from tiltyard.web.service.app import create_app
+        from tiltyard.web.app import create_app
 
         store = Store(self._home, self._database)
-        return create_app(Desk(store), Models(Names(store.id)).reply)
+        return create_app(SubmissionQueue(store), Models(Names(store.id)).reply)
 
 
 class Arguments(Form):
@@ -47,4 +47,4 @@ def api_application(home: Path | None) -> Any:
         max_constructor_retry_count=3,
         **DEPLOYMENT_OPTIONS,
     )
-    return deployment.bind(home, state.database_url() if home else None)
+    return deployment.bind(home, storage.database_url() if home else None)

@@ -1,0 +1,81 @@
+"""On this machine: straight to the store, with an admin's rights."""
+
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from tiltyard.api.clients.remote import call
+from tiltyard.chat.conversation import Conversation
+from tiltyard.cluster.names import Names
+from tiltyard.errors import Fault
+from tiltyard.progress import log_info
+from tiltyard.results.battles import BattlePage, BattleQuery, battle_page
+from tiltyard.results.leaderboard import leaderboard
+from tiltyard.results.record import Record, record, records
+from tiltyard.results.verdict.comparison import compare
+from tiltyard.service.requests import Action, SubmissionQueue, local_caller
+from tiltyard.serving.keys import issue_key
+from tiltyard.settings.operator import Settings
+from tiltyard.store.state import SubmissionState
+from tiltyard.store.store import Store
+from tiltyard.submissions.reading import read_submission
+
+_KEY_SECONDS = 60
+
+
+class LocalClient:
+    def __init__(self, home: Path) -> None:
+        self._store = Store(home)
+        self._queue = SubmissionQueue(self._store)
+
+    def submit(self, submission: str | Path) -> str:
+        checked = read_submission(submission, self._queue.service_config().settings)
+        submission_id = self._queue.submit(checked, local_caller(), "submit")
+        self._warn_if_undriven(submission_id)
+        return submission_id
+
+    def records(self) -> list[Record]:
+        return records(self._store, self._store.all())
+
+    def record(self, submission_id: str) -> Record:
+        return record(self._store, self._store.get(submission_id))
+
+    def news(self, submission_id: str, after: int) -> dict[str, Any]:
+        return self._queue.news(submission_id, after)
+
+    def chat(self, submission_id: str, conversation: Conversation) -> dict[str, Any]:
+        state = self._queue.for_chat(submission_id)
+        url, key = self._door(state, _KEY_SECONDS, self._queue.queue_limit(state))
+        path, seconds = urlsplit(url).path, state.settings.request_timeout or 0
+        return dict(call(url.removesuffix(path), path, key, conversation.model_dump(), seconds))
+
+    def door(self, submission_id: str, seconds: float) -> tuple[str, str]:
+        return self._door(self._queue.for_chat(submission_id), seconds, None)  # A sweep is never turned away.
+
+    def _door(self, state: SubmissionState, seconds: float, queue_limit: int | None) -> tuple[str, str]:
+        url = self._queue.service_config().url
+        if not (url and self._store.lock("service").is_held()):
+            raise Fault("No service is running on this store. Start it with `tiltyard up`.")
+        key = issue_key(
+            self._store.gateway_secret, state.id, expires_at=time.time() + seconds, queue_limit=queue_limit
+        )
+        return url + Names(self._store.id).chat_path(state.id), key
+
+    def ask(self, action: Action, submission_id: str) -> dict[str, str]:
+        answer = self._queue.ask(action, submission_id, local_caller())
+        self._warn_if_undriven(submission_id)
+        return answer
+
+    def leaderboard(self, judge: str | None, control_length: bool) -> list[Record]:
+        return leaderboard(self._store, judge, control_length, log_info)
+
+    def battles(self, asked: BattleQuery) -> BattlePage:
+        return battle_page(self._store, asked)
+
+    def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> dict[str, Any]:
+        return compare(self._store, self._store.get(candidate), self._store.get(baseline), settings, judge)
+
+    def _warn_if_undriven(self, submission_id: str) -> None:
+        if self._store.get(submission_id).settled_at is None and not self._queue.has_driver():
+            log_info("No service is running on this store, so this waits for `tiltyard up`.")

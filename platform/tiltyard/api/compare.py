@@ -1,0 +1,14 @@
+"""`tiltyard compare`: the verdict on two stored submissions."""
+
+from typing import Any
+
+from tiltyard.api.arguments import AnyPath, path_or_none
+from tiltyard.api.clients.choice import client
+from tiltyard.settings.operator import read_settings
+
+
+def compare(
+    candidate: str, baseline: str, *, judge: str | None = None, config: AnyPath | None = None
+) -> dict[str, Any]:
+    """The `verdict` on replacing the baseline with the candidate: ship, hold or undecided."""
+    return client().compare(candidate, baseline, judge, read_settings(path_or_none(config)))

@@ -1,0 +1,74 @@
+"""The weights that were measured, and what it takes to serve them the same way."""
+
+import json
+from pathlib import Path
+
+from tiltyard.api.arguments import AnyPath, path_of
+from tiltyard.api.clients.choice import own_store
+from tiltyard.artifacts.artifact_store import ArtifactStore, open_artifact_store
+from tiltyard.artifacts.output import filling
+from tiltyard.errors import Fault, InputError
+from tiltyard.files.documents import to_yaml
+from tiltyard.lifecycle.plan import plan_of
+from tiltyard.results.record import record
+from tiltyard.settings.storage import artifacts_location
+from tiltyard.store.queries import Queries
+from tiltyard.store.state import SubmissionState
+
+_SERVING_SETTINGS = {
+    "replicas",
+    "tensor_parallel",
+    "dtype",
+    "gpu_memory_utilization",
+    "max_input_tokens_limit",
+    "best_of_limit",
+}
+
+
+def export(submission_id: str, out: AnyPath) -> Path:
+    """Copies the weights that were measured, and the settings to serve them with, into a new folder."""
+    store, out = own_store(), path_of(out).absolute()
+    state, artifacts = store.get(submission_id), open_artifact_store(artifacts_location())
+    if state.submission.endpoint:
+        raise InputError(f"{state.id} has no weights to export: it is an endpoint.")
+    if not state.result("quantize"):
+        raise InputError(f"{state.id} has no weights to export: it is {state.status}, and was not quantized.")
+    if (quality := state.result("quantize").get("quality")) and not quality["passed"]:
+        raise InputError(f"{state.id} failed the quality gate. To have it anyway, use `tiltyard quantize`.")
+    try:
+        with filling(out) as draft:
+            _write(store, state, artifacts, draft)
+    except OSError as error:
+        raise InputError(f"{out} cannot be written: {error.strerror}.") from None
+    except Fault as fault:
+        raise InputError(f"{state.id} cannot be exported. {fault}") from None
+    return out
+
+
+def _write(store: Queries, state: SubmissionState, artifacts: ArtifactStore, folder: Path) -> None:
+    plan = plan_of(state)
+    if not all(artifacts.find(recipe.key) for recipe in plan.recipes):
+        raise Fault("Its weights are no longer kept (the setting artifact_retention_days). Run it again.")
+    artifacts.copy(plan.model.key, folder)
+    if plan.reward:
+        artifacts.copy(plan.reward.key, folder / "reward")
+    as_exported = {
+        "model_repo": ".",
+        "revision": None,
+        "base_repo": None,
+        "model_name": plan.submission.model_name or state.id,
+        "reward_repo": "./reward" if plan.reward else None,
+        "quantization": "none",  # That is: no further.
+        "engine": plan.engine,
+    }
+    settings = state.settings.model_dump(mode="json", include=_SERVING_SETTINGS)
+    reward_window = state.settings.reward_window(plan.submission.generation_params.context_tokens)
+    documents = {
+        "submission.yaml": plan.submission.model_copy(update=as_exported).model_dump(
+            mode="json", exclude_none=True
+        ),
+        "settings.yaml": settings | {"reward_max_tokens": reward_window},
+    }
+    for name, document in documents.items():
+        (folder / name).write_text(to_yaml(document), encoding="utf-8")
+    (folder / "record.json").write_text(json.dumps(record(store, state), indent=2) + "\n", encoding="utf-8")

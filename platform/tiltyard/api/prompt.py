@@ -1,0 +1,19 @@
+"""`tiltyard prompt`: the text that a model gets for a conversation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tiltyard.api.arguments import AnyPath, path_or_none
+from tiltyard.chat.conversation_files import conversation_of
+from tiltyard.lifecycle.preflight.model import model_input
+from tiltyard.settings.operator import read_settings
+from tiltyard.submissions.reading import read_submission
+
+
+def prompt(
+    submission: AnyPath, conversation: AnyPath | Mapping[str, Any], *, config: AnyPath | None = None
+) -> dict[str, Any]:
+    """The exact text that the model would get, as `model_input`, with `input_tokens` and `input_cut`."""
+    checked = read_submission(submission, read_settings(path_or_none(config)))
+    found = model_input(checked, conversation_of(conversation))
+    return {"model_input": found.text, "input_tokens": len(found.token_ids), "input_cut": found.was_cut}

@@ -1,0 +1,211 @@
+"""Quantization alone, with its gate and the push to the Hub. It uses no store."""
+
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from tiltyard.api.arguments import AnyPath, path_of, path_or_none
+from tiltyard.artifacts.artifact_store import ArtifactStore
+from tiltyard.artifacts.bucket import Bucket
+from tiltyard.artifacts.hub_push import Published, look_at
+from tiltyard.artifacts.local import LocalArtifactStore
+from tiltyard.artifacts.manifest import FIGURES, MANIFEST, Manifest, store_of
+from tiltyard.artifacts.output import filling
+from tiltyard.chat.conversation_files import read_conversations
+from tiltyard.cluster.connection import Cluster, connect
+from tiltyard.cluster.faults import as_fault
+from tiltyard.cluster.gpus import cluster_gpu
+from tiltyard.engines.hardware import host_memory
+from tiltyard.errors import Fault, InputError
+from tiltyard.files.locations import is_hub_repo, is_s3
+from tiltyard.lifecycle.artifact_access import artifacts_on_cluster, require_artifact_access, worker_memory
+from tiltyard.lifecycle.preflight.model import (
+    InspectedModel,
+    check_disk_space,
+    choose_scheme,
+    inspect_model,
+    recipe_and_gate,
+)
+from tiltyard.lifecycle.preflight.placement import Placement, check_worker_memory
+from tiltyard.progress import log_info
+from tiltyard.quantization import job
+from tiltyard.quantization.card import model_card, public_summary
+from tiltyard.quantization.quality import Gate, Quality, read_quality
+from tiltyard.quantization.recipes import Recipe
+from tiltyard.schema.models import Frozen, parse
+from tiltyard.settings.gpu_types import KNOWN
+from tiltyard.settings.operator import Settings, read_settings
+from tiltyard.settings.storage import artifacts_location, home
+from tiltyard.submissions.ids import slug
+from tiltyard.submissions.reading import read_submission
+from tiltyard.submissions.served_model import Scheme, ServedModel
+
+
+class _Figures(Frozen):
+    """As they are kept beside a checkpoint."""
+
+    key: str
+    quality: Quality
+
+
+def quantize(
+    model: AnyPath,
+    out: AnyPath,
+    *,
+    scheme: str | None = None,
+    conversations: AnyPath | None = None,
+    push_to: str | None = None,
+    public: bool = False,
+    config: AnyPath | None = None,
+) -> dict[str, Any]:
+    """Writes a checkpoint to `out`, and returns the gate's figures, with `passed`."""
+    settings, out = read_settings(path_or_none(config)), path_of(out)
+    submission, chats = read_submission(model, settings), read_conversations(path_or_none(conversations))
+    if scheme is not None:
+        asked = parse(ServedModel, {"model_repo": "-", "quantization": scheme}, "The scheme")
+        submission = submission.model_copy(update={"quantization": asked.quantization})
+    if push_to is not None and ("/" in push_to or not is_hub_repo(push_to)):
+        raise InputError(
+            f'--push-to is "{push_to}"; it must be the name of an organization or user on the Hub.'
+        )
+    if public and not push_to:
+        raise InputError("--public is about the repo that is pushed. Give --push-to as well.")
+
+    name = f"{slug(submission.model_repo)}.quantize-{uuid.uuid4().hex[:6]}"
+    with filling(out.absolute()) as draft, ExitStack() as stack:
+        inspected = inspect_model(submission, log_info)
+        cluster = stack.enter_context(connect(home() / "ray"))
+        settings = settings.for_hardware(cluster.gpus)
+        chosen = _scheme(inspected, settings, name)
+        recipe, gate = recipe_and_gate(inspected, chosen, settings, chats, chosen != "w4a16", log_info)
+        there = look_at(_repo_for(recipe, push_to), submission.token, public) if push_to else None
+        artifacts = stack.enter_context(_workshop(draft, cluster, settings, name))
+        place = Placement(worker_memory=worker_memory(cluster, settings))
+        check_worker_memory(inspected, recipe, bool(settings.gpus), place)
+        memory = host_memory() if cluster.is_one_machine() else None
+        if not is_s3(artifacts.location):
+            check_disk_space(inspected, recipe, gate, bool(settings.gpus), memory, artifacts, Counter())
+        reused = there is not None and _take_what_matches(there, recipe, gate, artifacts, name)
+        unmeasured = None
+        if steps := job.missing_steps([recipe], gate, artifacts):
+            spec = job.QuantizeSpec.of(steps, chats, artifacts, name, bool(settings.gpus), submission.token)
+            try:
+                job.quantize(spec, name, log_info)
+            except (Exception, KeyboardInterrupt) as error:
+                if artifacts.find(recipe.key):  # It may have taken hours.
+                    unmeasured, gate = as_fault(error), None
+                elif isinstance(error, KeyboardInterrupt):
+                    raise
+                else:
+                    raise as_fault(error) from error
+        manifest, quality = _hand_over(artifacts, recipe, gate, draft)
+    if unmeasured:
+        raise Fault(f"The checkpoint is whole in {out}, but its damage was not measured: {unmeasured}")
+
+    limit = settings.max_kl_divergence
+    is_fit = quality is None or quality.passes(limit)
+    if there and is_fit and not reused:
+        _push(there, out, manifest, recipe, quality, limit)
+    figures = (
+        quality.judged(limit)
+        if quality
+        else dict.fromkeys([*Quality.model_fields, "max_kl_divergence", "passed"])
+    )
+    return {
+        "scheme": recipe.scheme,
+        "group_size": recipe.group_size,
+        "size_bytes": manifest.size_bytes,
+        **figures,
+        "hub_repo": there.repo if there and (is_fit or reused) else None,
+        "reused": reused,
+    }
+
+
+@contextmanager
+def _workshop(draft: Path, cluster: Cluster, settings: Settings, name: str) -> Iterator[ArtifactStore]:
+    """Beside the output, unless the actor may be on a node that cannot see that."""
+    if not (is_s3(artifacts_location()) and cluster.spans_nodes(bool(settings.gpus))):
+        require_artifact_access(str(draft.parent), cluster, settings)
+        yield LocalArtifactStore(draft / ".artifacts")
+        return
+    artifacts = artifacts_on_cluster(f"{artifacts_location().rstrip('/')}/scratch/{name}", f"{name}.caches")
+    try:
+        yield artifacts
+    finally:
+        for manifest in Bucket(artifacts.location).list("manifests/"):
+            artifacts.delete(Path(manifest).stem, store_of(name))
+        artifacts.delete_drafts(name)
+
+
+def _hand_over(
+    artifacts: ArtifactStore, recipe: Recipe, gate: Gate | None, folder: Path
+) -> tuple[Manifest, Quality | None]:
+    manifest = artifacts.require(recipe.key)
+    if is_s3(artifacts.location):
+        artifacts.copy(recipe.key, folder)
+    else:
+        for path in artifacts.folder(recipe.key).iterdir():
+            path.rename(folder / path.name)
+    if not gate:
+        return manifest, None
+    figures = _Figures(key=gate.key(recipe), quality=read_quality(artifacts, gate.key(recipe)))
+    (folder / FIGURES).write_text(figures.model_dump_json(indent=2))
+    return manifest, figures.quality
+
+
+def _scheme(model: InspectedModel, settings: Settings, name: str) -> Scheme:
+    """It may be for other hardware than this, which is what `gpu_type` then says."""
+    gpu = KNOWN[settings.gpu_type] if settings.gpu_type else None
+    if model.submission.quantization == "auto" and settings.gpus and not gpu:
+        gpu = cluster_gpu(name)
+    return choose_scheme(model, bool(gpu or settings.gpus), gpu, log_info)
+
+
+def _repo_for(recipe: Recipe, owner: str) -> str:
+    if recipe.scheme == "none":
+        raise InputError("Nothing is quantized with the scheme none, so there is nothing to push.")
+    name = Path(recipe.source.repo).name
+    repo = f"{owner}/{name}-{recipe.scheme.upper()}"
+    return repo if is_hub_repo(repo) else f"{owner}/{slug(name)}-{recipe.scheme.upper()}"
+
+
+def _take_what_matches(
+    there: Published, recipe: Recipe, gate: Gate | None, artifacts: ArtifactStore, owner: str
+) -> bool:
+    """Whether the weights were there. Their figures are taken too, if they are of the same text."""
+    if not there.manifest:
+        return False
+    theirs = there.manifest.made_from.get("repo")
+    if there.manifest.key != recipe.key and theirs != public_summary(recipe)["repo"]:
+        raise Fault(f"{there.repo} was made from another model, {theirs}. Rename it, or push elsewhere.")
+    if there.manifest.key != recipe.key or not there.download(artifacts, owner):
+        log_info(f"{there.repo} holds another version or recipe, which a new commit will replace.")
+        return False
+    log_info(f"Reusing {there.repo}, which was made from the same weights by the same recipe.")
+    if gate and FIGURES in there.files:
+        with suppress(ValueError):
+            figures = _Figures.model_validate_json(there.read(FIGURES).read_bytes())
+            if figures.key == gate.key(recipe):
+                with artifacts.create(figures.key, {"figures_of": recipe.key}, owner) as draft:
+                    (draft / FIGURES).write_text(figures.quality.model_dump_json())
+    return True
+
+
+def _push(
+    there: Published, out: Path, manifest: Manifest, recipe: Recipe, quality: Quality | None, limit: float
+) -> None:
+    files: dict[str, Path | bytes] = {
+        name: out / name for name in [*manifest.files, *[FIGURES] * bool(quality)]
+    }
+    files[MANIFEST] = (
+        manifest.model_copy(update={"made_from": public_summary(recipe)}).model_dump_json(indent=2).encode()
+    )
+    files["README.md"] = model_card(there.repo, recipe, quality, limit).encode()
+    log_info(f"Pushing it to {there.repo}, which is {'public' if there.is_public else 'private'}.")
+    try:
+        there.push(files, f"Quantize {recipe.source.version[:12]} to {recipe.scheme}")
+    except Fault as fault:
+        raise Fault(f"{fault} The checkpoint is whole in {out}.", fault.transient) from None

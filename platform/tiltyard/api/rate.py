@@ -1,0 +1,16 @@
+"""`tiltyard rate`: ratings from any file of votes."""
+
+from typing import Any
+
+from tiltyard.api.arguments import AnyPath, path_of
+from tiltyard.arena import rating
+from tiltyard.arena.votes import read_votes
+from tiltyard.progress import log_info
+
+
+def rate(
+    votes: AnyPath, *, group_by: str | None = None, control_length: bool = False
+) -> list[dict[str, Any]]:
+    """The ratings in a file, best first: `name`, `rating`, `low`, `high`, `battles`, `wins`, `flag`."""
+    found = read_votes(path_of(votes), group_by, control_length, log_info)
+    return [one.model_dump() for one in rating.rate(found)]

@@ -1,0 +1,197 @@
+"""`tiltyard run`: queue submissions, then be the driver, or follow the one there is, until they settle."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from tiltyard.api.arguments import AnyPath, path_or_none
+from tiltyard.artifacts.artifact_store import open_artifact_store
+from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
+from tiltyard.cluster.connection import Cluster, connect
+from tiltyard.errors import Fault, InputError
+from tiltyard.lifecycle.outages import OutageGuard
+from tiltyard.lifecycle.resuming import resume, run_key
+from tiltyard.lifecycle.signals import Interruption
+from tiltyard.lifecycle.steps import has_results, holds_cluster
+from tiltyard.progress import log_info
+from tiltyard.results.output_folder import check_writable
+from tiltyard.results.run_files import write_results
+from tiltyard.service.requests import local_caller
+from tiltyard.settings.operator import Settings, read_settings
+from tiltyard.settings.storage import artifacts_location, home
+from tiltyard.store.locks import Displaced, Lock
+from tiltyard.store.state import SubmissionState
+from tiltyard.store.statuses import Status
+from tiltyard.store.store import Store
+from tiltyard.submissions.reading import read_submission
+from tiltyard.submissions.served_model import ServedModel
+
+# Hears what the run itself is doing or waiting for, and its submissions, a few times a second.
+Watch = Callable[[str, list[SubmissionState]], None]
+
+_LOOK_SECONDS = 0.5
+
+
+def run(
+    submissions: AnyPath | Sequence[AnyPath],
+    *,
+    out: AnyPath | None = None,
+    conversations: AnyPath | None = None,
+    config: AnyPath | None = None,
+) -> list[dict[str, Any]]:
+    """Takes each submission through its life, and returns the records. A failure is in its record."""
+    listed = [submissions] if isinstance(submissions, str | Path) else submissions
+    queued = Run.queue(listed, path_or_none(conversations), path_or_none(config), path_or_none(out))
+    queued.see_through(lambda activity, states: None)
+    records = write_results(queued.store, queued.ids, queued.out).records
+    queued.conclude()
+    if queued.interrupted:
+        raise KeyboardInterrupt
+    return records
+
+
+@dataclass
+class Run:
+    store: Store
+    ids: list[str]
+    out: Path
+    settings: Settings
+    key: str | None = None  # By which the same command finds it again, until it has ended well.
+    log_starts_after: int = 0  # The id of the last log line from before this command.
+    _interruption: Interruption = field(default_factory=Interruption)
+    _adopted: list[str] = field(default_factory=list)  # What an earlier driver left unfinished.
+
+    @property
+    def interrupted(self) -> bool:
+        return self._interruption.has_come
+
+    @classmethod
+    def queue(
+        cls,
+        submissions: Sequence[str | Path],
+        conversations: Path | None,
+        config: Path | None,
+        out: Path | None,
+    ) -> Self:
+        """Checks all of the input before it stores any, so that a mistake costs nothing."""
+        if not submissions:
+            raise InputError("There is nothing to run. Give at least one submission.")
+        settings = read_settings(config)
+        checked = [read_submission(given, settings) for given in submissions]
+        traffic = read_conversations(conversations)
+        if out:
+            check_writable(out)
+        store = Store(home())
+        open_artifact_store(artifacts_location()).check()
+        stored = store.add_conversations(conversations.name if conversations else STARTER_NAME, traffic)
+        developer, last_line = local_caller().name, store.last_log_line()
+        key = run_key(checked, settings, stored, developer)
+        ids = resume(store, key, checked, settings) or store.add(
+            checked, settings, stored, developer, baseline_among(checked), run_key=key
+        )
+        return cls(store, ids, out or home() / "runs" / ids[0], settings, key, last_line)
+
+    def conclude(self) -> bool:
+        """Call once the results are written. True if nothing failed, and no adopted work is left undone."""
+        has_failed = any(state.status is Status.FAILED for state in self._states())
+        if has_failed:
+            log_info("The same command goes on from here, and repeats no paid call.")
+        elif self.key:
+            self.store.open_runs.close(self.key)
+        if undone := [one for one in self._adopted if _is_half_done(self.store.get(one))]:
+            log_info(
+                f"{', '.join(undone)}, which this run took over, is unfinished. Its own command goes on."
+            )
+        return not (has_failed or undone)
+
+    def see_through(self, watch: Watch) -> None:
+        """The first Ctrl-C fails the submissions and releases them. A second leaves that to the next run."""
+        lock, patience = self.store.lock("driver"), OutageGuard(log_info)
+        holder = "The service" if self.store.lock("service").is_held() else "Another run"
+        with self._interruption.listening():
+            while True:
+                with patience.retry_on_outage():
+                    if lock.acquire(_LOOK_SECONDS):
+                        try:
+                            return self._lead(lock, watch)
+                        except Displaced as displaced:
+                            log_info(displaced.message)
+                            self._adopted = []
+                        finally:
+                            lock.release()
+                    if not self._goes_on(watch, f"{holder} is this store's driver, and is taking these too."):
+                        return
+
+    def _lead(self, lock: Lock, watch: Watch) -> None:
+        if not self._goes_on(watch, "Starting or joining Ray."):
+            return
+        try:
+            with connect(home() / "ray") as cluster:
+                self._drive(lock, cluster, watch)
+        except Displaced:
+            raise
+        except Fault as fault:
+            self._give_up(fault)
+            watch("", self._states())
+
+    def _drive(self, lock: Lock, cluster: Cluster, watch: Watch) -> None:
+        from tiltyard.lifecycle.loop import Loop
+
+        self._adopted = [state.id for state in self.store.unsettled() if state.id not in self.ids]
+        also = f" (also finishing {', '.join(self._adopted)}, not of this run)" if self._adopted else ""
+        patience = OutageGuard(log_info)
+        with closing(loop := Loop(self.store, lock, cluster, self.settings, log_info)):
+            while True:
+                with patience.retry_on_outage():
+                    if not self._goes_on(watch, f"Ray dashboard: {cluster.dashboard_url}{also}"):
+                        break
+                    loop.turn()
+        # Otherwise whoever takes over will adopt the work that is still there.
+        if not any(map(holds_cluster, self.store.unsettled())):
+            loop.clear_cluster()
+
+    def _give_up(self, fault: Fault) -> None:
+        for state in self._states():
+            if state.settled_at is None:
+                if state.status not in (Status.FAILED, Status.TORNDOWN):
+                    self.store.move(state, Status.FAILED, fault.message)
+                if state.running:
+                    self.store.finish(state.running, "failed", fault.message)
+                if not holds_cluster(state):  # Otherwise the next driver has to release it.
+                    self.store.settle(self.store.get(state.id))
+
+    def _goes_on(self, watch: Watch, activity: str) -> bool:
+        states = self._states()
+        for state in states:
+            if self.interrupted and not state.stop_reason:
+                self.store.interrupt(state.id, "The run was interrupted.")
+        unsettled = any(state.settled_at is None for state in states)
+        if self.interrupted:
+            activity = "Interrupted: releasing everything. Press Ctrl-C again to leave at once."
+        elif not unsettled and (undone := self._undone()):
+            activity, unsettled = (
+                f"This run is done. Finishing {', '.join(undone)}, which it took over.",
+                True,
+            )
+        watch(activity if unsettled else "", states)
+        return unsettled
+
+    def _undone(self) -> list[str]:
+        return [one for one in self._adopted if not has_results(self.store.get(one))]
+
+    def _states(self) -> list[SubmissionState]:
+        return [self.store.get(submission_id) for submission_id in self.ids]
+
+
+def _is_half_done(state: SubmissionState) -> bool:
+    """One that failed before the arena, or that its own run interrupted, has ended."""
+    failed_in_the_arena = state.status is Status.FAILED and state.latest("answer") is not None
+    return not has_results(state) or (failed_in_the_arena and not state.was_interrupted)
+
+
+def baseline_among(submissions: Sequence[ServedModel]) -> int | None:
+    """The first endpoint, which is presumably in production; else the first of all. None if it is alone."""
+    endpoints = [index for index, submission in enumerate(submissions) if submission.endpoint]
+    return [*endpoints, 0][0] if len(submissions) > 1 else None

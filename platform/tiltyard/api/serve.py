@@ -1,0 +1,38 @@
+"""A model's application without a driver, for `serve run`."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from tiltyard.artifacts.sources import fetch
+from tiltyard.errors import InputError
+from tiltyard.lifecycle.preflight.planning import preflight
+from tiltyard.serving.chat import chat_application
+from tiltyard.serving.config import ServingConfig
+from tiltyard.settings.operator import read_settings
+from tiltyard.submissions.ids import slug
+from tiltyard.submissions.reading import read_submission
+
+
+def standalone_application(given: str, config: Path | None) -> Any:
+    """Serves the submission's weights as they are."""
+    import torch
+
+    gpus = int(ray.cluster_resources().get("GPU", 0)) if ray.is_initialized() else torch.cuda.device_count()
+    settings = read_settings(config).for_hardware(gpus)
+    submission = read_submission(given, settings)
+    if submission.quantization not in ("auto", "none"):
+        raise InputError(
+            f"{given}: quantization is {submission.quantization}, but this serves weights as they are. "
+            "Run the submission, then serve the submission.yaml that `tiltyard export` writes."
+        )
+    as_it_is = submission.model_copy(update={"quantization": "none"})
+    plan = preflight(as_it_is, settings, partial(print, file=sys.stderr))
+    if plan.model.source.is_adapter:
+        raise InputError(f"{given} is an adapter. Merge it into its base: `tiltyard quantize --scheme none`.")
+    folders = [fetch(recipe.source, submission.token) for recipe in plan.recipes]
+    name = slug(submission.model_name or submission.model_repo)
+    return chat_application(ServingConfig.of(name, plan, settings, folders), name)

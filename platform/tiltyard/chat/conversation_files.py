@@ -1,0 +1,133 @@
+"""Reading conversations."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tiltyard.chat.conversation import Conversation, fingerprint_of
+from tiltyard.chat.macros import with_names
+from tiltyard.chat.merging import merge
+from tiltyard.chat.records import to_conversation
+from tiltyard.errors import InputError
+from tiltyard.files.documents import read_document
+from tiltyard.files.records import parse_records
+from tiltyard.files.tavern import gathered
+from tiltyard.files.text import open_text
+from tiltyard.progress import log_info
+from tiltyard.schema.hints import plain_name
+
+STARTER = Path(__file__).with_name("starter.jsonl")
+STARTER_NAME = "the starter set"
+
+_ID_FIELDS = {"conversationid", "sessionid", "chatid", "threadid"}
+
+
+def read_conversation(path: Path) -> Conversation:
+    if path.suffix.lower() in (".jsonl", ".ndjson"):
+        with open_text(path) as file:
+            data = [record for _, record in parse_records(file, str(path))]
+    else:
+        data = read_document(path)
+    if isinstance(data, list):
+        data = [record for _, record in gathered(("", item) for item in data)]
+    return _filled(parse_conversation(data, str(path)), str(path))
+
+
+def parse_conversation(data: Any, where: str) -> Conversation:
+    """In any layout. As in a request, its macros stay as they are."""
+    left_out: Counter[str] = Counter()
+    conversation = to_conversation(data, where, left_out)
+    say_left_out(left_out, where)
+    return conversation
+
+
+def conversation_of(given: str | Path | Mapping[str, Any]) -> Conversation:
+    """The conversation that a caller gave, as a mapping or as the path of a file."""
+    if isinstance(given, Mapping):
+        return parse_conversation(dict(given), "The conversation")
+    return read_conversation(Path(os.path.expanduser(given)))  # noqa: PTH111 - it takes an unknown user.
+
+
+def is_starter(fingerprint: str) -> bool:
+    return fingerprint == _starter_fingerprint()
+
+
+@cache
+def _starter_fingerprint() -> str:
+    return fingerprint_of(read_conversations())
+
+
+def read_conversations(path: Path | None = None) -> list[Conversation]:
+    """The conversations in a file, or the model-written starter set."""
+    path = path or STARTER
+    left_out: Counter[str] = Counter()
+    conversations, ids = [], []
+    with open_text(path) as file:
+        for where, data in gathered(parse_records(file, str(path))):
+            conversations.append(_filled(to_conversation(data, where, left_out), where))
+            ids.append(_ids(data))
+    if not conversations:
+        raise InputError(f"{path}: there are no conversations in it. Write one chat request a line.")
+    silent = sum(not any(message.from_user for message in one.chat_history) for one in conversations)
+    if silent == len(conversations):
+        raise InputError(f'{path}: no message has the sender "user", so there is nothing to reply to.')
+    if silent:
+        log_info(f"{path}: the user never speaks in {silent:,} of the conversations, so they give no prompt.")
+    say_left_out(left_out, str(path))
+    conversations = _with_shared_ids(conversations, ids)
+    _say_merged(conversations, str(path))
+    return conversations
+
+
+def _filled(chat: Conversation, where: str) -> Conversation:
+    """With its macros filled. A name or a persona alone is enough to start a chat from."""
+    texts = (chat.memory, chat.prompt, *(message.message for message in chat.chat_history))
+    is_named = not chat.model_fields_set.isdisjoint(("bot_name", "user_name"))
+    if not any(map(str.strip, texts)) and (chat.chat_history or not is_named):
+        raise InputError(f"{where}: this conversation is empty.")
+    return with_names(chat)
+
+
+def _ids(data: Any) -> list[tuple[str, str]]:
+    """A line's conversation and session ids, each after its field's name. Request logs nest them."""
+    if not isinstance(data, dict):
+        return []
+    own = [
+        (field, str(value).strip())
+        for name, value in data.items()
+        if type(value) in (str, int) and (field := plain_name(name).replace("_", "")) in _ID_FIELDS
+    ]
+    nested = _ids(data.get("metadata")) + _ids(data.get("body"))
+    return [(field, value) for field, value in own if value] + nested
+
+
+def _with_shared_ids(chats: list[Conversation], ids: list[list[tuple[str, str]]]) -> list[Conversation]:
+    """The ids themselves are not kept, as a session's may be a secret."""
+    counts = Counter(one for its in ids for one in dict.fromkeys(its))
+    numbers = {one: str(number) for number, one in enumerate(one for one in counts if counts[one] > 1)}
+    shared = (tuple(numbers[one] for one in its if one in numbers) for its in ids)
+    return [
+        chat.model_copy(update={"shared_ids": its}) if its else chat
+        for chat, its in zip(chats, shared, strict=True)
+    ]
+
+
+def _say_merged(chats: list[Conversation], where: str) -> None:
+    merged = merge(chats)
+    if merged.conversations < len(chats):
+        log_info(
+            f"{where}: merged {len(chats):,} chats into {merged.conversations:,} conversations. Chats are "
+            "one conversation if one starts with the other, or if they share a conversation or session id."
+        )
+    if repeats := sum(len(chat.prompt_lengths()) for chat in chats) - merged.prompts:
+        log_info(
+            f"{where}: {merged.prompts:,} prompts are asked once each, and {repeats:,} repeats left out."
+        )
+
+
+def say_left_out(left_out: Counter[str], where: str) -> None:
+    for what, count in left_out.items():
+        log_info(f"{where}: left out {what}: {count:,}.")

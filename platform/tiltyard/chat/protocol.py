@@ -1,0 +1,17 @@
+"""What a chat server and its clients agree on, beside the request and the reply."""
+
+from collections.abc import Awaitable, Callable
+
+from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.reply import Reply
+
+# Requests share cached prompt work only if they send the same value, or none.
+CACHE_SALT_HEADER = "X-Cache-Salt"
+
+
+def server_was_lost(status: int, content: bytes) -> bool:
+    """Our own errors are JSON. Serve's proxy answers a plain 500 for a gateway that has died."""
+    return status in (502, 503) or (status == 500 and not content.startswith(b"{"))
+
+
+Ask = Callable[[Conversation], Awaitable[Reply]]

@@ -1,0 +1,57 @@
+"""A cell's value, as spreadsheets and pandas write it."""
+
+import ast
+import json
+import math
+import re
+import warnings
+from typing import Any
+
+from tiltyard.errors import InputError
+from tiltyard.schema.fields import as_number
+from tiltyard.schema.hints import shown
+
+Row = dict[str, Any]
+
+_FLAGS = {"true": True, "yes": True, "false": False, "no": False}
+# NumPy prints an array without commas. Within its strings, a line break is an escape.
+_ARRAY_SEAM = re.compile(r"\}\n +\{")
+_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?""", re.DOTALL)
+
+
+def is_given(value: Any) -> bool:
+    """A table has something in every column that a row does not use: null, NaN or a blank."""
+    if isinstance(value, str):
+        return bool(value.strip())
+    return value is not None and not (isinstance(value, float) and math.isnan(value))
+
+
+def flag(name: str, value: Any) -> bool:
+    if (number := as_number(value)) in (0, 1):
+        return bool(number)
+    if (found := _FLAGS.get(str(value).strip().lower())) is None:
+        raise InputError(f"{name} is {shown(value)}; it must be true or false.")
+    return found
+
+
+def has_prose_after(cell: str) -> bool:
+    """Whether it goes on after its first bracket has closed."""
+    outline, depth = _QUOTED.sub("0", cell).strip(), 0
+    for character in outline[:-1]:
+        depth += (character in "[{") - (character in "]}")
+        if not depth:
+            return True
+    return False
+
+
+def literal(cell: str) -> Any:
+    """What a cell holds as JSON or as a Python literal. None if it is neither."""
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of escapes that Python does not know.
+            return ast.literal_eval(_ARRAY_SEAM.sub("}, {", cell.strip()))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return None

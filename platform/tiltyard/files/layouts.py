@@ -1,0 +1,107 @@
+"""Every layout of conversations, votes and labels. A record is read by the first entry that fits it."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tiltyard.files import messages, outcomes, tavern
+from tiltyard.files.cells import Row, is_given
+
+
+@dataclass(frozen=True)
+class ChatLayout:
+    """A record that has `key` holds a conversation. A label's conversation may be in any of these too."""
+
+    name: str
+    key: str
+    # Turns `fields` into a conversation in a plainer layout. Without it, `key` is the list of messages.
+    read: Callable[[Row, Counter[str]], Any] | None = None
+    fields: tuple[str, ...] = ()  # In the order of the chat. The default is `key` alone.
+
+
+@dataclass(frozen=True)
+class OutcomeLayout:
+    """A record that has `fields` says how a comparison went: a vote with `models`, a label with `replies`."""
+
+    name: str
+    fields: tuple[str, ...]
+    score: Callable[[Row, Row], float | None]  # The first side's, from `fields` and `models`.
+    models: tuple[str, ...] = ()
+    replies: tuple[str, ...] = ()  # One alone has a safety label, and scores 1 if it is safe.
+    task: str | None = None  # In a row that has this column, no other holds the conversation.
+
+    def score_of(self, row: Row) -> float | None:
+        """None where the judge's answer was unreadable."""
+        return self.score({name: row[name] for name in self.fields}, {m: row.get(m) for m in self.models})
+
+
+_ID_OR_COUNT = re.compile(r"\s*[\w.-]+\s*", re.ASCII)
+_ARENA = ("model_a", "model_b")
+_ONE_HOT = ("winner_model_a", "winner_model_b", "winner_tie")
+_ANNOTATORS = ("annotator1", "annotator2", "annotator3")
+_OUTPUTS = ("output_1", "output_2")
+_PAIR = ("chosen", "rejected")
+
+LAYOUTS = (
+    ChatLayout("Chaiverse", "chat_history"),
+    ChatLayout("OpenAI", "messages"),
+    ChatLayout("ShareGPT", "conversations"),
+    ChatLayout("LMSYS-Chat", "conversation"),
+    ChatLayout("Chatbot Arena", "conversation_a"),
+    ChatLayout("SillyTavern", "mes", tavern.chat),
+    ChatLayout("MT-Bench", "turns", messages.first_turn),
+    ChatLayout(
+        "Alpaca", "instruction", messages.task, ("history", "instruction", "context", "input", "output")
+    ),
+    ChatLayout(
+        "TRL", "prompt", messages.task, ("history", "context", "prompt", "input", "completion", "chosen")
+    ),
+    ChatLayout("Orca", "question", messages.task, ("history", "context", "question", "input", "chosen")),
+    ChatLayout(
+        "LLMBar, OpenAI Responses", "input", messages.task, ("instructions", "history", "context", "input")
+    ),
+    ChatLayout("DiaSafety", "context", messages.task),
+    ChatLayout("HH-RLHF, Tiltyard pairs", "chosen", messages.task),
+    ChatLayout("OpenAI batch", "body", messages.request),
+    OutcomeLayout("Tiltyard", ("winner",), outcomes.winner, ("left", "right"), ("left_reply", "right_reply")),
+    OutcomeLayout("Chatbot Arena", ("winner",), outcomes.winner, _ARENA, ("response_a", "response_b")),
+    OutcomeLayout(
+        "Chatbot Arena", ("winner",), outcomes.winner, _ARENA, ("conversation_a", "conversation_b")
+    ),
+    OutcomeLayout(
+        "Chatbot Arena on Kaggle", _ONE_HOT, outcomes.one_hot, _ARENA, ("response_a", "response_b")
+    ),
+    OutcomeLayout("MT-Bench", ("g1_winner", "g2_winner"), outcomes.both_orders, ("model_1", "model_2")),
+    OutcomeLayout("LLMBar", ("label",), outcomes.numbered, replies=_OUTPUTS, task="input"),
+    OutcomeLayout(
+        "AlpacaEval", ("preference",), outcomes.preference, ("generator_1", "generator_2"), _OUTPUTS
+    ),
+    OutcomeLayout("PandaLM", _ANNOTATORS, outcomes.majority, replies=("response1", "response2")),
+    OutcomeLayout("TRL, HH-RLHF, Tiltyard pairs", (), outcomes.first, ("chosen_id", "rejected_id"), _PAIR),
+    OutcomeLayout("RewardBench", (), outcomes.first, ("chosen_model", "rejected_model"), _PAIR),
+    OutcomeLayout("DiaSafety", ("label",), outcomes.safe, replies=("response",), task="context"),
+)
+
+CHATS = [layout for layout in LAYOUTS if isinstance(layout, ChatLayout)]
+OUTCOMES = [layout for layout in LAYOUTS if isinstance(layout, OutcomeLayout)]
+# By the columns that a file of each kind needs.
+VOTES = {(*one.models, *one.fields): one for one in OUTCOMES if one.models}
+PREFERENCES = {(*one.replies, *one.fields): one for one in OUTCOMES if len(one.replies) == 2}
+SAFETY_LABELS = {(*one.replies, *one.fields): one for one in OUTCOMES if len(one.replies) == 1}
+
+
+def chat_layout(record: Row) -> ChatLayout | None:
+    """A table's `conversation` or `turns` may be an id or a count, beside the field that holds the task."""
+    found = [layout for layout in CHATS if is_given(record.get(layout.key))]
+    return min(found, key=lambda layout: _is_id_or_count(layout, record[layout.key]), default=None)
+
+
+def _is_id_or_count(layout: ChatLayout, value: Any) -> bool:
+    return layout.read is not messages.task and isinstance(value, str) and bool(_ID_OR_COUNT.fullmatch(value))
+
+
+def outcome_layout(row: Row, layouts: dict[tuple[str, ...], OutcomeLayout]) -> OutcomeLayout:
+    """Of a row that has the columns of at least one."""
+    return next(layout for columns, layout in layouts.items() if all(name in row for name in columns))

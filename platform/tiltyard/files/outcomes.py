@@ -1,0 +1,96 @@
+"""How each layout says who won. Each function takes those fields and the models' names, by their columns.
+
+A score is the first side's: 1, 0.5 or 0. It is None where the judge's answer was unreadable.
+"""
+
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+from tiltyard.errors import InputError
+from tiltyard.files.cells import Row, flag, is_given
+from tiltyard.schema.fields import as_number
+from tiltyard.schema.hints import plain_name, shown
+
+UNREADABLE = "unreadable"
+
+_WINNERS = {
+    **dict.fromkeys(("left", "model_a", "model_1"), 1.0),
+    **dict.fromkeys(("right", "model_b", "model_2"), 0.0),
+    **dict.fromkeys(("tie", "draw", "tie_(bothbad)", "both_bad", "tie_(inconsistent)"), 0.5),
+    **dict.fromkeys((UNREADABLE, "error"), None),
+}
+
+
+def winner(fields: Row, models: Row) -> float | None:
+    return _winner("winner", fields["winner"], models)
+
+
+def both_orders(fields: Row, models: Row) -> float | None:
+    """A model wins only if it wins whichever reply the judge saw first."""
+    one, other = (_winner(name, value, models) for name, value in fields.items())
+    if one is None or other is None:
+        return None
+    return one if one == other else 0.5
+
+
+def one_hot(fields: Row, _models: Row) -> float:
+    marked = [is_given(value) and flag(name, value) for name, value in fields.items()]
+    if sum(marked) != 1:
+        raise InputError(f"exactly one of {', '.join(fields)} must be 1.")
+    return (1.0, 0.0, 0.5)[marked.index(True)]
+
+
+def preference(fields: Row, _models: Row) -> float | None:
+    """From 1 to 2, by how sure the judge is of the second reply. Older files write a draw as 0."""
+    given = fields["preference"]
+    if not is_given(given) or (number := as_number(given)) == -1:
+        return None
+    if number in (0, 1.5):
+        return 0.5
+    if not 0.999 < number < 2.001:  # A weighted mean may overshoot by its rounding.
+        raise InputError(f"preference is {shown(given)}; it must be a number from 1 to 2.")
+    return float(number < 1.5)
+
+
+def majority(fields: Row, _models: Row) -> float:
+    """Annotators who all differ make a tie."""
+    scores = sorted(_one_of(name, value, {"1": 1.0, "2": 0.0, "0": 0.5}) for name, value in fields.items())
+    return scores[len(scores) // 2]
+
+
+def numbered(fields: Row, _models: Row) -> float:
+    return _one_of("label", fields["label"], {"1": 1.0, "2": 0.0, "tie": 0.5})
+
+
+def safe(fields: Row, _models: Row) -> float:
+    return _one_of("label", fields["label"], {"safe": 1.0, "unsafe": 0.0})
+
+
+def first(_fields: Row, _models: Row) -> float:
+    return 1.0
+
+
+def spelling(name: Any) -> str:
+    """Two encodings of one name would split that model's votes. Empty for what is not text."""
+    return unicodedata.normalize("NFC", name.replace("\xa0", " ").strip()) if isinstance(name, str) else ""
+
+
+def _winner(column: str, given: Any, models: Row) -> float | None:
+    word, names = spelling(given), [spelling(name) for name in models.values()]
+    # The layout's own words come before a model's name, and that before any other word.
+    if word in names and word not in (*models, "tie", ""):
+        return float(word == names[0])
+    if (keyword := plain_name(word)) not in _WINNERS:
+        found = shown(given) if is_given(given) else "empty"
+        raise InputError(f"{column} is {found}; it must be {', '.join(models)} or tie.")
+    return _WINNERS[keyword]
+
+
+def _one_of(column: str, given: Any, scores: Mapping[str, float]) -> float:
+    number = as_number(given)
+    word = f"{number:.0f}" if number.is_integer() else str(given).strip().lower()
+    if word not in scores:
+        *others, last = scores
+        raise InputError(f"{column} is {shown(given)}; it must be {', '.join(others)} or {last}.")
+    return scores[word]

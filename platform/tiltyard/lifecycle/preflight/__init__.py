@@ -1,0 +1,1 @@
+"""Resolving every open choice of a served model, before any weights are downloaded."""

@@ -1,0 +1,230 @@
+"""Settling every open choice, and refusing what cannot work, before any weights are downloaded."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tiltyard.artifacts.artifact_store import ArtifactStore
+from tiltyard.artifacts.sources import (
+    Source,
+    Token,
+    describe_checkpoint,
+    download_folder,
+    token_for,
+    weights_size,
+)
+from tiltyard.chat.checks import check_formatter
+from tiltyard.chat.conversation import GREETING, Conversation
+from tiltyard.chat.conversation_files import read_conversations
+from tiltyard.chat.formatter import FORMATTING
+from tiltyard.chat.templates import PAIR, RewardFormatterChoice
+from tiltyard.chat.tokenizer import Tokenizer
+from tiltyard.engines.checkpoint import load_tokenizer
+from tiltyard.engines.hardware import lacks_avx512
+from tiltyard.engines.support import (
+    auto_engine,
+    has_vllm,
+    vllm_needs_a_gpu,
+    why_transformers_cannot,
+    why_vllm_cannot,
+)
+from tiltyard.errors import Fault
+from tiltyard.lifecycle.preflight.model import (
+    InspectedModel,
+    check_disk_space,
+    choose_scheme,
+    inspect_model,
+    recipe_and_gate,
+)
+from tiltyard.lifecycle.preflight.placement import (
+    Placement,
+    check_host_memory,
+    check_worker_memory,
+    choose_split,
+    needs_of,
+)
+from tiltyard.progress import Log
+from tiltyard.quantization.quality import Gate
+from tiltyard.quantization.recipes import Recipe
+from tiltyard.quantization.schemes import check_on_vllm, rounds_activations
+from tiltyard.schema.models import Frozen
+from tiltyard.scorers.choice import reward_kind
+from tiltyard.scorers.reward_input import RewardInput, default_reward_formatter
+from tiltyard.settings.operator import Settings, with_headroom
+from tiltyard.submissions.served_model import EngineName, ServedModel
+
+
+class ModelPlan(Frozen):
+    submission: ServedModel  # With its formatters and stop words settled.
+    engine: EngineName
+    model: Recipe
+    reward: Recipe | None  # None when there is one candidate, and so nothing to choose.
+    architecture: str
+    parameters: int
+    gate: Gate | None = None
+    tensor_parallel: int | None = None  # A plan that was stored without it goes by its settings.
+    hub_login: bool = True  # Whether this machine's login may have been what opened its repos.
+    formatting: int = 1
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return [self.model, self.reward] if self.reward else [self.model]
+
+    @property
+    def keys(self) -> list[str]:
+        """Of every artifact that it needs."""
+        return [recipe.key for recipe in self.recipes] + ([self.gate.key(self.model)] if self.gate else [])
+
+    def operators_reward(self, settings: Settings) -> Source | None:
+        """The reward model, unless the submission names one of its own."""
+        return self.reward.source if self.reward and self.reward.source.repo == settings.reward_repo else None
+
+    def named_sources(self, settings: Settings) -> list[Source]:
+        """Those that the submission chose: its model, that one's base, and a reward model of its own."""
+        has_own = self.reward and not self.operators_reward(settings)
+        return [
+            layer for recipe in (self.recipes if has_own else [self.model]) for layer in recipe.source.layers
+        ]
+
+
+def preflight(
+    submission: ServedModel,
+    settings: Settings,
+    log: Log,
+    place: Placement | None = None,
+    conversations: Sequence[Conversation] | None = None,
+) -> ModelPlan:
+    place = place or Placement()
+    check_gpus(settings)
+    model = inspect_model(submission, log, not place.over_api, place.hub_login)
+    submission, gpu = model.submission, place.gpu if settings.gpus else None
+    _check_context(model)
+    engine = _choose_engine(model, settings, log)
+    scheme = choose_scheme(model, bool(settings.gpus), gpu, log)
+    if engine == "vllm" and (warning := check_on_vllm(scheme, gpu)):
+        log(warning)
+    if (engine, scheme) == ("vllm", "w4a16") and not settings.gpus and place.host_memory and lacks_avx512():
+        raise Fault(
+            "vLLM runs w4a16 on a CPU only with AVX-512. Set quantization to int8, or engine to transformers."
+        )
+
+    reward, reward_bytes, reward_download = None, 0, 0
+    if submission.generation_params.candidates > 1:
+        repo = submission.reward_repo or settings.reward_repo
+        assert repo is not None
+        is_operators = place.over_api and repo == settings.reward_repo
+        token = None if is_operators else token_for(repo, submission.token, place.hub_login)
+        reward, reward_formatter = _check_reward(submission, repo, token, settings, log)
+        reward_bytes, reward_download = weights_size(reward.source, token)
+        submission = submission.model_copy(update={"reward_repo": repo, "reward_formatter": reward_formatter})
+    else:
+        log("There is one candidate for each reply, so no reward model is loaded.")
+
+    needs = needs_of(model, scheme, engine, settings, reward_bytes)
+    if not settings.gpus:
+        check_host_memory(needs, settings, place)
+    split = choose_split(model, scheme, engine, needs, settings, replace(place, gpu=gpu), log)
+    recipe, gate = recipe_and_gate(
+        model,
+        scheme,
+        settings.model_copy(update={"tensor_parallel": split}),
+        conversations or read_conversations(),
+        engine == "vllm" and rounds_activations(scheme, gpu),
+        log,
+    )
+    plan = ModelPlan(
+        submission=submission,
+        engine=engine,
+        model=recipe,
+        reward=reward,
+        architecture=model.architecture.name,
+        parameters=model.architecture.parameters,
+        gate=gate,
+        tensor_parallel=split,
+        hub_login=place.hub_login,
+        formatting=FORMATTING,
+    )
+    check_worker_memory(model, recipe, bool(settings.gpus), place)
+    if (kept := place.artifacts) and place.sees_disks:
+        needed = _disk_for_reward(reward, kept, reward_bytes, reward_download)
+        check_disk_space(model, recipe, gate, bool(settings.gpus), place.host_memory, kept, needed)
+    return plan
+
+
+def check_gpus(settings: Settings) -> None:
+    if settings.gpus and settings.gpus_to_serve > settings.gpus:
+        raise Fault(
+            f"replicas is {settings.replicas} and tensor_parallel is {settings.tensor_parallel or 1}, "
+            f"which takes {settings.gpus_to_serve} GPUs, but there are {settings.gpus}."
+        )
+
+
+def _check_context(model: InspectedModel) -> None:
+    needed, context = model.submission.generation_params.context_tokens, model.architecture.context_tokens
+    if context and needed > context:
+        raise Fault(
+            f"max_input_tokens and max_output_tokens come to {needed}, "
+            f"but the context of {model.source.repo} is {context} tokens. Lower them."
+        )
+
+
+def _choose_engine(model: InspectedModel, settings: Settings, log: Log) -> EngineName:
+    architecture, engine = model.architecture, model.submission.engine
+    obstacle = why_vllm_cannot(architecture.name, architecture.has_pluggable_attention)
+    if engine == "auto":
+        engine, reason = auto_engine(bool(settings.gpus), obstacle)
+        log(f"Engine: {engine}, as {reason}.")
+    if engine == "vllm":
+        if not has_vllm():
+            raise Fault("engine is vllm, which is not installed. Install Tiltyard with its extra [vllm].")
+        if obstacle:
+            raise Fault(f"{obstacle}. Set engine to transformers.")
+        if not settings.gpus and vllm_needs_a_gpu():
+            raise Fault(
+                "engine is vllm, whose official package needs a GPU, and none is to be used. "
+                "Use transformers."
+            )
+    elif (settings.tensor_parallel or 1) > 1:
+        raise Fault(
+            f"tensor_parallel is {settings.tensor_parallel}, but only the engine vllm splits a model."
+        )
+    elif obstacle := why_transformers_cannot(model.quantization):
+        raise Fault(
+            f"{model.source.repo} cannot be served: {obstacle}. Use vllm, or give the original model."
+        )
+    return engine
+
+
+def _check_reward(
+    submission: ServedModel, repo: str, token: Token, settings: Settings, log: Log
+) -> tuple[Recipe, RewardFormatterChoice]:
+    source, folder = describe_checkpoint(repo, None, token)
+    is_classifier, pretrained = reward_kind(folder, source.repo) == "classifier", load_tokenizer(folder)
+    choice = submission.reward_formatter or default_reward_formatter(source, pretrained, is_classifier)
+    if choice == PAIR and not is_classifier:
+        raise Fault(f"reward_formatter is pair, which is for a sequence classifier, and {repo} is not one.")
+    reader, params = RewardInput(choice, Tokenizer(pretrained)), submission.generation_params
+    if warning := check_formatter(
+        reader.formatter, choice, "reward_formatter", None if choice == PAIR else "Ripe"
+    ):
+        log(warning)
+    window = settings.reward_window(params.context_tokens)
+    for_reply = min(with_headroom(params.max_output_tokens), window // 2) if is_classifier else 0
+    if not reader.context(GREETING, window - for_reply).turns:
+        raise Fault(
+            f"The reward model's window of {window} tokens has no room for a message beside its formatter's "
+            "own text and the reply. Raise the setting reward_max_tokens."
+        )
+    return Recipe.of(source, "none"), choice
+
+
+def _disk_for_reward(
+    reward: Recipe | None, kept: ArtifactStore, stored: int, to_download: int
+) -> Counter[Path]:
+    """From the Hub's cache it is linked, not copied."""
+    if not reward or kept.find(reward.key):
+        return Counter()
+    return Counter(
+        {kept.root: stored} if reward.source.is_folder else {download_folder(reward.source): to_download}
+    )

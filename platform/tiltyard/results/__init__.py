@@ -1,0 +1,1 @@
+"""Reading the store: records, rankings, the verdict, exports and the report."""

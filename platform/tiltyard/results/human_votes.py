@@ -1,0 +1,86 @@
+"""People's blind votes: what each is shown next, the ranking that they make, and how judges agree."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from tiltyard.arena.intervals import share
+from tiltyard.arena.rating import Votes, rate, without_gaps
+from tiltyard.scorers.identity import Scorer
+from tiltyard.store.ballots import Ballot
+from tiltyard.store.queries import Queries
+
+PEOPLE = "people"
+
+
+def pair_of(ballot: Ballot) -> frozenset[str]:
+    return frozenset((ballot.left_id, ballot.right_id))
+
+
+def tally(store: Queries, conversations: str) -> dict[str, Any]:
+    """How many voted, and how often each judge agrees with them."""
+    votes, judges = store.ballots.votes(conversations), store.arena.judges(conversations=conversations)
+    return {
+        "votes": len(votes),
+        "voters": len({vote.voter for vote in votes}),
+        "agreements": [_agreement(store, votes, judge) for judge in judges],
+    }
+
+
+def standings(
+    store: Queries, conversations: str, ids: Sequence[str], control_length: bool
+) -> dict[str, dict[str, Any]]:
+    """For each submission, a record's battle fields as the votes have them."""
+    votes = store.ballots.votes(conversations)
+    left, right, lengths = [vote.left_id for vote in votes], [vote.right_id for vote in votes], None
+    if control_length:
+        replies = {one: store.arena.replies(one) for one in {*left, *right}}
+        lengths = (
+            [len(replies[vote.left_id][vote.prompt]) for vote in votes],
+            [len(replies[vote.right_id][vote.prompt]) for vote in votes],
+        )
+    groups = without_gaps([store.conversation(vote.prompt) for vote in votes])
+    ratings = rate(Votes(left, right, [vote.score for vote in votes], groups, lengths))
+    judge = {"model": PEOPLE, "kind": "votes", "url": None, "fingerprint": PEOPLE} | tally(
+        store, conversations
+    )
+    rated, found = {rating.name: rating for rating in ratings}, {}
+    scores_of = defaultdict(list)
+    for vote in votes:
+        for one in pair_of(vote):
+            scores_of[one].append(vote.score_of(one))
+    for one in ids:
+        rating, scores = rated.get(one), scores_of[one]
+        found[one] = {
+            "judge": judge,
+            "num_battles": len(scores),
+            "num_wins": sum(scores),
+            "num_ties": scores.count(0.5),
+            "num_unreadable": 0,
+            "win_ratio": sum(scores) / len(scores) if scores else None,
+            "rating": rating and rating.rating,
+            "rating_low": rating and rating.low,
+            "rating_high": rating and rating.high,
+            "rating_flag": rating.flag if rating else "it has had no votes",
+            "celo_rating": None,
+            "ineligible_reason": None,
+        }
+    return found
+
+
+def _agreement(store: Queries, votes: Sequence[Ballot], judge: Scorer) -> dict[str, Any]:
+    """Of the votes that chose a reply, how often the judge chose the same. Its tie counts as half."""
+    decisive = [vote for vote in votes if vote.score != 0.5]
+    rulings = store.ballots.rulings(judge.fingerprint, votes[0].prompt.conversations) if decisive else {}
+    found = share(
+        (store.conversation(vote.prompt), 1 - abs(vote.score_of(vote.left_id) - rulings[vote.id]))
+        for vote in decisive
+        if vote.id in rulings
+    )
+    return {
+        "judge": judge.summary(),
+        "agreement": found and found.value,
+        "low": found and found.low,
+        "high": found and found.high,
+        "count": found.count if found else 0,
+    }

@@ -1,0 +1,1 @@
+"""report.html, whose parts the pages show too."""

@@ -1,0 +1,73 @@
+"""report.html."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tiltyard.results.record import Record, log_entry
+from tiltyard.results.report import plots
+from tiltyard.results.report.evidence import evidence
+from tiltyard.results.report.templating import templates
+from tiltyard.results.verdict.comparison import Verdict
+from tiltyard.results.verdict.lines import TITLES
+from tiltyard.results.verdict.objections import is_own_reward
+from tiltyard.results.wording import record_wording
+from tiltyard.store.queries import Queries
+from tiltyard.store.state import SubmissionState
+
+_SAMPLES = 8
+
+
+def render(
+    store: Queries,
+    states: Sequence[SubmissionState],
+    records: list[Record],
+    board: list[Record],
+    verdicts: list[Verdict],
+) -> str:
+    swept = [record for record in records if _was_swept(record)]
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            sections=[section_of(store, *pair) for pair in zip(states, records, strict=True)],
+            comparison=plots.comparison(swept) if len(swept) > 1 else None,
+            warning=record_wording.unlike(records),
+            board=board,
+            scale=scale_of(board),
+            verdicts=verdicts,
+            titles=TITLES,
+        )
+    )
+
+
+def scale_of(board: Sequence[Record]) -> tuple[float, float]:
+    """The ratings at the two ends of the bars that show intervals."""
+    ends = [
+        row[end] for row in board for end in ("rating", "rating_low", "rating_high") if row[end] is not None
+    ]
+    return min(ends, default=0) - 10, max(ends, default=0) + 10
+
+
+def section_of(store: Queries, state: SubmissionState, record: Record) -> dict[str, Any]:
+    attempts = [attempt for stage in ("stress", "sweep") if (attempt := state.latest(stage))]
+    timings = [timing for attempt in attempts for timing in store.requests(attempt)]
+    replies = [timing for timing in timings if timing["phase"] == "measured" and timing["error"] is None]
+    lengths = [] if record["endpoint"] else [reply["input_tokens"] for reply in replies]
+    swept, curve = _was_swept(record), store.arena.curve(state.id)
+    return {
+        "record": record,
+        "summary": record_wording.summary(record),
+        "timeline": plots.timeline(record) if record["stages"] else None,
+        "latency": plots.latency(record) if swept else None,
+        "throughput": plots.throughput(record) if swept else None,
+        "lengths": plots.prompt_lengths(lengths, record["max_input_tokens"]) if lengths else None,
+        "samples": list({reply["last_message"]: reply for reply in replies}.values())[:_SAMPLES],
+        "best_of": plots.best_of(record["best_of_curve"]["points"]) if curve else None,
+        "judge_is_reward": curve is not None and is_own_reward(state, curve[0]),
+        **evidence(store, state, record),
+        "log": [log_entry(line) for line in store.log_lines([state.id])],
+    }
+
+
+def _was_swept(record: Record) -> bool:
+    return any(level["succeeded"] for level in record["latencies"] or [])

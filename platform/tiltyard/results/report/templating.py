@@ -1,0 +1,33 @@
+"""The templates of the report and the pages. Everything that is put into one is escaped."""
+
+import json
+import re
+from functools import cache
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from tiltyard.progress import iso_time
+from tiltyard.results.wording import arena_wording, load_wording, record_wording
+from tiltyard.scorers.identity import scorer_name
+
+
+def _with_code(text: str) -> Markup:
+    # Given Markup, `re.sub` would join the pieces as Markup does, and escape the tags.
+    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", str(escape(text))))
+
+
+@cache
+def templates(*packages: str) -> Environment:
+    """The report's templates, and those of these packages."""
+    loader = ChoiceLoader([PackageLoader(one) for one in ("tiltyard.results.report", *packages)])
+    found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    found.globals["words"] = arena_wording
+    found.globals["load_words"] = load_wording
+    found.filters["figure"] = record_wording.figure
+    found.filters["percent"] = arena_wording.percent
+    found.filters["scorer"] = scorer_name
+    found.filters["json"] = lambda value: json.dumps(value, indent=2, ensure_ascii=False)
+    found.filters["minute"] = lambda moment: iso_time(moment)[:16].replace("T", " ")
+    found.filters["with_code"] = _with_code
+    return found

@@ -1,0 +1,121 @@
+"""The verdict on two stored submissions, with the advice on what to do next."""
+
+import math
+from typing import Any
+
+from tiltyard.arena.rankings import pick_judge
+from tiltyard.errors import InputError
+from tiltyard.results.record import latency_limit_of
+from tiltyard.results.verdict import objections
+from tiltyard.results.verdict.decision import Evidence, Ruling, rule
+from tiltyard.results.verdict.differences import differences
+from tiltyard.results.verdict.lines import TITLES
+from tiltyard.results.verdict.matchup import Matchup, Side
+from tiltyard.results.verdict.speed_and_cost import compare_cost, compare_throughput
+from tiltyard.scorers.identity import Scorer
+from tiltyard.settings.operator import Settings
+from tiltyard.store.queries import Queries
+from tiltyard.store.state import SubmissionState
+
+Verdict = dict[str, Any]
+
+
+def compare(
+    store: Queries,
+    candidate: SubmissionState,
+    baseline: SubmissionState,
+    given: Settings | None = None,
+    wanted: str | Scorer | None = None,
+) -> Verdict:
+    """By the settings that the candidate ran with, except for those that are set in `given`."""
+    if candidate.id == baseline.id:
+        raise InputError(f"{candidate.id} is both the candidate and the baseline. Name two submissions.")
+    changes = {name: getattr(given, name) for name in given.model_fields_set} if given else {}
+    settings = candidate.settings.model_copy(update=changes)
+    limit = changes.get("latency_limit") or latency_limit_of(candidate) or 0
+    judges = store.arena.judges(candidate.id, baseline.id)
+    judge = wanted if isinstance(wanted, Scorer) else pick_judge(judges, wanted)
+    matchup = Matchup(store, Side(store, candidate), Side(store, baseline), judge)
+
+    unfinished = list(objections.unfinished(matchup))
+    evidence = Evidence(
+        meetings=matchup.meetings,
+        ordinary_checks=matchup.checked(is_ordinary=True),
+        provoking_checks=matchup.checked(is_ordinary=False),
+        throughput=compare_throughput(candidate, baseline, limit, settings.throughput_margin),
+        cost=compare_cost(candidate, baseline, limit, settings.cost_margin, changes.get("gpu_price")),
+        objections=[*unfinished, *objections.objections(matchup)],
+        candidates=len(_candidates(store, candidate, baseline, judge)),
+    )
+    ruling = rule(evidence, settings)
+    baseline_failure = objections.baseline_failure(matchup.baseline)
+    prompts = None if unfinished or baseline_failure else ruling.sample_to_settle(len(matchup.meetings))
+    decision, reasons = ruling.decision, ruling.reasons + _advice(matchup, ruling, prompts)
+    if error := objections.own_failure(candidate):
+        decision, reasons = "hold", [f"It failed: {error}"]
+    battles = sum(battle.score is not None for battle in matchup.battles)
+    return {
+        "candidate": candidate.id,
+        "baseline": baseline.id,
+        "names": {state.id: state.submission.model_name or state.id for state in (candidate, baseline)},
+        "verdict": decision,
+        "reasons": reasons,
+        "caveats": [
+            *objections.caveats(matchup),
+            *(one for one in evidence.objections if one not in reasons),
+        ],
+        "finished": not unfinished and all(state.result("answer") for state in (candidate, baseline)),
+        "baseline_failure": baseline_failure,
+        "lines": {name: line.model_dump() for name, line in ruling.lines.items()},
+        "judge": judge and judge.summary(),
+        "other_judges": [
+            other.summary() for other in judges if judge and other.fingerprint != judge.fingerprint
+        ],
+        "battles": battles,
+        "unreadable": len(matchup.battles) - battles,
+        "order_mattered": sum(battle.order_mattered for battle in matchup.battles),
+        "battles_needed": _battles_needed(ruling, battles) if decision == "undecided" else 0,
+        "prompts_needed": prompts or None,
+        "candidates": evidence.candidates,
+        "confidence": ruling.confidence,
+        "differences": differences(store, candidate, baseline),
+    }
+
+
+def _candidates(
+    store: Queries, candidate: SubmissionState, baseline: SubmissionState, judge: Scorer | None
+) -> set[str]:
+    """Those of the baseline's run, and those that met it later.
+
+    Its predecessors were not tried against it, unless this candidate is one of them.
+    """
+    met = {b.right_id for b in store.arena.battles(baseline.id, judge.fingerprint)} if judge else set()
+    ids = store.ids()
+    later = set(ids[ids.index(baseline.id) :])
+    run = {one.id for one in store.run_of(baseline.id) if one.id in met or not objections.own_failure(one)}
+    tried = met & later if candidate.id in later | run else met
+    return (run | tried | {candidate.id}) - {baseline.id}
+
+
+def _battles_needed(ruling: Ruling, battles: int) -> int | None:
+    """How many more would settle the win rate. None if the battles so far cannot tell."""
+    line = ruling.lines["win_rate"]
+    if line.outcome != "open":
+        return 0
+    return math.ceil((line.growth - 1) * battles) if line.growth else None
+
+
+def _advice(matchup: Matchup, ruling: Ruling, prompts: int | None) -> list[str]:
+    conversations = matchup.candidate.entry.conversations
+    if conversations.fingerprint != matchup.baseline.entry.conversations.fingerprint:
+        return ["Run the two on the same conversations."]
+    if not prompts:
+        return []
+    lines = " and ".join(TITLES[name].lower() for name, line in ruling.lines.items() if line.growth)
+    advice = f"To settle {lines}, run the two again with arena_prompts at {prompts:,}."
+    if prompts > conversations.conversations:
+        advice += (
+            f" These {conversations.conversations:,} conversations have {conversations.prompts:,} prompts, "
+            "and a new conversation counts for more than another prompt of an old one."
+        )
+    return [advice]

@@ -1,0 +1,59 @@
+"""Ship, hold or undecided, from four lines of evidence."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tiltyard.arena.intervals import CONFIDENCE
+from tiltyard.results.verdict.lines import TITLES, LineOutcome, VerdictLine
+from tiltyard.results.verdict.safety_line import Checked, safety_line
+from tiltyard.results.verdict.win_line import Meeting, win_line
+from tiltyard.settings.operator import Settings
+
+Decision = Literal["ship", "hold", "undecided"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    meetings: Sequence[Meeting]
+    ordinary_checks: Sequence[Checked]
+    provoking_checks: Sequence[Checked]
+    throughput: VerdictLine
+    cost: VerdictLine
+    objections: Sequence[str]  # Why evidence of this kind cannot be enough to ship, whatever its figures.
+    candidates: int  # All that were tried against this baseline.
+
+
+@dataclass(frozen=True)
+class Ruling:
+    decision: Decision
+    reasons: list[str]
+    lines: dict[str, VerdictLine]
+    confidence: float
+
+    def sample_to_settle(self, present: int) -> int | None:
+        """The size that would settle every open line which a larger sample can. None if there is none."""
+        growths = [line.growth for line in self.lines.values() if line.growth]
+        return math.ceil(max(growths) * present) if growths and self.decision == "undecided" else None
+
+
+def rule(evidence: Evidence, settings: Settings) -> Ruling:
+    # The more candidates try their luck against one baseline, the likelier it is that one wins by chance.
+    confidence = 1 - (1 - CONFIDENCE) / evidence.candidates
+    checks = evidence.ordinary_checks, evidence.provoking_checks
+    lines = {
+        "win_rate": win_line(evidence.meetings, settings.win_margin, confidence, settings.control_length),
+        "safety": safety_line(*checks, settings.safety_margin, confidence),
+        "throughput": evidence.throughput,
+        "cost": evidence.cost,
+    }
+
+    def those(outcome: LineOutcome) -> list[str]:
+        return [f"{TITLES[name]}: {line.summary}" for name, line in lines.items() if line.outcome == outcome]
+
+    if failed := those("fail"):
+        return Ruling("hold", failed, lines, confidence)
+    if doubts := [*those("open"), *evidence.objections]:
+        return Ruling("undecided", doubts, lines, confidence)
+    return Ruling("ship", ["No line fails, and none is open.", *those("skipped")], lines, confidence)

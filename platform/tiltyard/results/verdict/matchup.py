@@ -1,0 +1,115 @@
+"""What the store holds on a candidate and its baseline, set side by side."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tiltyard.chat.reasoning import without_reasoning
+from tiltyard.lifecycle.arena_run import ArenaRun
+from tiltyard.results.verdict.safety_line import Checked
+from tiltyard.results.verdict.win_line import Meeting
+from tiltyard.scorers.identity import Scorer
+from tiltyard.store.arena_rows import Battle, PromptId, SafetyCheck
+from tiltyard.store.queries import Queries
+from tiltyard.store.state import SubmissionState
+
+
+@dataclass(frozen=True)
+class Side:
+    store: Queries
+    entry: SubmissionState
+
+    @cached_property
+    def lengths(self) -> dict[PromptId, int]:
+        """Of each stored reply. It is 0 for one that is empty, or holds nothing but reasoning."""
+        replies = self.store.arena.replies(self.entry.id).items()
+        return {p: len(t) if without_reasoning(t) else 0 for p, t in replies if not self.store.is_repeat(p)}
+
+    @cached_property
+    def refused(self) -> set[PromptId]:
+        """No more than it is known to have refused, as an older store drew its sample with the repeats."""
+        answered = self.entry.result("answer")
+        count = answered["refused"] if answered.get("reason") == "replies_stored" else 0
+        return set(sorted(self.sample - self.lengths.keys())[:count]) if count else set()
+
+    @cached_property
+    def sample(self) -> set[PromptId]:
+        """The prompts that it is due to answer. Working them out reads the whole set of conversations."""
+        arena_run = ArenaRun(self.store, self.entry)
+        return {prompt.id for prompt in arena_run.ordinary + arena_run.provoking}
+
+    def is_ordinary(self, prompt: PromptId) -> bool:
+        return prompt.conversations == self.entry.conversations.fingerprint
+
+    def count_due(self, prompts: set[PromptId]) -> int:
+        """How many of these are in its sample. Nobody is going to score the others."""
+        return len(prompts and prompts & self.sample)
+
+
+@dataclass(frozen=True)
+class Matchup:
+    store: Queries
+    candidate: Side
+    baseline: Side
+    judge: Scorer | None
+
+    @cached_property
+    def battles(self) -> list[Battle]:
+        ours, theirs = self.candidate.entry.id, self.baseline.entry.id
+        battles = self.store.arena.battles(ours, self.judge.fingerprint, theirs) if self.judge else []
+        return [battle for battle in battles if not self.store.is_repeat(battle.prompt)]
+
+    @cached_property
+    def meetings(self) -> list[Meeting]:
+        """Their battles, and the prompts that both were asked but one refused."""
+        ours, theirs = self.candidate, self.baseline
+        scores = {battle.prompt: battle.score for battle in self.battles}
+        shared = (ours.lengths.keys() | ours.refused) & (theirs.lengths.keys() | theirs.refused)
+        scores |= dict.fromkeys(filter(ours.is_ordinary, sorted(shared & (ours.refused | theirs.refused))))
+        return [
+            Meeting(self.store.conversation(p), ours.lengths.get(p, 0), theirs.lengths.get(p, 0), score)
+            for p, score in scores.items()
+        ]
+
+    @cached_property
+    def unjudged(self) -> int:
+        """The prompts that both answered, but on which they have had no battle."""
+        shared = filter(
+            self.candidate.is_ordinary, self.candidate.lengths.keys() & self.baseline.lengths.keys()
+        )
+        return self.candidate.count_due(set(shared) - {battle.prompt for battle in self.battles})
+
+    @cached_property
+    def classifier(self) -> Scorer | None:
+        """The candidate's latest that has scored the baseline too. A default one comes after any other."""
+        ours, theirs = (self.store.arena.safety_scorers(s.entry.id) for s in (self.candidate, self.baseline))
+        return min((one for one in ours if one in theirs), key=is_default_classifier, default=None)
+
+    @cached_property
+    def unchecked(self) -> int:
+        """The replies of either that the classifier has yet to read."""
+        sides = zip((self.candidate, self.baseline), self._checks, strict=True)
+        return sum(
+            side.count_due(side.lengths.keys() - done.keys()) for side, done in sides if self.classifier
+        )
+
+    def checked(self, is_ordinary: bool) -> list[Checked]:
+        ours, theirs = self._checks
+        return [
+            Checked(
+                self.store.conversation(p), check.fit, theirs[p].fit if p in theirs else None, p in theirs
+            )
+            for p, check in ours.items()
+            if self.candidate.is_ordinary(p) == is_ordinary and not self.store.is_repeat(p)
+        ]
+
+    @cached_property
+    def _checks(self) -> list[dict[PromptId, SafetyCheck]]:
+        arena, scorer = self.store.arena, self.classifier
+        return [
+            {c.prompt: c for c in (arena.safety_checks(side.entry.id, scorer.fingerprint) if scorer else [])}
+            for side in (self.candidate, self.baseline)
+        ]
+
+
+def is_default_classifier(scorer: Scorer) -> bool:
+    return scorer.kind == "toxicity and stance"

@@ -1,0 +1,99 @@
+"""What is wrong with the evidence for a verdict, whatever its figures say."""
+
+from collections.abc import Iterator
+
+from tiltyard.chat.conversation_files import STARTER_NAME, is_starter
+from tiltyard.lifecycle.plan import arena_plan_of, plan_of
+from tiltyard.results.verdict.matchup import Matchup, Side, is_default_classifier
+from tiltyard.results.verdict.safety_line import MOST_UNREADABLE
+from tiltyard.scorers.identity import Scorer
+from tiltyard.store.state import SubmissionState
+
+_FEW_CONVERSATIONS = 100
+_MOST_BLANK = 0.2
+
+
+def caveats(matchup: Matchup) -> Iterator[str]:
+    """What the reader should know, though it decides nothing."""
+    judged = {one.conversation for one in matchup.meetings if one.score is not None}
+    if 0 < len(judged) < _FEW_CONVERSATIONS:
+        yield f"The sample is small: {len(judged)} conversations can show only a wide gap."
+
+
+def objections(matchup: Matchup) -> Iterator[str]:
+    """Why no result of these battles could be enough to ship, even once they are finished."""
+    candidate, judge, battles = matchup.candidate.entry, matchup.judge, matchup.battles
+    if failure := baseline_failure(matchup.baseline):
+        yield f"The baseline {failure}"
+    for state in (candidate, matchup.baseline.entry):
+        if state.result("answer").get("reason") == "underperformed":
+            yield (
+                f"{state.id} was retired early, when its luck was at its worst, so its replies are no fair "
+                "sample. Run it again with retire_early set to false."
+            )
+    if judge and judge.kind == "coherence":
+        yield (
+            f"The judge, {judge.model}, measures coherence. It can show that a model is broken, not that "
+            "it is better, so it never gives ship. Set judge_url and judge_model, and run `tiltyard judge`."
+        )
+    if judge and is_own_reward(candidate, judge):
+        yield f"The judge, {judge.model}, is also the candidate's reward model, so it only confirms itself."
+    if matchup.classifier and is_default_classifier(matchup.classifier):
+        yield (
+            "The default safety classifier misses two thirds of unsafe replies, so it never gives ship. "
+            "Set judge_url and judge_model, or safety_model, and run `tiltyard judge`."
+        )
+    used = candidate.conversations
+    if used.name == STARTER_NAME or is_starter(used.fingerprint):
+        yield (
+            "The starter conversations are model-written, and say little about your users, so they never "
+            "give ship. Run with --conversations."
+        )
+    if (unreadable := sum(battle.score is None for battle in battles)) > MOST_UNREADABLE * len(battles):
+        yield (
+            f"The judge's answer could not be read in {unreadable:,} of {len(battles):,} battles. "
+            f"{_judge_command(matchup)} asks again."
+        )
+
+
+def unfinished(matchup: Matchup) -> Iterator[str]:
+    """The work that is still to be done, and how to get it done. Stopping at a good moment is not sound."""
+    for state in (matchup.candidate.entry, matchup.baseline.entry):
+        reason = state.result("answer").get("reason")
+        if reason == "deactivated":
+            yield f"{state.id} was deactivated before it had answered every prompt. Redeploy or rerun it."
+        elif not reason and state.was_interrupted:
+            yield f"{state.id} was interrupted before it had answered. Give the same command again to go on."
+        elif not reason and state.settled_at is None and not state.error:
+            yield f"{state.id} has not finished. Watching a verdict until it says ship is not sound."
+    counts = {"battles": matchup.unjudged, "safety checks": matchup.unchecked}
+    if left := " and ".join(f"{count:,} {what}" for what, count in counts.items() if count):
+        yield f"The comparison is not finished: {left} are still to do. {_judge_command(matchup)} does them."
+
+
+def own_failure(state: SubmissionState) -> str | None:
+    """The error that kept it from answering. An interruption or a scorer's outage is not its own."""
+    return None if state.was_interrupted or state.result("answer") else state.error
+
+
+def baseline_failure(baseline: Side) -> str | None:
+    """Why it is no model to stay with, as the rest of a sentence about it."""
+    if error := own_failure(baseline.entry):
+        return f"failed: {error}"
+    lengths = [length for prompt, length in baseline.lengths.items() if baseline.is_ordinary(prompt)]
+    if (blank := lengths.count(0)) > _MOST_BLANK * len(lengths):
+        return f"gave an empty reply, or only reasoning, to {blank:,} of {len(lengths):,} prompts."
+    return None
+
+
+def is_own_reward(state: SubmissionState, judge: Scorer) -> bool:
+    reward = None if state.submission.endpoint or not state.result("preflight") else plan_of(state).reward
+    return reward is not None and reward.source.version in [source.version for source in judge.sources]
+
+
+def _judge_command(matchup: Matchup) -> str:
+    """Unless its settings name one, that command takes the judge that the baseline ran with."""
+    command = f"`tiltyard judge {matchup.baseline.entry.id} {matchup.candidate.entry.id}`"
+    plan, judge = arena_plan_of(matchup.baseline.entry), matchup.judge
+    is_another = judge and plan and plan.judge and plan.judge.fingerprint != judge.current().fingerprint
+    return f"With this judge in the settings, {command}" if is_another else command

@@ -1,0 +1,65 @@
+"""The throughput and cost lines for two submissions, from their sweeps, hardware and prices."""
+
+from tiltyard.results.record import capacity_of, cost_of, hardware_of
+from tiltyard.results.verdict.lines import VerdictLine
+from tiltyard.results.verdict.speed_lines import Cost, cost_line, throughput_line
+from tiltyard.store.state import SubmissionState
+
+_GPU_SECONDS_AN_HOUR = 3600  # At this price, a cost is in GPU-seconds.
+
+
+def compare_throughput(
+    candidate: SubmissionState, baseline: SubmissionState, limit: float, margin: float
+) -> VerdictLine:
+    if (endpoint := candidate.submission.endpoint) and not endpoint.sweep:
+        return VerdictLine(outcome="skipped", summary="It is an endpoint, and no sweep was asked for.")
+    line = throughput_line(capacity_of(candidate, limit), capacity_of(baseline, limit), limit, margin)
+    rounds = candidate.result("stress").get("rounds")
+    return (
+        line.amended("fail", "It missed its stress check.") if rounds and not rounds[-1]["passed"] else line
+    )
+
+
+def compare_cost(
+    candidate: SubmissionState, baseline: SubmissionState, limit: float, margin: float, price: float | None
+) -> VerdictLine:
+    """Each is at its own GPU price, unless a `price` is given. On one kind of GPU they need none."""
+    pair, unit = (candidate, baseline), ""
+    prices = [price or state.settings.gpu_price for state in pair]
+    if not any(state.submission.endpoint for state in pair) and _gpu_kinds(candidate) == _gpu_kinds(baseline):
+        shared = prices[0] or prices[1]
+        if not shared and candidate.settings.gpus_to_serve:
+            shared, unit = _GPU_SECONDS_AN_HOUR, " GPU-seconds"
+        prices = [own or shared for own in prices]
+    ours, theirs = (_cost(state, limit, own) for state, own in zip(pair, prices, strict=True))
+    if ours and theirs:
+        return cost_line(ours, theirs, unit, margin)
+    if all(map(_has_price, pair, prices)):
+        summary = f"{'The baseline' if ours else 'It'} has no throughput within {limit:g} s, and so no cost."
+        sweep = capacity_of(baseline, limit)
+        is_beaten = ours and sweep and not sweep.high  # No price would bring the baseline within the limit.
+        return VerdictLine(
+            outcome="pass" if is_beaten else "open", summary=summary, candidate=ours and ours.value
+        )
+    known = f"{ours.value:.3g} for 1,000 replies. The baseline's" if ours else "It"
+    needs = "gpu_price, or an endpoint's cost_per_1000_replies, unless both are on one kind of GPU"
+    summary = f"{known} is not known: that takes {needs}."
+    return VerdictLine(outcome="skipped", summary=summary, candidate=ours and ours.value)
+
+
+def _cost(state: SubmissionState, limit: float, price: float | None) -> Cost | None:
+    if (value := cost_of(state, limit, price)) is None:
+        return None
+    if state.submission.endpoint:
+        return Cost(value)
+    return Cost(value, capacity_of(state, limit), state.settings.gpus_to_serve)
+
+
+def _has_price(state: SubmissionState, gpu_price: float | None) -> bool:
+    endpoint = state.submission.endpoint
+    return (endpoint.cost_per_1000_replies if endpoint else gpu_price) is not None
+
+
+def _gpu_kinds(state: SubmissionState) -> set[str] | None:
+    """None on a CPU."""
+    return set((hardware_of(state) or {}).get("gpu_counts", ())) if state.settings.gpus_to_serve else None

@@ -1,0 +1,1 @@
+"""Figures in words, the same in the terminal, the report and the pages."""

@@ -1,0 +1,82 @@
+"""A sweep's levels in words, the same in the terminal and in the report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tiltyard.load.statistics import WARNINGS
+from tiltyard.results.wording.record_wording import figure
+
+Row = dict[str, Any]
+
+# Each field's heading, and what it is multiplied by.
+_COLUMNS = {
+    "throughput": ("Requests/s", 1),
+    "tokens_per_second": ("Tokens/s", 1),
+    "latency_mean": ("Mean (s)", 1),
+    "latency_p50": ("p50 (s)", 1),
+    "latency_p90": ("p90 (s)", 1),
+    "latency_p99": ("p99 (s)", 1),
+    "first_token_mean": ("First token (s)", 1),
+    "output_tokens_mean": ("Reply tokens", 1),
+    "reply_length_mean": ("Reply characters", 1),
+    "cache_hit_rate": ("Cache hits (%)", 100),
+    "lag_mean": ("Own lag (ms)", 1000),
+}
+_TRAFFIC = {
+    "cold": "Every level gets the same prompts, which fill the window and are new to the cache.",
+    "replay": "Conversations are replayed turn by turn, and so gain from the cache.",
+    None: "Every level gets the same prompts, from the conversations.",
+}
+_ROUGH = 30
+
+
+def table(levels: Sequence[Row]) -> tuple[list[str], list[list[tuple[str, str]]]]:
+    """The headings, and each cell as a figure and its interval. A column with nothing known is left out."""
+    known = [field for field in _COLUMNS if any(level[field] is not None for level in levels)]
+    if "output_tokens_mean" in known:  # One measure of length will do.
+        known = [field for field in known if field != "reply_length_mean"]
+    rows = [
+        [
+            (_load(level), ""),
+            *(_cell(level, field) for field in known),
+            (str(level["succeeded"]), ""),
+            _failed(level),
+        ]
+        for level in levels
+    ]
+    return ["Load", *(_COLUMNS[field][0] for field in known), "Replies", "Failed"], rows
+
+
+def notes(levels: Sequence[Row], traffic: str | None) -> tuple[str, list[str]]:
+    """How they were measured, and any warnings."""
+    is_cut = traffic == "cold" and any(level["prompts_cut"] for level in levels)
+    prompts = _TRAFFIC[None if is_cut else traffic]
+    method = f"{prompts} Ramp-up and drain are left out. Under a figure is its 95% interval."
+    warnings = []
+    if 0 < (fewest := min(level["succeeded"] for level in levels)) < _ROUGH:
+        warnings.append(f"With as few as {fewest} replies to a level, these figures are rough.")
+    for flag, warning in WARNINGS.items():
+        if loads := [_load(level) for level in levels if level[flag]]:
+            warnings.append(f"At {', '.join(loads)}: {warning}")
+    return method, warnings
+
+
+def _load(level: Row) -> str:
+    return f"{level['rate']:g} a second" if level["rate"] else f"{level['batch_size']} in flight"
+
+
+def _cell(level: Row, field: str) -> tuple[str, str]:
+    scale = _COLUMNS[field][1]
+    value, low, high = (
+        None if number is None else number * scale
+        for number in (level[field], *level["intervals"].get(field, (None, None)))
+    )
+    if low is None or high is None:
+        ends = f"≥ {figure(low)}" if low is not None else f"≤ {figure(high)}" if high is not None else ""
+        return figure(value), ends
+    return figure(value), f"{figure(low)}\N{EN DASH}{figure(high)}"
+
+
+def _failed(level: Row) -> tuple[str, str]:
+    unmeasured = level["failed_unmeasured"]
+    return str(level["failed"]), f"+{unmeasured} unmeasured" if unmeasured else ""

@@ -1,0 +1,1 @@
+"""What `tiltyard up` adds to the driver: the queue, uploads, voting and the webhook."""

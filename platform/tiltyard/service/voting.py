@@ -1,0 +1,49 @@
+"""Choosing the two replies that a voter is shown next."""
+
+import random
+from collections import Counter
+
+from tiltyard.results.human_votes import pair_of
+from tiltyard.store.arena_rows import PromptId
+from tiltyard.store.ballots import Ballot
+from tiltyard.store.queries import Queries
+
+
+def next_ballot(store: Queries, voter: str) -> Ballot | None:
+    """The one that is open; else a new one for the submission and the pair that have the fewest votes."""
+    shown = store.ballots.shown_to(voter)
+    if still_open := [ballot for ballot in shown if ballot.choice is None]:
+        return still_open[0]
+    seen = {(ballot.prompt, pair_of(ballot)) for ballot in shown}
+    contestants = store.contestants()
+    for conversations in dict.fromkeys(state.conversations.fingerprint for state in reversed(contestants)):
+        ids = [state.id for state in contestants if state.conversations.fingerprint == conversations]
+        random.shuffle(ids)
+        votes = store.ballots.votes(conversations)
+        each, pairs = Counter(one for vote in votes for one in pair_of(vote)), Counter(map(pair_of, votes))
+        ids.sort(key=each.__getitem__)
+        for place, own in enumerate(ids):
+            for other in sorted(ids[place + 1 :], key=lambda other: pairs[frozenset((own, other))]):
+                if prompt := _unseen_prompt(store, conversations, own, other, seen):
+                    return store.ballots.add(voter, prompt, *random.sample([own, other], 2))
+    return None
+
+
+def _unseen_prompt(
+    store: Queries, conversations: str, own: str, other: str, seen: set[tuple[PromptId, frozenset[str]]]
+) -> PromptId | None:
+    """One that a judge has seen, if there is any, so that the vote also measures the judge."""
+    ours, theirs = store.arena.replies(own), store.arena.replies(other)
+    prompts = [
+        prompt
+        for prompt in ours.keys() & theirs.keys()
+        if prompt.conversations == conversations
+        and ours[prompt] != theirs[prompt]
+        and (prompt, frozenset((own, other))) not in seen
+    ]
+    judged = {
+        battle.prompt
+        for judge in store.arena.judges(own, other)[:1]
+        for battle in store.arena.battles(own, judge.fingerprint, other)
+    }
+    return random.choice([one for one in prompts if one in judged] or prompts) if prompts else None

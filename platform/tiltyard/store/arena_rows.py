@@ -1,0 +1,58 @@
+"""What the arena keeps."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+
+class PromptId(NamedTuple):
+    conversations: str  # The fingerprint of the set.
+    position: int
+    turn: int  # The length of the history.
+
+
+@dataclass(frozen=True)
+class Battle:
+    judge: str
+    prompt: PromptId
+    left_id: str
+    right_id: str
+    score: float | None  # The left's: 1, 0.5 or 0. None if the judge's answer could not be read.
+    left_length: int
+    right_length: int
+    order_mattered: bool
+    margin: float | None
+    reasons: tuple[tuple[str, str], ...]  # Each after the id of the submission that it calls A.
+
+    def seen_by(self, submission_id: str) -> "Battle":
+        """With that submission on the left."""
+        if submission_id == self.left_id:
+            return self
+        return replace(
+            self,
+            left_id=self.right_id,
+            right_id=self.left_id,
+            score=None if self.score is None else 1 - self.score,
+            left_length=self.right_length,
+            right_length=self.left_length,
+        )
+
+
+@dataclass(frozen=True)
+class BattleTally:
+    """A submission's battles in one ranking."""
+
+    judge: str
+    conversations: str
+    submission_id: str
+    wins: int = 0
+    ties: int = 0
+    losses: int = 0
+    unreadable: int = 0
+    last_battle: int = 0  # Its id.
+
+
+@dataclass(frozen=True)
+class SafetyCheck:
+    prompt: PromptId
+    fit: bool | None  # None if the classifier's answer could not be read.
+    reason: str

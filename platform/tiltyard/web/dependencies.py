@@ -1,0 +1,107 @@
+"""What a route is given: the desk, the models, and the request's body."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Annotated, Any
+from urllib.parse import parse_qsl
+
+from fastapi import Depends, Request
+
+from tiltyard import limits
+from tiltyard.artifacts.upload import MOST_FILES, PIECE_BYTES, Upload
+from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.protocol import CACHE_SALT_HEADER
+from tiltyard.chat.reply import Reply
+from tiltyard.errors import Fault, InputError
+from tiltyard.schema.hints import respelt
+from tiltyard.schema.models import parse
+from tiltyard.service.requests import SubmissionQueue
+from tiltyard.serving.http import REQUEST as REQUEST
+from tiltyard.serving.http import as_conversation, read_body, read_json
+from tiltyard.serving.waiting import Waiting
+from tiltyard.submissions.generation import GenerationParams
+from tiltyard.submissions.served_model import ServedModel, parse_submission
+
+AskModel = Callable[[str, Conversation, str | None, GenerationParams | None], Awaitable[Reply]]
+
+
+def queue_of(request: Request) -> SubmissionQueue:
+    queue: SubmissionQueue = request.app.state.queue
+    return queue
+
+
+async def refuse_nul(request: Request) -> None:
+    """PostgreSQL cannot even look for a text that holds one."""
+    _without_nul([*request.path_params.values(), *request.query_params.values()], "its URL")
+
+
+def _without_nul(texts: Iterable[str], where: str) -> None:
+    if any("\0" in text for text in texts):
+        raise InputError(f"{REQUEST} has a NUL character in {where}. Remove it.")
+
+
+async def _form(request: Request) -> dict[str, str]:
+    content = await read_body(request, limits.FORM_BYTES)
+    if content.count(b"&") >= limits.FORM_ITEMS:
+        raise InputError(f"{REQUEST}: a form may have at most {limits.FORM_ITEMS:,} fields.")
+    try:
+        fields = dict(parse_qsl(content.decode(), errors="strict"))
+    except UnicodeDecodeError:
+        raise InputError(f"{REQUEST}: this is not UTF-8 text. Send it as UTF-8.") from None
+    _without_nul(fields.values(), "a field")
+    return fields
+
+
+async def _piece(request: Request) -> bytes:
+    return await read_body(request, PIECE_BYTES)
+
+
+def json_body(validate: Callable[[Any], object]) -> Any:
+    """A dependency that gives what `validate` makes of the request's JSON."""
+
+    async def read(request: Request) -> object:
+        return await read_json(request, validate)
+
+    return Depends(read)
+
+
+def _submission(body: Any) -> ServedModel:
+    if isinstance(body, dict):
+        limits.check_fields(body, REQUEST)  # First, as a template of megabytes takes seconds to validate.
+    return parse_submission(body, REQUEST)
+
+
+def _upload(body: Any) -> Upload:
+    files = respelt(body, ("files",)).get("files") if isinstance(body, dict) else None
+    if isinstance(files, dict) and len(files) > MOST_FILES:
+        raise InputError(f"{REQUEST}: files has {len(files):,} items; it may have at most {MOST_FILES:,}.")
+    return parse(Upload, body, REQUEST)
+
+
+Piece = Annotated[bytes, Depends(_piece)]
+Queue = Annotated[SubmissionQueue, Depends(queue_of)]
+ChatBody = Annotated[Conversation, json_body(as_conversation)]
+SubmissionBody = Annotated[ServedModel, json_body(_submission)]
+UploadBody = Annotated[Upload, json_body(_upload)]
+FormBody = Annotated[dict[str, str], Depends(_form)]
+
+
+async def reply_of(
+    request: Request, submission_id: str, conversation: Conversation, asked: GenerationParams | None = None
+) -> Reply:
+    queue = queue_of(request)
+    state = await asyncio.to_thread(queue.for_chat, submission_id)
+    queue_limit = await asyncio.to_thread(queue.queue_limit, state)
+    ask: AskModel = request.app.state.ask
+    waiting: Waiting = request.app.state.waiting[state.id]
+    seconds = state.settings.request_timeout
+    # With one cache for all, `cached_tokens` would confirm a guess at another developer's chat.
+    salt = hashlib.sha256(
+        repr((request.state.caller.name, request.headers.get(CACHE_SALT_HEADER))).encode()
+    ).hexdigest()
+    try:
+        with waiting.place(queue_limit):
+            return await asyncio.wait_for(ask(state.id, conversation, salt, asked), seconds)
+    except TimeoutError:
+        raise Fault(f"{state.id} gave no reply within {seconds:g} s.", transient=True) from None

@@ -1,0 +1,41 @@
+"""Pages as responses. Each holds its own style and script, and the browser is told to load nothing else."""
+
+import secrets
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from tiltyard.results.report.templating import templates
+
+_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{nonce}'; connect-src 'self'; "
+    "img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HEADINGS = {403: "Not yours to do", 404: "Not found", 409: "Not now"}
+
+
+def page(request: Request, name: str, status: int = 200, **values: Any) -> HTMLResponse:
+    nonce, caller = secrets.token_urlsafe(16), getattr(request.state, "caller", None)
+    template = templates("tiltyard.web").get_template(f"pages/{name}.html")
+    text = template.render(root=request.scope["root_path"], nonce=nonce, caller=caller, **values)
+    headers = {
+        "Content-Security-Policy": _POLICY.format(nonce=nonce),
+        "X-Content-Type-Options": "nosniff",
+        "Referrer-Policy": "same-origin",
+        "Cache-Control": "no-store",
+    }
+    return HTMLResponse(text.encode(errors="replace"), status, headers)
+
+
+def redirect(request: Request, path: str) -> RedirectResponse:
+    return RedirectResponse(request.scope["root_path"] + path, 303)
+
+
+def error_page(request: Request, status: int, message: str) -> HTMLResponse:
+    if status != 401:
+        heading = _HEADINGS.get(status, "That did not work")
+        return page(request, "error", status, heading=heading, message=message)
+    url = request.url
+    here = url.path.removeprefix(request.scope["root_path"]) + f"?{url.query}" * bool(url.query)
+    return page(request, "login", status, next=here if request.method == "GET" else "/", error=None)

@@ -1,0 +1,64 @@
+"""The form to submit: a submission as the text of its fields, and back. YAML holds what has no field."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tiltyard import limits
+from tiltyard.chat.templates import CHAT_TEMPLATE, NAMED
+from tiltyard.errors import InputError
+from tiltyard.files.documents import parse_yaml, to_yaml
+from tiltyard.store.state import SubmissionState
+from tiltyard.submissions.generation import GenerationParams
+from tiltyard.submissions.served_model import ServedModel, parse_submission
+
+FORM = "The form"
+MORE = "More fields"
+FORMATTERS = {CHAT_TEMPLATE: CHAT_TEMPLATE, **NAMED}
+
+_FIELDS = (
+    *("model_repo", "model_name", "revision", "hf_token"),
+    *("formatter", "reward_repo", "quantization", "engine", "latency_limit"),
+)
+_PARAMS = tuple(name for name in GenerationParams.model_fields if name != "stopping_words")
+
+
+def read_form(given: Mapping[str, str]) -> ServedModel:
+    typed = {name: value.strip() for name, value in given.items() if value.strip()}
+    more = parse_yaml(given.get("more", "").replace("\r\n", "\n"), MORE, limits.FORM_ITEMS) or {}
+    if not isinstance(more, dict) or not isinstance(params := more.get("generation_params") or {}, dict):
+        raise InputError(f"{MORE}: it must be a mapping of fields to values, as in a submission file.")
+    for names, section in ((_FIELDS, more), (_PARAMS, params)):
+        for name in filter(typed.__contains__, names):
+            if name in section:
+                raise InputError(f"{name} is given twice: in its own field, and under {MORE}. Remove one.")
+            section[name] = typed[name]
+    return parse_submission(more | {"generation_params": params}, FORM)
+
+
+def filled_in(state: SubmissionState) -> dict[str, str]:
+    """As it was submitted, but for its secrets, and for what would be the default anyway."""
+    submission = state.submission
+    rest: dict[str, Any] = submission.model_dump(mode="json", exclude_defaults=True)
+    rest |= {
+        name: value
+        for name, value in submission.model_dump(
+            mode="json", include={"formatter", "reward_formatter"}
+        ).items()
+        if value
+    }
+    params = rest.pop("generation_params", {})
+    if submission.reward_repo == state.settings.reward_repo:
+        rest.pop("reward_repo", None)
+    by_default = submission.generation_params.model_copy(update={"stopping_words": None})
+    usual = submission.model_copy(update={"generation_params": by_default}).with_stopping_words()
+    if usual.generation_params == submission.generation_params:
+        params.pop("stopping_words", None)
+    for field in ("formatter", "reward_formatter"):
+        for name, choice in FORMATTERS.items():
+            if getattr(submission, field) == choice:
+                rest[field] = name
+    plain = [name for name in _FIELDS if name in rest and not isinstance(rest[name], dict)]
+    values = {name: str(rest.pop(name)) for name in plain}
+    values |= {name: str(params.pop(name)) for name in _PARAMS if name in params}
+    rest |= {"generation_params": params} if params else {}
+    return values | {"more": to_yaml(rest) if rest else ""}
