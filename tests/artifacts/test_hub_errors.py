@@ -67,7 +67,7 @@ def test_a_limit_that_never_ends_is_a_passing_fault(hub, monkeypatch):
     assert fault.value.transient
 
 
-@pytest.mark.parametrize(("status", "passing"), [(503, True), (429, True), (404, False)])
+@pytest.mark.parametrize(("status", "transient"), [(503, True), (429, True), (404, False)])
 def test_an_outage_of_xet_is_a_passing_fault(hub, monkeypatch, tmp_path, request, status, transient):
     source = resolve("org/model", None, None)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", False)

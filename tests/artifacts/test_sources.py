@@ -24,7 +24,7 @@ def fault_at(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("status", "code", "message", "passing"),
+    ("status", "code", "message", "transient"),
     [
         (401, "", "does not exist on the Hugging Face Hub, or may not be read", False),
         (404, "RepoNotFound", "does not exist", False),

@@ -15,7 +15,7 @@ router = APIRouter()
 _SCHEMAS = "#/components/schemas/"
 _EXAMPLES: dict[str, Any] = {
     "Upload": {"name": "my-model", "files": {"config.json": {"size": 861, "sha256": "..."}}},
-    "Submission": {"model_repo": "HuggingFaceTB/SmolLM2-135M-Instruct"},
+    "ServedModel": {"model_repo": "HuggingFaceTB/SmolLM2-135M-Instruct"},
     "Conversation": {"chat_history": [{"sender": "user", "message": "Hello!"}]},
     "ChatCompletion": {"model": "ID", "messages": [{"role": "user", "content": "Hello!"}]},
 }
