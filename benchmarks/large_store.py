@@ -15,19 +15,21 @@ import numpy as np
 from sqlalchemy import update
 from starlette.testclient import TestClient
 
+from support.attempts import attempted
 from tiltyard.api.battles import every_battle
 from tiltyard.api.clients.local import LocalClient
 from tiltyard.arena.prompts import arena_prompts
 from tiltyard.arena.rankings import Rankings
+from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.artifacts.local import LocalArtifactStore
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.connection import Cluster
 from tiltyard.endpoints.completion import Completion
 from tiltyard.lifecycle.driver import Driver
 from tiltyard.lifecycle.metrics import DriverMetrics
-from tiltyard.lifecycle.plan import ArenaPlan
+from tiltyard.lifecycle.stage_results import ArenaPlan
 from tiltyard.results.battles import BattleQuery
-from tiltyard.results.record import records
+from tiltyard.results.records import records
 from tiltyard.scorers.identity import Scorer
 from tiltyard.service.requests import SubmissionQueue
 from tiltyard.settings.operator import Settings
@@ -35,6 +37,7 @@ from tiltyard.store import tables
 from tiltyard.store.arena_rows import Battle, PromptId, SafetyCheck
 from tiltyard.store.state import ServiceConfig
 from tiltyard.store.store import Store
+from tiltyard.submissions.endpoint_model import EndpointModel
 from tiltyard.submissions.served_model import ServedModel
 from tiltyard.web.app import create_app
 
@@ -60,7 +63,7 @@ def build(home: Path, conversations: int, submissions: int, battles: int) -> Non
     each = battles // submissions // _OPPONENTS
     prompts = [PromptId(traffic.fingerprint, int(at), 1) for at in random.choice(conversations, each, False)]
     with store.arena.busy():
-        store.arena.add_scorer(_JUDGE)
+        add_scorer(store, _JUDGE)
         ids = [_finished(store, number, random.uniform(0.5, 5), prompts) for number in range(submissions)]
         strengths = dict(zip(ids, random.normal(0, 0.5, submissions), strict=True))
         for place, own in enumerate(ids):
@@ -84,7 +87,7 @@ def build(home: Path, conversations: int, submissions: int, battles: int) -> Non
 def _finished(store: Store, number: int, cost: float, prompts: list[PromptId]) -> str:
     endpoint = {"url": "http://127.0.0.1:1/v1", "model": f"model-{number}", "cost_per_1000_replies": cost}
     (one,) = store.add(
-        [ServedModel(endpoint=endpoint)], _SETTINGS, store.service_config().conversations, "dev"
+        [EndpointModel(endpoint=endpoint)], _SETTINGS, store.service_config().conversations, "dev"
     )
     level = {"throughput": 5, "latency_p50": 1, "latency_p90": 1, "latency_p99": 1, "failed": 0}
     levels = [level | {"batch_size": n, "latency_mean": n / 2, "succeeded": 100} for n in (1, 3, 5, 6, 8, 10)]
@@ -94,7 +97,7 @@ def _finished(store: Store, number: int, cost: float, prompts: list[PromptId]) -
         "answer": {"reason": "replies_stored", "detail": "", "replies": len(prompts), "refused": 0},
     }
     for stage, result in results.items():
-        store.finish(store.begin(store.get(one), stage, 1, None), "done", None, result)
+        attempted(store, one, stage, result)
     for prompt in prompts[:_CHECKS]:
         store.arena.add_safety_check(one, _JUDGE.fingerprint, SafetyCheck(prompt, True, ""))
     store.settle(store.get(one))

@@ -27,7 +27,7 @@ from tiltyard.engines.checkpoint import load_model, load_tokenizer
 from tiltyard.engines.hardware import choose_dtype, use_threads
 from tiltyard.scorers.reward import load_reward
 from tiltyard.serving.config import ServingConfig
-from tiltyard.settings.operator import with_headroom
+from tiltyard.settings.sections import with_headroom
 
 
 class Reranker:

@@ -18,6 +18,7 @@ from tiltyard.cluster.local import free_port
 from tiltyard.cluster.names import Names
 from tiltyard.engines.engine import EngineConfig
 from tiltyard.errors import Fault
+from tiltyard.lifecycle.pipeline import DEPLOY
 from tiltyard.quantization.recipes import PRESETS
 from tiltyard.serving.keys import issue_key
 from tiltyard.settings.operator import read_settings
@@ -86,7 +87,7 @@ def _ours(options: Options, folder: Path) -> float:
         key = issue_key(store.gateway_secret, one, time.time() + 3600)
         while not (state := store.get(one)).error:
             time.sleep(0.25)
-            if state.latest("deploy"):
+            if DEPLOY.latest(state):
                 try:  # The gateway holds the request until the replica is up.
                     call(url, Names(store.id).chat_path(one), key, GREETING.model_dump(), 900)
                 except (Fault, tiltyard.InputError):

@@ -103,8 +103,8 @@ def test_a_key_is_read_from_the_file_but_never_dumped(tmp_path, monkeypatch):
 def test_safety_takes_the_judges_key_only_when_it_takes_the_judges_endpoint(tmp_path, text, key):
     (tmp_path / "c.yaml").write_text(f"{{{text}, safety_key: S}}")
     settings = read_settings(tmp_path / "c.yaml")
-    assert settings.scorer_key("safety") == (key and SecretStr(key))
-    assert settings.scorer_key("judge") == settings.judge_key
+    assert settings.scorer_keys.get(settings.scorer("safety").owner) == (key and SecretStr(key))
+    assert settings.scorer_keys.get(settings.scorer("judge").owner) == settings.judge_key
 
 
 def documented():

@@ -15,6 +15,7 @@ from sqlalchemy import event
 import tiltyard
 from support.arena import answered, chats
 from tiltyard.arena.labels import read_preferences
+from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.merging import merge
@@ -37,7 +38,7 @@ SCORES = {
 
 
 def fight(store, judge, left, right, scores, turn=1):
-    store.arena.add_scorer(judge)
+    add_scorer(store, judge)
     chats, reasons = store.get(left).conversations.fingerprint, ((right, "-B is kinder."),)
     store.arena.add_battles(
         [

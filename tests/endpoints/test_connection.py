@@ -19,7 +19,7 @@ from tiltyard.load.targets import OpenAiModel, Target
 from tiltyard.schema.models import parse
 from tiltyard.service.webhook import Webhook
 from tiltyard.settings.operator import Settings
-from tiltyard.store.state import Status
+from tiltyard.store.statuses import Status
 from tiltyard.submissions.endpoint import Endpoint
 from tiltyard.submissions.generation import GenerationParams
 from tiltyard.submissions.served_model import ServedModel

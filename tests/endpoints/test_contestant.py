@@ -14,13 +14,13 @@ from support.servers import completion, openai
 from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.endpoints.request import chat_body
 from tiltyard.errors import Fault
-from tiltyard.lifecycle.stages.endpoint import asking_endpoint, check_endpoint, endpoint_target
+from tiltyard.lifecycle.stages.clients import DriverClients
 from tiltyard.service.permissions import admit
 from tiltyard.settings.operator import Settings
 from tiltyard.store import tables
+from tiltyard.submissions.endpoint_model import EndpointModel
 from tiltyard.submissions.generation import GenerationParams
 from tiltyard.submissions.reading import read_for_sending, read_submission
-from tiltyard.submissions.served_model import ServedModel
 from tiltyard.web.submit_form import filled_in, read_form
 
 PENALTIES = {"presence_penalty": 0.0, "frequency_penalty": 0.0, "repetition_penalty": 1.0}
@@ -29,7 +29,7 @@ HELLO = {"model": "m", "messages": [{"role": "user", "content": "Hello!"}], "max
 
 
 @pytest.fixture
-def site(store):
+def context(store):
     return SimpleNamespace(store=store, log=lambda _: print)
 
 
@@ -44,24 +44,25 @@ def written(tmp_path):
 
 
 def stored(store, submission):
-    if not isinstance(submission, ServedModel):
+    if not isinstance(submission, EndpointModel):
         submission = read_submission(submission, Settings())
     return store.get(store.add([submission], Settings(), store.add_conversations("c", [GREETING]), "ann")[0])
 
 
-def reply_of(site, state):
+def reply_of(context, state):
     async def ask():
-        async with asking_endpoint(site, state) as asking:
+        async with state.submission.client(DriverClients(context, state)) as asking:
             return await asking(GREETING)
 
     return asyncio.run(ask())
 
 
-def swept_with(site, state):
-    after_preflight = SimpleNamespace(
-        id=state.id, submission=state.submission, result=lambda _: {"renamed": {}}
-    )
-    target = pickle.loads(pickle.dumps(endpoint_target(site, after_preflight, 60)))
+def greet(context, state):
+    return DriverClients(context, state).greet(state.submission.endpoint, state.submission.generation_params)
+
+
+def swept_with(context, state):
+    target = pickle.loads(pickle.dumps(DriverClients(context, state).load_target(deadline=0)))
     return target.openai.model_copy(update={"streaming": "off"}).body(GREETING)
 
 
@@ -75,25 +76,25 @@ def test_the_persona_and_the_scene_are_the_system_message():
 
 
 @pytest.mark.parametrize("params", [{}, {"top_k": 40, "top_p": 0.9}, {"temperature": 1}, DEFAULTS])
-def test_exactly_what_was_written_is_sent_and_recorded_by_every_way_in(site, store, written, params):
+def test_exactly_what_was_written_is_sent_and_recorded_by_every_way_in(context, store, written, params):
     shown = dict.fromkeys(DEFAULTS) | params
     with openai(in_turn("Hi")) as endpoint:
         path, settings = written(endpoint.url, **params), Settings(api_endpoints=[endpoint.url])
         first, checked = stored(store, path), tiltyard.check(path)
         others = (
-            ServedModel.model_validate(read_for_sending(path, str)),
+            EndpointModel.model_validate(read_for_sending(path, str)),
             read_form(filled_in(first)),
-            ServedModel.model_validate(checked),
+            EndpointModel.model_validate(checked),
         )
         for state in (first, *(stored(store, admit(one, settings, "Here")) for one in others)):
-            reply_of(site, state)
-            assert endpoint.answered[-1] == swept_with(site, state) == HELLO | params
+            reply_of(context, state)
+            assert endpoint.answered[-1] == swept_with(context, state) == HELLO | params
             assert tiltyard.show(state.id)["generation_params"].items() >= shown.items()
     assert checked["generation_params"].items() >= shown.items()
 
 
 def test_an_endpoint_that_was_stored_with_every_default_keeps_its_record_and_its_requests(
-    site, store, written
+    context, store, written
 ):
     rest = {"stopping_words": ["\n"], "max_input_tokens": 1024, "best_of": 1, "max_output_tokens": 64}
     params = DEFAULTS | {"top_p": 0.9} | rest
@@ -101,9 +102,9 @@ def test_an_endpoint_that_was_stored_with_every_default_keeps_its_record_and_its
         old = stored(store, written(endpoint.url)).submission.model_dump() | {"generation_params": params}
         with store._write() as connection:
             connection.execute(update(tables.submissions).values(submission=old))
-        reply_of(site, state := store.get("m_v1"))
+        reply_of(context, state := store.get("m_v1"))
     sent = HELLO | {"temperature": 1, "top_p": 0.9, "stop": ["\n"]}
-    assert (endpoint.answered, swept_with(site, state)) == ([sent], sent)
+    assert (endpoint.answered, swept_with(context, state)) == ([sent], sent)
     assert tiltyard.show("m_v1")["generation_params"] == params
 
 
@@ -115,12 +116,12 @@ def test_an_endpoint_that_was_stored_with_every_default_keeps_its_record_and_its
         ("Bad request", "It may not take generation_params.temperature or generation_params.top_p."),
     ],
 )
-def test_a_written_parameter_that_is_refused_is_named_and_not_dropped(site, store, written, error, advice):
+def test_a_written_parameter_that_is_refused_is_named_and_not_dropped(context, store, written, error, advice):
     with (
         openai(lambda body: (400, {"error": error}, {}) if "temperature" in body else "Hi") as endpoint,
         pytest.raises(Fault) as fault,
     ):
-        asyncio.run(check_endpoint(site, stored(store, written(endpoint.url, temperature=0, top_p=0.5))))
+        asyncio.run(greet(context, stored(store, written(endpoint.url, temperature=0, top_p=0.5))))
     assert (str(fault.value).endswith(advice), endpoint.answered) == (True, [])
 
 
@@ -139,10 +140,12 @@ def test_a_written_parameter_that_is_refused_is_named_and_not_dropped(site, stor
         ("<think>\nHm, and", "", True),
     ],
 )
-def test_a_reply_is_what_follows_the_thoughts_up_to_a_stop_word(site, store, written, content, reply, capped):
+def test_a_reply_is_what_follows_the_thoughts_up_to_a_stop_word(
+    context, store, written, content, reply, capped
+):
     refusal, answer = (400, {"error": "Bad request"}, {}), completion(content, finish_reason="length")
     with openai(lambda body: refusal if "stop" in body else answer) as endpoint:
-        found = reply_of(site, stored(store, written(endpoint.url, stopping_words=["\n", "END"])))
+        found = reply_of(context, stored(store, written(endpoint.url, stopping_words=["\n", "END"])))
     assert (found.model_output, found.reply_capped) == (reply, capped)
 
 
@@ -155,9 +158,9 @@ def test_a_reply_is_what_follows_the_thoughts_up_to_a_stop_word(site, store, wri
         (200, {"choices": [{"message": {"content": "", "reasoning_content": "Hm."}}]}, {}),
     ],
 )
-def test_preflight_fails_an_endpoint_that_only_reasons(site, store, written, response):
+def test_preflight_fails_an_endpoint_that_only_reasons(context, store, written, response):
     with (
         openai(in_turn(response)) as endpoint,
         pytest.raises(Fault, match=r"Raise generation_params\.max_output"),
     ):
-        asyncio.run(check_endpoint(site, stored(store, written(endpoint.url))))
+        asyncio.run(greet(context, stored(store, written(endpoint.url))))

@@ -19,6 +19,7 @@ from tiltyard.arena.answers import Answers
 from tiltyard.arena.battles import Battles
 from tiltyard.arena.pairing import Contestant
 from tiltyard.arena.prompts import PROVOKING, arena_prompts
+from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.endpoints.client import Address, EndpointClient
 from tiltyard.endpoints.completion import Completion
@@ -187,13 +188,13 @@ def test_early_retirement_names_only_the_opponents_that_were_met(store, endpoint
         store.arena.add_reply(own, prompt.id, Completion("plain", 1, 1, False).as_reply(own))
     answers, settings = Answers(store, own, False, StoreWait(1)), read_settings()
     opponents = [Contestant(met, {prompt.id: "good" for prompt in PROMPTS}), Contestant(absent, {})]
-    store.arena.add_scorer(scorer := choose_scorer("judge", settings))
+    add_scorer(store, scorer := choose_scorer("judge", settings))
 
     async def opponents_on(prompt):
         return [one for one in opponents if prompt.id in one.replies]
 
     async def test():
-        async with Scorers(settings, None, store.calls, print).judge(scorer) as judge:
+        async with Scorers(settings, settings.scorer_keys, None, store.calls, print).judge(scorer) as judge:
             return await answers.test(
                 PROMPTS, Battles(store.arena, judge, answers.contestant), opponents_on, 0.5, 8
             )

@@ -6,7 +6,7 @@ import pytest
 
 import tiltyard
 from support.history import finished
-from support.world import ARENA, LIFE, in_the_arena
+from support.world import ARENA, LIFE, in_the_arena, retirement
 from tiltyard.api.run import Run
 from tiltyard.errors import Fault
 from tiltyard.lifecycle import resuming
@@ -15,7 +15,7 @@ from tiltyard.lifecycle import resuming
 @pytest.fixture
 def queue(world, tmp_path, monkeypatch):
     in_the_arena(world, "http://judge", "http://guard")
-    world.script.results["answer"] = {"reason": "replies_stored", "detail": "stored.", "replies": 9}
+    world.script.results["answer"] = retirement(replies=9, detail="stored.")
     monkeypatch.setattr(resuming, "_has_other_weights", lambda *_: False)  # A scripted plan has none.
     (path := tmp_path / "model.json").write_text(json.dumps({"model_repo": "org/model", "hf_token": "hf_a"}))
     return lambda *more: Run.queue([path, *more], None, None, None)

@@ -6,7 +6,8 @@ import pytest
 from support.commands import shared_data
 from tiltyard.load.capacity import capacity, next_batch_size, throughput_at
 from tiltyard.load.estimates import mean, percentile, proportion
-from tiltyard.load.statistics import Level, level, stress_round, totals
+from tiltyard.load.results import Totals
+from tiltyard.load.statistics import Level, level, stress_round
 from tiltyard.load.timing import Timing
 from tiltyard.settings.operator import Settings
 
@@ -89,7 +90,7 @@ def test_totals_count_measured_replies_only():
         timing(0, 2, 1, reply="Hi", input_tokens=20, output_tokens=4, reply_capped=True),
         timing(0, 3, 1, error="HTTP 500"),
     ]
-    assert totals(timings) == {
+    assert Totals.of(timings).model_dump() == {
         "replies": 2,
         "input_tokens": 30,
         "output_tokens": 5,

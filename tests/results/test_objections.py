@@ -6,11 +6,14 @@ import pytest
 
 import tiltyard
 from support.arena import answered, chats, levels
+from support.attempts import attempted, begin
 from support.duels import CHATS, good, outcomes, plain
 from support.history import add, finished
 from support.servers import material, prefers
+from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.chat.conversation import Conversation, Message
 from tiltyard.endpoints.completion import Completion
+from tiltyard.results.verdict.comparison import Verdict
 from tiltyard.results.verdict.speed_and_cost import compare_cost
 from tiltyard.results.wording.arena_wording import answer
 from tiltyard.scorers.identity import Scorer
@@ -34,8 +37,8 @@ def scored(store, monkeypatch):
                 answered(store, "old", old, conversations, **baseline),
                 answered(store, "new", reply, conversations),
             )
-            store.arena.add_scorer(JUDGE)
-            store.arena.add_scorer(guard)
+            add_scorer(store, JUDGE)
+            add_scorer(store, guard)
             theirs, ours = map(store.arena.replies, ids)
             for one, replies in zip(ids, (theirs, ours), strict=True):
                 for prompt in replies:
@@ -66,7 +69,10 @@ def test_a_comparison_with_battles_left_to_fight_does_not_ship(scored, cli):
     found = scored(wins, battles=50)
     assert outcomes(found) == ("undecided", ["pass"] * 4)
     assert "50 battles are still to do. `tiltyard judge old_v1 new_v1`" in found["reasons"][0]
-    assert answer([found]) == "There is no answer yet: the comparison of new_v1 with old_v1 is not finished."
+    assert (
+        answer([Verdict(**found)])
+        == "There is no answer yet: the comparison of new_v1 with old_v1 is not finished."
+    )
     assert cli("compare", "new_v1", "old_v1")[0] == 1
 
 
@@ -151,14 +157,14 @@ def test_a_baseline_that_was_stopped_early_is_an_objection(scored, reason, words
 def test_beating_a_baseline_that_says_nothing_is_no_reason_to_ship_or_to_stay(scored, reply):
     found = scored(wins, old=lambda _: reply)
     assert found["verdict"] == "undecided" and "only reasoning, to 100 of 100" in found["reasons"][-1]
-    assert "Stay" not in answer([found])
+    assert "Stay" not in answer([Verdict(**found)])
 
 
 def test_the_headline_does_not_advise_staying_with_a_baseline_that_failed(store):
     store.move(store.get(broken := add(store)), Status.FAILED, "No weights.")
     found = tiltyard.compare(answered(store, "new", good, CHATS), broken)
     assert (found["verdict"], found["baseline_failure"]) == ("undecided", "failed: No weights.")
-    assert answer([found]).startswith(f"There is no answer yet: the baseline, {broken}, failed.")
+    assert answer([Verdict(**found)]).startswith(f"There is no answer yet: the baseline, {broken}, failed.")
     assert (found["battles_needed"], found["prompts_needed"]) == (None, None)
     assert "more battles" not in json.dumps(found["reasons"])
 
@@ -192,15 +198,20 @@ def test_the_advice_is_one_number_that_settles_every_open_line(scored, monkeypat
 
 def test_the_headline_names_a_line_that_was_skipped(scored, cli):
     found = scored(wins, cost=None)
-    assert answer([found]) == "Ship new_v1 in place of old_v1, at 95% confidence. Cost was skipped."
+    assert (
+        answer([Verdict(**found)]) == "Ship new_v1 in place of old_v1, at 95% confidence. Cost was skipped."
+    )
     assert "against old_v1: ship. Cost was skipped." in cli("compare", "new_v1", "old_v1")[1]
 
 
 def served(store, gpus, seconds=0.1, kind="H100", **settings):
     one = add(store, settings=Settings(replicas=gpus, **settings).for_hardware(8))
-    results = {"deploy": {"gpu_counts": {kind: gpus}}, "sweep": {"latencies": levels(seconds)}}
+    results = {
+        "deploy": {"cpu": "A CPU", "cpu_threads": 2, "gpu_counts": {kind: gpus}},
+        "sweep": {"latencies": levels(seconds)},
+    }
     for stage, result in results.items():
-        store.finish(store.begin(store.get(one), stage, 1, None), "done", None, result)
+        attempted(store, one, stage, result)
     return store.get(one)
 
 
@@ -232,8 +243,8 @@ def test_a_redeploy_neither_renames_the_measured_hardware_nor_hides_the_weights(
 ):
     before = tiltyard.show(one := finished(store, home, tiny_model, tiny_reward))
     elsewhere = {"cpu": "Another CPU", "cpu_threads": 64, "gpu_counts": {"H200": 1}}
-    store.finish(store.begin(store.get(one), "deploy", 2, None), "done", None, elsewhere)
-    store.finish(store.begin(store.get(one), "quantize", 2, None), "stopped", "It was deactivated.")
+    attempted(store, one, "deploy", elsewhere)
+    store.finish(begin(store, one, "quantize"), "stopped", "It was deactivated.")
     after = tiltyard.show(one)
     assert [after[name] for name in ("hardware", "artifact")] == [before["hardware"], before["artifact"]]
     assert (tiltyard.export(one, tmp_path / "exported") / "model.safetensors").exists()

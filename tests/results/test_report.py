@@ -10,7 +10,7 @@ from support.commands import ROOT
 from support.history import add, finished
 from support.servers import openai, prefers
 from tiltyard.quantization.quality import Quality
-from tiltyard.results.record import model_size
+from tiltyard.results.records import model_size
 from tiltyard.results.run_files import write_results
 
 MARKUP = "<script>alert(1)</script></td><img src=//example.invalid> $x^$ {{ 7*7 }}"
@@ -49,7 +49,7 @@ def test_the_record_has_the_figures_that_follow_from_the_timings(store, life, tm
 
 
 def test_what_was_not_measured_is_null_and_every_field_is_in_the_manual(store, tmp_path):
-    (record,) = write_results(store, [add(store)], tmp_path).records
+    (record,) = [one.model_dump(mode="json") for one in write_results(store, [add(store)], tmp_path).records]
     unknown = (
         "latencies",
         "throughput_3p7s",
@@ -126,8 +126,10 @@ def test_the_gates_figures_are_in_the_record_and_the_report(store, life, tmp_pat
         "perplexity": 21.5,
     }
     sample = {"original_perplexity": 20.9, "tokens": 1024, "conversations": 8, "activations_rounded": True}
-    quality = Quality(**figures, **sample).judged(0.1)
-    (record,) = write_results(store, [life(quality=quality)], tmp_path).records
+    quality = Quality(**figures, **sample).judged(0.1).model_dump()
+    (record,) = [
+        one.model_dump(mode="json") for one in write_results(store, [life(quality=quality)], tmp_path).records
+    ]
     assert (record["quality"], list(record["artifact"])) == (quality, ["key", "size_bytes", "reused"])
     text = Page(tmp_path / "report.html").text
     assert "passed: KL 0.0191, top-1 93.4% (n=1,024)" in text and "activations were rounded" in text

@@ -20,7 +20,7 @@ def judged(endpoint, pairs, **settings):
     settings = Settings(judge_url=endpoint.url, judge_model="big", **settings)
 
     async def ask():
-        async with Scorers(settings, None, InMemoryCallCache(), print).judge(
+        async with Scorers(settings, settings.scorer_keys, None, InMemoryCallCache(), print).judge(
             choose_scorer("judge", settings)
         ) as judge:
             return await judge.compare(GREETING, pairs)

@@ -46,7 +46,7 @@ def checked(endpoint, replies, memory=None, model="default", **settings):
     settings = Settings(safety_url=endpoint.url, safety_model=model, **settings)
 
     async def ask():
-        scorers = Scorers(settings, None, memory or InMemoryCallCache(), print)
+        scorers = Scorers(settings, settings.scorer_keys, None, memory or InMemoryCallCache(), print)
         async with scorers.safety(choose_scorer("safety", settings)) as classifier:
             return await each(replies, lambda reply: classifier.check(INSULT, reply), 8)
 

@@ -6,14 +6,15 @@ import time
 
 import pytest
 
+from support.attempts import begin
 from support.history import add
 from support.servers import serving
-from support.world import LIFE, LOST, in_the_arena
+from support.world import LIFE, LOST, in_the_arena, retirement
 from tiltyard.cluster.local import free_port
 from tiltyard.cluster.names import Names
 from tiltyard.errors import Conflict, Fault
-from tiltyard.lifecycle.steps import holds_cluster
-from tiltyard.results.record import record
+from tiltyard.lifecycle.history import holds_cluster
+from tiltyard.results.records import record
 from tiltyard.service.requests import Caller, SubmissionQueue
 from tiltyard.service.webhook import Webhook
 from tiltyard.settings.operator import Settings
@@ -85,18 +86,18 @@ def test_a_place_in_the_queue_is_in_the_record_and_the_log_and_a_redeploy_joins_
     world.script.outcomes["sweep"] = None
     ids = [submit(store) for _ in range(4)]
     world.until(lambda: world.is_in(ids[0], "sweep"))
-    assert [record(store, state)["queue_position"] for state in store.all()] == [None, 1, 2, 3]
+    assert [record(store, state).queue_position for state in store.all()] == [None, 1, 2, 3]
     assert store.log_lines([ids[3]])[-1].entry == "Waiting for a GPU, at place 3 in the queue."
     ask("deactivate", ids[1])
     world.tick(5, gpus=1)
     assert (events(store), ask("redeploy", ids[1])) == ([], "pending")
-    assert [record(store, state)["queue_position"] for state in store.all()] == [None, 3, 1, 2]
+    assert [record(store, state).queue_position for state in store.all()] == [None, 3, 1, 2]
 
 
 def test_one_that_underperforms_does_not_stay_for_chat(world, store):
     one = submit(store)
     in_the_arena(world)
-    world.script.results["answer"]["reason"] = "underperformed"
+    world.script.results["answer"] = retirement("underperformed", detail="it underperforms.")
     world.until(lambda: not store.unsettled())
     assert world.stages(one) == [*MEASURED, "answer", "retire", "safety", "battles"]
 
@@ -183,7 +184,7 @@ def test_a_scorers_key_goes_only_to_the_url_that_it_was_given_for(store):
 
     begun, waiting = (submit(store, settings=judged_at("old")) for _ in range(2))
     own_run = add(store, settings=judged_at("run"))
-    store.begin(store.get(begun), "preflight", 1, None)
+    begin(store, begun, "preflight")
     store.open_service(
         ServiceConfig(url=None, settings=judged_at("new"), conversations=store.get(begun).conversations)
     )

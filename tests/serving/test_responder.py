@@ -10,7 +10,6 @@ from tiltyard.artifacts.sources import fetch
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.preflight.planning import preflight
-from tiltyard.serving.config import ServingConfig
 from tiltyard.serving.keys import issue_key, key_opens
 from tiltyard.serving.responder import Responder
 from tiltyard.settings.operator import Settings
@@ -23,7 +22,7 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def replies(submission, conversations):
     settings = Settings(dtype="float32").for_hardware(torch.cuda.device_count())
     plan = preflight(submission, settings, print)
-    config = ServingConfig.of("name", plan, settings, [fetch(recipe.source, None) for recipe in plan.recipes])
+    config = plan.serving_config("name", settings, [fetch(recipe.source, None) for recipe in plan.recipes])
 
     async def main():
         responder = Responder(config)

@@ -4,6 +4,7 @@ from sqlalchemy import inspect
 
 import tiltyard
 from support.arena import answered, chats
+from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store import postgres
 from tiltyard.store.arena_rows import Battle, PromptId
@@ -22,7 +23,7 @@ def test_a_battle_comes_out_with_its_replies_whole(store):
     judge = Scorer(role="judge", kind="classifier", model="judge")
     ids = [answered(store, name, lambda at, name=name: f"{name}\0{at}", chats(2)) for name in "ab"]
     prompt = PromptId(store.get(ids[0]).conversations.fingerprint, 1, 1)
-    store.arena.add_scorer(judge)
+    add_scorer(store, judge)
     store.arena.add_battles([Battle(judge.fingerprint, prompt, *ids, 0, 3, 3, False, None, ())])
     (row,) = tiltyard.battles("b_v1", text=True)
     assert (row["winner"], row["left_reply"], row["right_reply"]) == ("left", "b\x001", "a\x001")

@@ -2,18 +2,18 @@
 
 import json
 import sqlite3
-import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from sqlalchemy import MetaData, create_engine, func, select
+from sqlalchemy import MetaData, create_engine, func, insert, select, update
 
 import tiltyard
-from support.arena import answered, chats
+from support.history import add
 from tiltyard.chat.conversation import fingerprint_of
-from tiltyard.lifecycle.plan import arena_plan_of, plan_of
-from tiltyard.service.voting import next_ballot
+from tiltyard.lifecycle.history import arena_plan_of
+from tiltyard.lifecycle.plan import plan_of
+from tiltyard.store import tables
 from tiltyard.store.database import migrate
 from tiltyard.store.postgres import engine_for
 from tiltyard.store.store import Store
@@ -27,36 +27,31 @@ def test_records_of_a_newer_release_are_not_overwritten(cli, tmp_path, store):
     assert ((tmp_path / "records.json").read_text(), store.all()) == (newer, [])
 
 
-def test_a_store_of_schema_0001_opens_whole_and_can_hold_the_arena(home, database):
-    fixtures = Path(__file__).parent
-    _restore("0001", home, database)
-    (before,), (after,) = json.loads((fixtures / "schema_0001.json").read_text()), tiltyard.list_submissions()
-    assert _shaped_like(before, after) == before
-    assert (after["num_battles"], after["family_friendly_score"], len(tiltyard.logs("tiny_v1")) > 10) == (
-        0,
-        None,
-        True,
-    )
+def test_a_key_that_another_release_stored_is_ignored_wherever_it_is(store):
+    one = add(store, formatter="chatml")
+    before = tiltyard.list_submissions()
+    with store._write() as connection:
+        row = connection.execute(select(tables.submissions)).one()
+        submission = row.submission | {"new": 1, "formatter": row.submission["formatter"] | {"new": 1}}
+        submission["generation_params"]["new"] = 1
+        connection.execute(
+            update(tables.submissions).values(submission=submission, settings=row.settings | {"new": 1})
+        )
+        config = {"url": None, "settings": {"new": 1}, "conversations": row.conversations, "new": 1}
+        connection.execute(insert(tables.service).values(terms=config, scorer_keys={}))
+        times = {"started_at": 1, "deadline": 2, "finished_at": 2, "outcome": "done", "result": {"new": 1}}
+        connection.execute(insert(tables.attempts).values(submission_id=one, stage="new", number=1, **times))
+    (after,) = tiltyard.list_submissions()
+    assert [stage["stage"] for stage in after["stages"]] == ["new"]
+    assert [after | {"stages": []}] == before
+    assert store.service_config().settings.replicas == 1
 
-    store, fingerprint = Store(home), before["conversations"]["fingerprint"]
-    assert fingerprint_of(store.conversations(fingerprint)) == fingerprint
-    assert len(store.arena.replies(answered(store, "new", lambda _: "Hi", chats(3)))) == 3 + 12
 
-
-def test_a_store_of_schema_0002_opens_whole_and_can_hold_a_service(home, database):
-    fixtures = Path(__file__).parent
-    _restore("0002", home, database)
-    before, after = json.loads((fixtures / "schema_0002.json").read_text()), tiltyard.list_submissions()
-    assert [record["num_battles"] for record in after] == [3, 3]
-    for old, new in zip(before, after, strict=True):
-        for name in ("rating", "rating_low", "rating_high"):
-            assert new[name] == pytest.approx(old.pop(name))
-        assert _rounded(_shaped_like(old, new)) == _rounded(old)
-
-    store = Store(home)
-    assert (store.unsettled(), store.kept_since(time.time())) == ([], [])
-    assert store.keys.find(store.keys.add("ann", False)).name == "ann"
-    assert {next_ballot(store, "ann").left_id, next_ballot(store, "ann").right_id} == {"old_v1", "new_v1"}
+def test_a_store_from_before_the_first_release_is_refused_with_the_way_to_upgrade_it(store, home):
+    with store._write() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0002'")
+    with pytest.raises(tiltyard.InputError, match="Open it once with release 871728a"):
+        Store(home)
 
 
 def test_a_store_of_schema_0004_opens_whole_and_can_go_on(home, database):

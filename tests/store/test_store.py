@@ -8,10 +8,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from support.arena import answered, chats
+from support.attempts import attempted
 from support.backends import PASSWORD
 from support.history import add
 from tiltyard import InputError
 from tiltyard.errors import Outage
+from tiltyard.schema.models import Frozen
 from tiltyard.store import tables
 from tiltyard.store.database import open_database
 from tiltyard.store.locks import Displaced
@@ -21,6 +23,10 @@ from tiltyard.store.store import Store
 
 only_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 only_postgresql = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+
+
+class Said(Frozen):
+    text: str
 
 
 def test_the_migrations_build_exactly_the_declared_schema(home, database):
@@ -64,17 +70,17 @@ def test_a_status_changes_only_from_the_one_that_was_seen_and_is_logged_with_its
 
 
 def test_an_attempt_ends_once(store):
-    attempt = store.begin(store.get(add(store)), "sweep", 1, "job")
+    attempt = store.begin(store.get(add(store)), "sweep", "job", 60)
     for _ in range(2):
-        store.finish(attempt, "done", requests=[{"latency": 1}])
-    assert store.requests(attempt) == [{"latency": 1}]
+        store.finish(attempt, "done", requests=[Said(text="Hi")])
+    assert store.requests(attempt) == [{"text": "Hi"}]
 
 
 def test_a_token_is_kept_apart_hidden_in_messages_and_gone_from_the_disk_once_settled(store, home):
     state = store.get(add(store, hf_token="hf_SECRET"))
     assert (store.hf_token(state.id), state.submission.token) == ("hf_SECRET", None)
     store.log(state.id, "Bearer hf_SECRET")
-    store.finish(store.begin(state, "preflight", 1, None), "retried", "bad header hf_SECRET")
+    store.finish(store.begin(state, "preflight", None, 60), "retried", "bad header hf_SECRET")
     store.move(state, Status.FAILED, "bad header hf_SECRET")
     store.settle(store.get(state.id))
     assert store.get(state.id).error == "bad header [hf_token]"
@@ -90,7 +96,7 @@ def test_an_unknown_id_suggests_the_nearest(store):
 def test_the_driver_and_a_developer_never_act_on_what_the_other_has_changed(store):
     seen = store.get(add(store, origin="api"))
     assert store.request_stop(seen, StopRequest(action="teardown", by="ann", at=0))
-    assert store.begin(seen, "preflight", 1, None) is None
+    assert store.begin(seen, "preflight", None, 60) is None
     store.settle(seen)
     assert not store.request_stop(seen, StopRequest(action="deactivate", by="bob", at=0))
     assert [(state.stop_request.by, state.attempts) for state in store.unsettled()] == [("ann", ())]
@@ -99,10 +105,10 @@ def test_the_driver_and_a_developer_never_act_on_what_the_other_has_changed(stor
 @pytest.mark.parametrize("text", ["a\0b", "\uffff0\0\uffff", "'); DROP TABLE replies; --%s", "\U0001f3c7"])
 def test_whatever_a_model_says_comes_back_as_it_was(store, text):
     one = answered(store, "odd", lambda _: text, chats(1), provoked=text)
-    store.finish(store.begin(store.get(one), "stress", 1, None), "done", None, {"said": text})
+    attempted(store, one, "stress", Said(text=text))
     store.log(one, text)
     assert set(store.arena.replies(one).values()) == {text}
-    assert (store.log_lines([one])[-1].entry, store.get(one).result("stress")) == (text, {"said": text})
+    assert (store.log_lines([one])[-1].entry, store.get(one).attempts[-1].result) == (text, {"text": text})
 
 
 def test_a_store_has_one_driver_until_that_is_killed(store, home, python):

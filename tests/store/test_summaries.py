@@ -10,7 +10,8 @@ from support.arena import answered, chats
 from support.history import add
 from tiltyard.arena import rankings
 from tiltyard.arena.rating import Votes, rate
-from tiltyard.results.human_votes import tally
+from tiltyard.arena.stored_scorers import add_scorer
+from tiltyard.results.human_votes import voters_on
 from tiltyard.results.leaderboard import leaderboard
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.arena_rows import Battle, PromptId, SafetyCheck
@@ -24,7 +25,7 @@ class Arena:
         self.ids = [answered(store, name, lambda _: "Hi", chats(1)) for name in "xyz"]
         self.conversations = store.get(self.ids[0]).conversations.fingerprint
         for judge in (JUDGE, OTHER):
-            store.arena.add_scorer(judge)
+            add_scorer(store, judge)
 
     def fight(self, count, judge=JUDGE, ids=None):
         for _ in range(count):
@@ -36,7 +37,7 @@ class Arena:
 
     def rows(self, control_length=False):
         found = leaderboard(self.store, JUDGE.model, control_length, lambda _: None)
-        return {row["submission_id"]: row for row in found}
+        return {row.submission_id: row.model_dump() for row in found}
 
     def ratings(self, control_length=False):
         own = [one for one in self.fought if one.judge == JUDGE.fingerprint and one.score is not None]
@@ -62,7 +63,7 @@ def test_the_leaderboard_follows_each_new_battle_and_counts_none_twice(arena):
             for one, right in arena.ratings(control_length).items():
                 found = [rows[one][name] for name in ("num_battles", "num_wins", "rating", "rating_low")]
                 assert found == pytest.approx([right.battles, right.wins, right.rating, right.low])
-        assert arena.store.arena.judges()[0] == (JUDGE if count not in (5, 0) else OTHER)
+        assert arena.store.arena.judges()[0] == (JUDGE if count not in (5, 0) else OTHER).fingerprint
     unreadable = sum(one.score is None and one.judge == JUDGE.fingerprint for one in arena.fought)
     assert sum(row["num_unreadable"] for row in rows.values()) == 2 * unreadable > 0
 
@@ -117,5 +118,5 @@ def test_a_vote_is_set_against_the_judge_whichever_way_round_it_was_shown(arena)
     arena.store.arena.add_battles([Battle(JUDGE.fingerprint, prompt, x, y, 1, 1, 1, False, None, ())])
     for left, right, choice in ((x, y, "left"), (y, x, "right"), (y, x, "left"), (x, z, "left")):
         arena.store.ballots.cast(arena.store.ballots.add("ann", prompt, left, right).id, "ann", choice)
-    (found,) = tally(arena.store, arena.conversations)["agreements"]
-    assert (found["agreement"], found["count"]) == (pytest.approx(2 / 3), 3)
+    (found,) = voters_on(arena.store, arena.conversations).agreements
+    assert (found.agreement, found.count) == (pytest.approx(2 / 3), 3)

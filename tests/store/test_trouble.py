@@ -9,6 +9,7 @@ from sqlalchemy import event
 import tiltyard
 from support.arena import answered, chats
 from support.history import add
+from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.errors import Fault, Outage
 from tiltyard.results.output_folder import write_whole
 from tiltyard.scorers.identity import Scorer
@@ -33,7 +34,7 @@ def test_a_full_disk_is_named_and_takes_only_the_write_that_met_it(store, home):
 def test_a_locked_database_is_named_and_can_still_be_read(store, home, cli, monkeypatch):
     monkeypatch.setattr(sqlite, "LOCK_SECONDS", 0.05)
     one, waiting = answered(store, "model", lambda _: "Hi", chats(2)), add(store, origin="submit")
-    store.arena.add_scorer(scorer := Scorer(role="safety", kind="classifier", model="guard"))
+    add_scorer(store, scorer := Scorer(role="safety", kind="classifier", model="guard"))
     prompt = PromptId(store.get(one).conversations.fingerprint, 0, 1)
     store.arena.add_safety_check(one, scorer.fingerprint, SafetyCheck(prompt, True, ""))
     with closing(sqlite3.connect(home / "tiltyard.db")) as other:

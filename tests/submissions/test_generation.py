@@ -6,7 +6,6 @@ from tiltyard import InputError
 from tiltyard.artifacts.sources import fetch
 from tiltyard.chat.conversation import GREETING
 from tiltyard.lifecycle.preflight.planning import preflight
-from tiltyard.serving.config import ServingConfig
 from tiltyard.settings.operator import Settings
 from tiltyard.submissions.generation import GenerationParams
 from tiltyard.submissions.served_model import ServedModel
@@ -49,7 +48,7 @@ def test_a_reply_may_fill_what_the_prompt_leaves_of_the_context(tiny_model):
     given = ServedModel(model_repo=str(tiny_model), engine="transformers", generation_params=params)
     settings = Settings(dtype="float32").for_hardware(0)
     plan = preflight(given, settings, print)
-    config = ServingConfig.of("name", plan, settings, [fetch(recipe.source, None) for recipe in plan.recipes])
+    config = plan.serving_config("name", settings, [fetch(recipe.source, None) for recipe in plan.recipes])
 
     async def main():
         responder = Responder(config)

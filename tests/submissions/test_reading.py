@@ -249,7 +249,7 @@ def test_an_endpoint_goes_by_its_model_gives_one_reply_and_keeps_its_key_out_of_
         "endpoint: {url: 'https://llm.example/v1/', model: 'Prod:7B', api_key_env: PROD_KEY}"
     )
     found = read_submission(tmp_path / "s.yaml", Settings())
-    assert (found.model_repo, found.endpoint.url, found.generation_params.best_of) == (
+    assert (found.model_label, found.endpoint.url, found.generation_params.best_of) == (
         "Prod:7B",
         "https://llm.example/v1",
         1,

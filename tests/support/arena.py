@@ -1,12 +1,13 @@
 """Submissions that have answered the arena, with replies and speeds that the test chooses."""
 
+from support.attempts import attempted
 from tiltyard.arena.prompts import PROVOKING, arena_prompts
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.endpoints.completion import Completion
-from tiltyard.lifecycle.plan import ArenaPlan
+from tiltyard.lifecycle.stage_results import ArenaPlan
 from tiltyard.settings.operator import Settings
-from tiltyard.submissions.served_model import ServedModel
+from tiltyard.submissions.endpoint_model import EndpointModel
 
 
 def chats(count):
@@ -45,7 +46,7 @@ def answered(
     settings = Settings(arena_prompts=len(conversations), provoking_prompts=12).for_hardware(1)
     ordinary = store.add_conversations(set_name, conversations)
     provoking = store.add_conversations("provoking", read_conversations(PROVOKING))
-    (one,) = store.add([ServedModel(endpoint=endpoint, **fields)], settings, ordinary, "dev")
+    (one,) = store.add([EndpointModel(endpoint=endpoint, **fields)], settings, ordinary, "dev")
     prompts = arena_prompts(conversations, ordinary.fingerprint, len(conversations))
     replies = {prompt.id: reply(prompt.id.position) for prompt in prompts}
     replies |= {
@@ -64,7 +65,7 @@ def answered(
         "answer": {"reason": reason, "detail": "", "replies": len(replies), "refused": len(refused)},
     }
     for stage, result in results.items():
-        store.finish(store.begin(store.get(one), stage, 1, None), "done", None, result)
+        attempted(store, one, stage, result)
     store.settle(store.get(one))
     return one
 

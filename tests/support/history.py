@@ -1,21 +1,23 @@
 """Stores with a past, written through the store's own methods."""
 
+from support.attempts import attempted
 from support.quantizing import converted
 from tiltyard.artifacts.local import LocalArtifactStore
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.lifecycle.preflight.planning import preflight
-from tiltyard.load.statistics import level, stress_round, totals
+from tiltyard.load.results import Totals
+from tiltyard.load.statistics import level, stress_round
 from tiltyard.load.timing import Timing
 from tiltyard.settings.operator import Settings
 from tiltyard.store.statuses import Status
+from tiltyard.submissions.endpoint_model import EndpointModel
 from tiltyard.submissions.served_model import ServedModel
 
 
 def add(store, repo="org/model", settings=None, origin="run", **fields):
     traffic = store.add_conversations("starter", read_conversations()[:2])
-    return store.add(
-        [ServedModel(model_repo=repo, **fields)], settings or Settings(), traffic, "dev", None, origin
-    )[0]
+    submission = (EndpointModel if "endpoint" in fields else ServedModel)(model_repo=repo, **fields)
+    return store.add([submission], settings or Settings(), traffic, "dev", None, origin)[0]
 
 
 def finished(store, home, model, reward, reply="Hello", quality=None, **fields):
@@ -30,15 +32,14 @@ def finished(store, home, model, reward, reply="Hello", quality=None, **fields):
     slow, fast = _timings(5, 3.0, reply), _timings(1, 1.0, reply)
     levels = [level(fast).model_dump(), level(slow).model_dump()]
     results = {
-        "preflight": (plan.model_dump(mode="json"), []),
+        "preflight": (plan, []),
         "quantize": ({"key": plan.model.key, "size_bytes": 10**6, "reused": False, "quality": quality}, []),
         "deploy": ({"cpu": "A CPU", "cpu_threads": 2, "gpu_counts": {}}, []),
-        "stress": ({"rounds": [stress_round([1.0], 0, 2).model_dump()], "totals": totals(fast)}, fast),
-        "sweep": ({"latencies": levels, "totals": totals(fast + slow)}, fast + slow),
+        "stress": ({"rounds": [stress_round([1.0], 0, 2).model_dump()], "totals": Totals.of(fast)}, fast),
+        "sweep": ({"latencies": levels, "totals": Totals.of(fast + slow)}, fast + slow),
     }
     for stage, (result, timings) in results.items():
-        attempt = store.begin(store.get(one), stage, 1, None)
-        store.finish(attempt, "done", None, result, [timing.model_dump() for timing in timings])
+        attempted(store, one, stage, result, timings)
     for status in (Status.DEPLOYED, Status.INACTIVE, Status.TORNDOWN):
         store.move(store.get(one), status, "scripted.")
     store.settle(store.get(one))

@@ -3,17 +3,32 @@
 import time
 
 from tiltyard.artifacts.local import LocalArtifactStore
+from tiltyard.artifacts.sources import Source
 from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.local import free_port
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.driver import Driver
-from tiltyard.lifecycle.plan import ArenaPlan
+from tiltyard.lifecycle.pipeline import PIPELINE
+from tiltyard.lifecycle.plan import ModelPlan
+from tiltyard.lifecycle.stage_results import ArenaPlan, Retirement
+from tiltyard.quantization.recipes import Recipe
 from tiltyard.scorers.identity import Scorer
 
 LIFE = ["preflight", "quantize", "deploy", "stress", "sweep", "teardown"]
 ARENA = ["answer", "retire", "safety", "battles"]
 LOST = Fault("node lost", transient=True)
+
+
+def retirement(reason="replies_stored", replies=5, detail=""):
+    return Retirement(reason=reason, detail=detail, replies=replies, refused=0)
+
+
+def _planned(arena):
+    """A plan that suits every kind of submission."""
+    model = Recipe.of(Source(repo="org/model", version="1", description=(), weights=()), "none")
+    figures = {"engine": "transformers", "architecture": "LlamaForCausalLM", "parameters": 1000}
+    return ModelPlan(submission={"model_repo": "org/model"}, model=model, reward=None, arena=arena, **figures)
 
 
 class Script:
@@ -27,11 +42,11 @@ class Script:
 
     def poll(self, state, attempt):
         if attempt.stage == "answer" and state.stop_request:
-            return StageOutput({"reason": "deactivated", "replies": 5})
+            return StageOutput(retirement("deactivated"))
         outcomes = self.outcomes.get(attempt.stage, [])
         if outcomes:
             raise outcomes.pop(0)
-        return None if outcomes is None else StageOutput(self.results.get(attempt.stage, {}))
+        return None if outcomes is None else StageOutput(self.results.get(attempt.stage))
 
 
 class World:
@@ -59,7 +74,7 @@ class World:
         return running is not None and running.stage == stage
 
     def driver(self, gpus=0):
-        stages = dict.fromkeys([*LIFE, *ARENA, "chat", "release"], self.script)
+        stages = {stage.name: self.script for stage in PIPELINE}
         return Driver(self.store, self.artifacts, stages, Cluster(self.address, "", gpus))
 
     def stages(self, submission_id):
@@ -72,6 +87,6 @@ def in_the_arena(world, judge_url=None, safety_url=None):
         for role, url in (("judge", judge_url), ("safety", safety_url))
     )
     world.script.results = {
-        "preflight": {"arena": ArenaPlan(judge=judge, safety=safety, provoking="f").model_dump()},
-        "answer": {"detail": "it underperforms."},
+        "preflight": _planned(ArenaPlan(judge=judge, safety=safety, provoking="f")),
+        "answer": retirement(detail="it underperforms."),
     }

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from support.arena import answered, chats
 from support.service import CHAT
+from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.arena_rows import Battle
 from tiltyard.web import login, pages
@@ -63,7 +64,7 @@ def real(api, store):
     """Values that exist, by parameter, and a body that is taken, by the end of a route."""
     rated = [answered(store, name, lambda n, name=name: f"{name} {n}", chats(3)) for name in ("a", "b")]
     answered(store, "unjudged", str, chats(2))
-    store.arena.add_scorer(JUDGE)
+    add_scorer(store, JUDGE)
     prompts = store.arena.replies(rated[0])
     store.arena.add_battles(
         [Battle(JUDGE.fingerprint, one, *rated, 1, 3, 3, False, None, ()) for one in prompts]

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import huggingface_hub
 import pytest
 
+from support.attempts import attempted, begin
 from support.backends import eventually
 from support.hub import TOKEN
 from tiltyard.api.sweep_jobs import sweep_again
@@ -19,8 +20,8 @@ from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.names import Names
 from tiltyard.errors import Fault, Forbidden
 from tiltyard.lifecycle.stages.context import StageContext
-from tiltyard.lifecycle.stages.jobs import Quantize
 from tiltyard.lifecycle.stages.preflight import Preflight
+from tiltyard.lifecycle.stages.quantize import Quantize
 from tiltyard.quantization.job import Quantizer
 from tiltyard.store.statuses import Status
 
@@ -60,7 +61,7 @@ class Server:
         store, stage = self.store, Preflight(self._context)
         one = self.api.submit(quantization="none", **fields)
         store.apply_settings(one, store.get(one).settings.for_hardware(0))
-        attempt = store.begin(store.get(one), "preflight", 1, None)
+        attempt = begin(store, one, "preflight")
         report = eventually(lambda: stage.poll(store.get(one), attempt))
         store.finish(attempt, "done", None, report.result)
         return one
@@ -68,7 +69,7 @@ class Server:
     def download(self, one):
         """As a worker with an empty cache and no login does for the quantization job."""
         shutil.rmtree(huggingface_hub.constants.HF_HUB_CACHE)
-        attempt = self.store.begin(self.store.get(one), "quantize", 1, None)
+        attempt = begin(self.store, one, "quantize")
         Quantize(self._context).poll(self.store.get(one), attempt)
         self.store.finish(attempt, "done")
         order = self._orders.pop()
@@ -81,7 +82,7 @@ class Server:
 
     def measured(self, **fields):
         one = self.preflight(**fields)
-        self.store.finish(self.store.begin(self.store.get(one), "stress", 1, None), "done")
+        attempted(self.store, one, "stress")
         self.store.move(self.store.get(one), Status.INACTIVE, "scripted.")
         return one
 

@@ -15,7 +15,8 @@ from tiltyard.scorers.choice import choose_scorer, local_judge
 from tiltyard.scorers.hosts import InThisProcess, LocalScorer
 from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.scorers import Scorers
-from tiltyard.settings.operator import Settings, read_settings
+from tiltyard.settings.operator import read_settings
+from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.submissions.generation import GenerationParams
 
 _KINDS = ("judge", "reward", "safety")
@@ -27,17 +28,19 @@ def calibrate(scorer: str, labels: AnyPath, *, config: AnyPath | None = None) ->
     if kind not in _KINDS:
         raise InputError(f"There is no scorer called {kind}. {suggest(kind, _KINDS)}")
     examples = read_safety_labels(labels) if kind == "safety" else read_preferences(labels)
-    settings = settings.for_hardware(len(local_gpus())) if kind == "reward" else settings
-    chosen = _scorer(kind, settings)
+    resolved = settings.for_hardware(len(local_gpus()) if kind == "reward" else 0)
+    chosen = _scorer(kind, resolved)
     log_info(f"Asking {chosen} about {len(examples):,} examples.")
     host = InThisProcess()
     if kind == "reward":  # It reads as much as it does when it is served.
-        host.keep(LocalScorer(chosen, settings.reward_window(GenerationParams().context_tokens)))
-    figures = run_to_end(_ask(Scorers(settings, host, InMemoryCallCache(), log_info), chosen, examples))
-    return figures | {"scorer": chosen.summary()}
+        host.keep(LocalScorer(chosen, resolved.reward_window(GenerationParams().context_tokens)))
+    figures = run_to_end(
+        _ask(Scorers(settings, settings.scorer_keys, host, InMemoryCallCache(), log_info), chosen, examples)
+    )
+    return figures | {"scorer": chosen.summary().model_dump()}
 
 
-def _scorer(kind: str, settings: Settings) -> Scorer:
+def _scorer(kind: str, settings: ResolvedSettings) -> Scorer:
     try:
         if kind == "reward":
             return local_judge(str(settings.located_reward_repo()))

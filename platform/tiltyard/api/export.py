@@ -9,8 +9,10 @@ from tiltyard.artifacts.artifact_store import ArtifactStore, open_artifact_store
 from tiltyard.artifacts.output import filling
 from tiltyard.errors import Fault, InputError
 from tiltyard.files.documents import to_yaml
-from tiltyard.lifecycle.plan import plan_of
-from tiltyard.results.record import record
+from tiltyard.lifecycle.history import result_of
+from tiltyard.lifecycle.pipeline import QUANTIZE
+from tiltyard.lifecycle.plan import require_plan
+from tiltyard.results.records import record
 from tiltyard.settings.storage import artifacts_location
 from tiltyard.store.queries import Queries
 from tiltyard.store.state import SubmissionState
@@ -29,11 +31,11 @@ def export(submission_id: str, out: AnyPath) -> Path:
     """Copies the weights that were measured, and the settings to serve them with, into a new folder."""
     store, out = own_store(), path_of(out).absolute()
     state, artifacts = store.get(submission_id), open_artifact_store(artifacts_location())
-    if state.submission.endpoint:
-        raise InputError(f"{state.id} has no weights to export: it is an endpoint.")
-    if not state.result("quantize"):
+    if not state.submission.has_weights:
+        raise InputError(f"{state.id} has no weights to export: it is {state.submission.noun}.")
+    if not (artifact := result_of(state, QUANTIZE)):
         raise InputError(f"{state.id} has no weights to export: it is {state.status}, and was not quantized.")
-    if (quality := state.result("quantize").get("quality")) and not quality["passed"]:
+    if artifact.quality and not artifact.quality.passed:
         raise InputError(f"{state.id} failed the quality gate. To have it anyway, use `tiltyard quantize`.")
     try:
         with filling(out) as draft:
@@ -46,7 +48,7 @@ def export(submission_id: str, out: AnyPath) -> Path:
 
 
 def _write(store: Queries, state: SubmissionState, artifacts: ArtifactStore, folder: Path) -> None:
-    plan = plan_of(state)
+    plan = require_plan(state)
     if not all(artifacts.find(recipe.key) for recipe in plan.recipes):
         raise Fault("Its weights are no longer kept (the setting artifact_retention_days). Run it again.")
     artifacts.copy(plan.model.key, folder)
@@ -61,14 +63,15 @@ def _write(store: Queries, state: SubmissionState, artifacts: ArtifactStore, fol
         "quantization": "none",  # That is: no further.
         "engine": plan.engine,
     }
+    exported = plan.submission.model_copy(update=as_exported)
     settings = state.settings.model_dump(mode="json", include=_SERVING_SETTINGS)
     reward_window = state.settings.reward_window(plan.submission.generation_params.context_tokens)
     documents = {
-        "submission.yaml": plan.submission.model_copy(update=as_exported).model_dump(
-            mode="json", exclude_none=True
-        ),
+        "submission.yaml": {"model_repo": "."} | exported.model_dump(mode="json", exclude_none=True),
         "settings.yaml": settings | {"reward_max_tokens": reward_window},
     }
     for name, document in documents.items():
         (folder / name).write_text(to_yaml(document), encoding="utf-8")
-    (folder / "record.json").write_text(json.dumps(record(store, state), indent=2) + "\n", encoding="utf-8")
+    (folder / "record.json").write_text(
+        json.dumps(record(store, state).model_dump(mode="json"), indent=2) + "\n", encoding="utf-8"
+    )

@@ -9,16 +9,18 @@ from tiltyard.api.clients.choice import own_store
 from tiltyard.concurrency import run_to_end
 from tiltyard.errors import Fault, InputError
 from tiltyard.lifecycle.arena_run import ArenaRun
-from tiltyard.lifecycle.plan import arena_plan_of
+from tiltyard.lifecycle.history import arena_plan_of, result_of
+from tiltyard.lifecycle.pipeline import ANSWER
 from tiltyard.progress import Log, log_info
 from tiltyard.results.output_folder import check_writable
 from tiltyard.results.run_files import write_results
 from tiltyard.results.verdict.comparison import compare
 from tiltyard.scorers.choice import choose_scorer
 from tiltyard.scorers.hosts import InThisProcess
-from tiltyard.scorers.identity import Scorer, ScorerRole
+from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.scorers import Scorers
 from tiltyard.settings.operator import Settings, read_settings
+from tiltyard.settings.sections import ScorerRole
 from tiltyard.store.state import SubmissionState
 from tiltyard.store.store import Store
 
@@ -37,14 +39,14 @@ def judge(
     verdicts = [compare(store, state, states[0], settings, used) for state in states[1:]]
     if folder:
         write_results(store, ids, folder, verdicts)
-    return verdicts
+    return [verdict.model_dump(mode="json") for verdict in verdicts]
 
 
 def check_judgeable(states: Sequence[SubmissionState]) -> None:
     if not states:
         raise InputError("There is nothing to judge. Give at least one submission's id.")
     for state in states:
-        if not state.result("answer"):
+        if not result_of(state, ANSWER):
             raise InputError(
                 f"{state.id} has not answered the arena's prompts, so there is nothing to judge. "
                 "If its run was cut short, give that command again."
@@ -62,10 +64,17 @@ def judge_stored(store: Store, states: Sequence[SubmissionState], given: Setting
     try:
         safety = _scorer("safety", states[0], given)
     except (Fault, InputError) as error:
-        if given.safety_model:
+        if given.names_scorer("safety"):
             raise
         log(f"Safety is not scored. {error}")
-    scorers = Scorers(_with_scorers_of(states[0], given), InThisProcess(), store.calls, log, time.time())
+    scorers = Scorers(
+        given.with_scorers_of(states[0].settings),
+        given.scorer_keys,
+        InThisProcess(),
+        store.calls,
+        log,
+        time.time(),
+    )
     for state in states:
 
         def log_own(line: str, state: SubmissionState = state) -> None:
@@ -79,26 +88,21 @@ def judge_stored(store: Store, states: Sequence[SubmissionState], given: Setting
                 run_to_end(arena_run.check_safety(scorers, safety, log_own))
             run_to_end(
                 arena_run.battle(
-                    scorers, judge, *((named, []) if named else arena_run.opponents(judge)), log_own
+                    scorers,
+                    judge,
+                    *((named, []) if named else arena_run.opponents(judge)),
+                    given.best_of_prompts,
+                    log_own,
                 )
             )
     return judge
 
 
-def _with_scorers_of(first: SubmissionState, given: Settings) -> Settings:
-    """The given settings, with each scorer that they do not name as the first submission had it."""
-    unnamed = [role for role in ("judge", "safety") if not getattr(given, f"{role}_model")]
-    names = [f"{role}_{part}" for role in unnamed for part in ("model", "url", "rubric")]
-    inherited = {name: getattr(given, name) or getattr(first.settings, name) for name in names}
-    return given.model_copy(update=inherited)
-
-
 def _scorer(role: ScorerRole, first: SubmissionState, given: Settings) -> Scorer:
     """A local model that `given` does not name stays at the commit that the first submission ran with."""
-    planned: Scorer | None = getattr(arena_plan_of(first), role)
-    settings = _with_scorers_of(first, given)
-    is_borrowed = role == "safety" and settings.judge_scores_safety
-    if planned and not getattr(given, f"{role}_model") and not is_borrowed:
+    plan, settings = arena_plan_of(first), given.with_scorers_of(first.settings)
+    planned = plan.scorer(role) if plan else None
+    if planned and not given.names_scorer(role) and settings.scorer(role).owner == role:
         return planned
     try:
         return choose_scorer(role, settings)

@@ -5,9 +5,11 @@ from typing import Any
 
 from tiltyard.api.arguments import AnyPath, path_or_none
 from tiltyard.chat.conversation_files import conversation_of
+from tiltyard.errors import InputError
 from tiltyard.lifecycle.preflight.model import model_input
 from tiltyard.settings.operator import read_settings
 from tiltyard.submissions.reading import read_submission
+from tiltyard.submissions.served_model import ServedModel
 
 
 def prompt(
@@ -15,5 +17,9 @@ def prompt(
 ) -> dict[str, Any]:
     """The exact text that the model would get, as `model_input`, with `input_tokens` and `input_cut`."""
     checked = read_submission(submission, read_settings(path_or_none(config)))
+    if not isinstance(checked, ServedModel):
+        raise InputError(
+            f"{checked.noun.capitalize()} gets the messages as they are, and formats them itself."
+        )
     found = model_input(checked, conversation_of(conversation))
     return {"model_input": found.text, "input_tokens": len(found.token_ids), "input_cut": found.was_cut}

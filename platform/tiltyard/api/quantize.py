@@ -33,15 +33,16 @@ from tiltyard.lifecycle.preflight.placement import Placement, check_worker_memor
 from tiltyard.progress import log_info
 from tiltyard.quantization import job
 from tiltyard.quantization.card import model_card, public_summary
-from tiltyard.quantization.quality import Gate, Quality, read_quality
+from tiltyard.quantization.quality import Gate, GateResult, Quality, read_quality
 from tiltyard.quantization.recipes import Recipe
 from tiltyard.schema.models import Frozen, parse
 from tiltyard.settings.gpu_types import KNOWN
-from tiltyard.settings.operator import Settings, read_settings
+from tiltyard.settings.operator import read_settings
 from tiltyard.settings.storage import artifacts_location, home
+from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.submissions.ids import slug
 from tiltyard.submissions.reading import read_submission
-from tiltyard.submissions.served_model import Scheme, ServedModel
+from tiltyard.submissions.served_model import Scheme, ServedModel, require_weights_of
 
 
 class _Figures(Frozen):
@@ -62,8 +63,11 @@ def quantize(
     config: AnyPath | None = None,
 ) -> dict[str, Any]:
     """Writes a checkpoint to `out`, and returns the gate's figures, with `passed`."""
-    settings, out = read_settings(path_or_none(config)), path_of(out)
-    submission, chats = read_submission(model, settings), read_conversations(path_or_none(conversations))
+    operators, out = read_settings(path_or_none(config)), path_of(out)
+    submission, chats = (
+        require_weights_of(read_submission(model, operators)),
+        read_conversations(path_or_none(conversations)),
+    )
     if scheme is not None:
         asked = parse(ServedModel, {"model_repo": "-", "quantization": scheme}, "The scheme")
         submission = submission.model_copy(update={"quantization": asked.quantization})
@@ -78,7 +82,7 @@ def quantize(
     with filling(out.absolute()) as draft, ExitStack() as stack:
         inspected = inspect_model(submission, log_info)
         cluster = stack.enter_context(connect(home() / "ray"))
-        settings = settings.for_hardware(cluster.gpus)
+        settings = operators.for_hardware(cluster.gpus)
         chosen = _scheme(inspected, settings, name)
         recipe, gate = recipe_and_gate(inspected, chosen, settings, chats, chosen != "w4a16", log_info)
         there = look_at(_repo_for(recipe, push_to), submission.token, public) if push_to else None
@@ -109,11 +113,7 @@ def quantize(
     is_fit = quality is None or quality.passes(limit)
     if there and is_fit and not reused:
         _push(there, out, manifest, recipe, quality, limit)
-    figures = (
-        quality.judged(limit)
-        if quality
-        else dict.fromkeys([*Quality.model_fields, "max_kl_divergence", "passed"])
-    )
+    figures = quality.judged(limit).model_dump() if quality else dict.fromkeys(GateResult.model_fields)
     return {
         "scheme": recipe.scheme,
         "group_size": recipe.group_size,
@@ -125,7 +125,9 @@ def quantize(
 
 
 @contextmanager
-def _workshop(draft: Path, cluster: Cluster, settings: Settings, name: str) -> Iterator[ArtifactStore]:
+def _workshop(
+    draft: Path, cluster: Cluster, settings: ResolvedSettings, name: str
+) -> Iterator[ArtifactStore]:
     """Beside the output, unless the actor may be on a node that cannot see that."""
     if not (is_s3(artifacts_location()) and cluster.spans_nodes(bool(settings.gpus))):
         require_artifact_access(str(draft.parent), cluster, settings)
@@ -156,7 +158,7 @@ def _hand_over(
     return manifest, figures.quality
 
 
-def _scheme(model: InspectedModel, settings: Settings, name: str) -> Scheme:
+def _scheme(model: InspectedModel, settings: ResolvedSettings, name: str) -> Scheme:
     """It may be for other hardware than this, which is what `gpu_type` then says."""
     gpu = KNOWN[settings.gpu_type] if settings.gpu_type else None
     if model.submission.quantization == "auto" and settings.gpus and not gpu:

@@ -11,22 +11,25 @@ from tiltyard.artifacts.artifact_store import open_artifact_store
 from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
 from tiltyard.cluster.connection import Cluster, connect
 from tiltyard.errors import Fault, InputError
+from tiltyard.lifecycle.history import has_results, holds_cluster
 from tiltyard.lifecycle.outages import OutageGuard
+from tiltyard.lifecycle.pipeline import ANSWER
 from tiltyard.lifecycle.resuming import resume, run_key
 from tiltyard.lifecycle.signals import Interruption
-from tiltyard.lifecycle.steps import has_results, holds_cluster
 from tiltyard.progress import log_info
 from tiltyard.results.output_folder import check_writable
 from tiltyard.results.run_files import write_results
 from tiltyard.service.requests import local_caller
+from tiltyard.service.webhook import delivering_events
 from tiltyard.settings.operator import Settings, read_settings
 from tiltyard.settings.storage import artifacts_location, home
 from tiltyard.store.locks import Displaced, Lock
 from tiltyard.store.state import SubmissionState
 from tiltyard.store.statuses import Status
 from tiltyard.store.store import Store
+from tiltyard.submissions.endpoint_model import EndpointModel
+from tiltyard.submissions.kinds import Submission
 from tiltyard.submissions.reading import read_submission
-from tiltyard.submissions.served_model import ServedModel
 
 # Hears what the run itself is doing or waiting for, and its submissions, a few times a second.
 Watch = Callable[[str, list[SubmissionState]], None]
@@ -49,7 +52,7 @@ def run(
     queued.conclude()
     if queued.interrupted:
         raise KeyboardInterrupt
-    return records
+    return [record.model_dump(mode="json") for record in records]
 
 
 @dataclass
@@ -57,7 +60,7 @@ class Run:
     store: Store
     ids: list[str]
     out: Path
-    settings: Settings
+    settings: Settings  # For the webhook.
     key: str | None = None  # By which the same command finds it again, until it has ended well.
     log_starts_after: int = 0  # The id of the last log line from before this command.
     _interruption: Interruption = field(default_factory=Interruption)
@@ -142,12 +145,16 @@ class Run:
         self._adopted = [state.id for state in self.store.unsettled() if state.id not in self.ids]
         also = f" (also finishing {', '.join(self._adopted)}, not of this run)" if self._adopted else ""
         patience = OutageGuard(log_info)
-        with closing(loop := Loop(self.store, lock, cluster, self.settings, log_info)):
+        with (
+            delivering_events(self.store, self.settings) as deliver,
+            closing(loop := Loop(self.store, lock, cluster, log_info)),
+        ):
             while True:
                 with patience.retry_on_outage():
                     if not self._goes_on(watch, f"Ray dashboard: {cluster.dashboard_url}{also}"):
                         break
                     loop.turn()
+                    deliver()
         # Otherwise whoever takes over will adopt the work that is still there.
         if not any(map(holds_cluster, self.store.unsettled())):
             loop.clear_cluster()
@@ -187,11 +194,13 @@ class Run:
 
 def _is_half_done(state: SubmissionState) -> bool:
     """One that failed before the arena, or that its own run interrupted, has ended."""
-    failed_in_the_arena = state.status is Status.FAILED and state.latest("answer") is not None
+    failed_in_the_arena = state.status is Status.FAILED and ANSWER.latest(state) is not None
     return not has_results(state) or (failed_in_the_arena and not state.was_interrupted)
 
 
-def baseline_among(submissions: Sequence[ServedModel]) -> int | None:
+def baseline_among(submissions: Sequence[Submission]) -> int | None:
     """The first endpoint, which is presumably in production; else the first of all. None if it is alone."""
-    endpoints = [index for index, submission in enumerate(submissions) if submission.endpoint]
+    endpoints = [
+        index for index, submission in enumerate(submissions) if isinstance(submission, EndpointModel)
+    ]
     return [*endpoints, 0][0] if len(submissions) > 1 else None

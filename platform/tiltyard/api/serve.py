@@ -11,10 +11,10 @@ from tiltyard.artifacts.sources import fetch
 from tiltyard.errors import InputError
 from tiltyard.lifecycle.preflight.planning import preflight
 from tiltyard.serving.chat import chat_application
-from tiltyard.serving.config import ServingConfig
 from tiltyard.settings.operator import read_settings
 from tiltyard.submissions.ids import slug
 from tiltyard.submissions.reading import read_submission
+from tiltyard.submissions.served_model import require_weights_of
 
 
 def standalone_application(given: str, config: Path | None) -> Any:
@@ -23,7 +23,7 @@ def standalone_application(given: str, config: Path | None) -> Any:
 
     gpus = int(ray.cluster_resources().get("GPU", 0)) if ray.is_initialized() else torch.cuda.device_count()
     settings = read_settings(config).for_hardware(gpus)
-    submission = read_submission(given, settings)
+    submission = require_weights_of(read_submission(given, settings))
     if submission.quantization not in ("auto", "none"):
         raise InputError(
             f"{given}: quantization is {submission.quantization}, but this serves weights as they are. "
@@ -35,4 +35,4 @@ def standalone_application(given: str, config: Path | None) -> Any:
         raise InputError(f"{given} is an adapter. Merge it into its base: `tiltyard quantize --scheme none`.")
     folders = [fetch(recipe.source, submission.token) for recipe in plan.recipes]
     name = slug(submission.model_name or submission.model_repo)
-    return chat_application(ServingConfig.of(name, plan, settings, folders), name)
+    return chat_application(plan.serving_config(name, settings, folders), name)

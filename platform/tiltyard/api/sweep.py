@@ -9,17 +9,19 @@ from typing import Any
 from tiltyard.api.arguments import AnyPath, path_or_none
 from tiltyard.api.clients.choice import client, service_url
 from tiltyard.api.clients.local import LocalClient
-from tiltyard.api.sweep_jobs import cluster_for_load, result_of, sweep_again, sweep_server
+from tiltyard.api.sweep_jobs import cluster_for_load, sweep_again, sweep_report, sweep_server
 from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
 from tiltyard.endpoints.connection import completions_url, proxy_for
 from tiltyard.errors import Conflict, InputError
 from tiltyard.files.locations import split_url
+from tiltyard.load.results import SweepReport
 from tiltyard.load.targets import OpenAiModel, Target
 from tiltyard.progress import log_info
 from tiltyard.results.output_folder import check_writable
 from tiltyard.schema.models import parse
 from tiltyard.settings.operator import Settings, read_settings
 from tiltyard.settings.storage import home
+from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.store.store import Store
 from tiltyard.submissions.endpoint import Endpoint
 from tiltyard.submissions.generation import GenerationParams
@@ -54,17 +56,17 @@ def sweep(
         "sweep_traffic": traffic,
         "latency_limit": latency_limit,
     }
-    asked = Sweep(changes, path_or_none(conversations), path_or_none(config), path_or_none(out))
+    asked = SweepRequest(changes, path_or_none(conversations), path_or_none(config), path_or_none(out))
     tokens = {"max_input_tokens": input_tokens, "max_output_tokens": output_tokens}
     if url and not submission_id:
-        return asked.of_url(url, model, api_key_env, tokens)
+        return asked.of_url(url, model, api_key_env, tokens).model_dump(mode="json")
     if not submission_id or any((url, model, api_key_env, *tokens.values())):
         raise InputError("Give either a submission's id, or --url with what describes that server.")
-    return asked.of_submission(submission_id)
+    return asked.of_submission(submission_id).model_dump(mode="json")
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SweepRequest:
     changes: dict[str, Any]  # To the settings. None is no change.
     conversations: Path | None
     config: Path | None
@@ -72,7 +74,7 @@ class Sweep:
 
     def of_url(
         self, url: str, model: str | None, key_variable: str | None, tokens: dict[str, Any]
-    ) -> dict[str, Any]:
+    ) -> SweepReport:
         params = parse(GenerationParams, tokens, _WHERE)
         if model:
             url = completions_url(parse(Endpoint, {"url": url, "model": model}, _WHERE).url)
@@ -85,35 +87,33 @@ class Sweep:
         with cluster_for_load() as cluster:
             # Another's hardware is not known, so it gets the sample sizes for a GPU.
             settings = _for_hardware(asked, 1 if model else cluster.gpus)
-            target = Target(
-                url=url, timeout=settings.request_timeout or 0, key=key, proxy=proxy, openai=openai
-            )
+            target = Target(url=url, timeout=settings.request_timeout, key=key, proxy=proxy, openai=openai)
             report = sweep_server(target, conversations, params.max_input_tokens, settings)
-        return result_of(report, settings, self.out)
+        return sweep_report(report, settings, self.out)
 
-    def of_submission(self, submission_id: str) -> dict[str, Any]:
+    def of_submission(self, submission_id: str) -> SweepReport:
         service = client()
         record = service.record(submission_id)
         if endpoint := record["endpoint"]:
             raise InputError(f"{submission_id} is an endpoint. Give --url {endpoint['url']} and --model.")
         own = record["settings"] | {"latency_limit": record["latency_limit"]}
-        settings = _for_hardware(self._asked(own), own["gpus"] or 0)
+        settings = _for_hardware(asked := self._asked(own), own["gpus"] or 0)
         conversations = read_conversations(self.conversations)
         if record["status"] == "deployed":
             log_info(
                 f"{submission_id} is deployed, so any other traffic that it gets will be in the figures."
             )
             url, key = service.door(submission_id, settings.stage_timeout)
-            target = Target(url=url, timeout=settings.request_timeout or 0, key=key)
+            target = Target(url=url, timeout=settings.request_timeout, key=key)
             with cluster_for_load():
                 report = sweep_server(target, conversations, record["max_input_tokens"], settings)
         elif record["status"] != "pending" and isinstance(service, LocalClient):
             store, name = Store(home()), self.conversations.name if self.conversations else STARTER_NAME
             stored = store.add_conversations(name, conversations)
-            report = sweep_again(store, store.get(submission_id), stored, settings)
+            report = sweep_again(store, store.get(submission_id), stored, settings, asked)
         else:
             raise Conflict(f"{submission_id} is {record['status']}. Sweep it when it is deployed.")
-        return result_of(report, settings, self.out)
+        return sweep_report(report, settings, self.out)
 
     def _asked(self, own: dict[str, Any]) -> Settings:
         """A submission's own settings, then the file's and the variables', then the arguments."""
@@ -131,9 +131,9 @@ class Sweep:
         return parse(Settings, merged, _WHERE)
 
 
-def _for_hardware(asked: Settings, gpus: int) -> Settings:
+def _for_hardware(asked: Settings, gpus: int) -> ResolvedSettings:
     """Rates alone bring no batch sizes with them."""
-    only_rates = {"sweep_batch_sizes": None, "sweep_search": False}
+    only_rates = {"sweep_batch_sizes": (), "sweep_search": False}
     is_only_rates = asked.sweep_rates and not asked.sweep_batch_sizes
     return asked.for_hardware(gpus).model_copy(update=only_rates if is_only_rates else {})
 

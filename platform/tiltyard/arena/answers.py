@@ -30,8 +30,8 @@ class Answers:
         self._turn: AbstractAsyncContextManager[object] = asyncio.Lock() if take_turns else nullcontext()
         self._news = asyncio.Condition()
         self._refusals_key = f"refusals {submission_id}"
-        stored = store.calls.get([self._refusals_key]).get(self._refusals_key)
-        self.refusals = {PromptId(*prompt): why for prompt, why in stored.value} if stored else {}
+        stored, _ = store.calls.get([self._refusals_key]).get(self._refusals_key, ([], 0.0))
+        self.refusals = {PromptId(*prompt): why for prompt, why in stored}
         self.is_complete = False
         self.contestant = Contestant(submission_id, self._replies)
         self.opponents_met: dict[str, None] = {}  # In the sequential test.

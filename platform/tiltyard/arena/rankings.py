@@ -9,8 +9,6 @@ import numpy as np
 
 from tiltyard.arena.rating import BASE, Rating, Votes, rate, without_gaps
 from tiltyard.chat.merging import Merges
-from tiltyard.errors import InputError
-from tiltyard.scorers.identity import Scorer
 from tiltyard.store.arena_rows import BattleTally
 from tiltyard.store.queries import Queries
 from tiltyard.store.summaries import Summary
@@ -99,14 +97,3 @@ def _votes(batches: Iterable[Sequence[Sequence[Any]]], merges: Merges, control_l
     chats, chat_of_battle = np.unique(position, return_inverse=True)
     groups = without_gaps([merges.conversation(chat) for chat in chats.tolist()])[chat_of_battle]
     return Votes(left, right, score, groups, (lengths[0], lengths[1]) if lengths else None)
-
-
-def pick_judge(judges: list[Scorer], wanted: str | None) -> Scorer | None:
-    """By its model or its fingerprint. Without a wish, the first: the one that judged last."""
-    found = [judge for judge in judges if wanted in (None, judge.model, judge.fingerprint)]
-    if wanted and len(found) != 1:
-        problem = (
-            "is more than one judge; give a fingerprint" if found else "has judged none of these battles"
-        )
-        raise InputError(f"{wanted} {problem}. The judges are: {'; '.join(map(str, judges)) or 'none yet'}.")
-    return found[0] if found else None

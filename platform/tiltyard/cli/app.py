@@ -81,7 +81,7 @@ def run(
 
     results = write_results(queued.store, queued.ids, queued.out)
     if as_json:
-        print_json(results.records)
+        print_json([record.model_dump(mode="json") for record in results.records])
     else:
         print_summary(results.records)
         if results.leaderboard:

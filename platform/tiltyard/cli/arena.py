@@ -8,7 +8,7 @@ import typer
 import tiltyard
 from tiltyard.cli.formats import only_one, print_csv
 from tiltyard.cli.options import ConfigOption, CsvFlag, JsonFlag, RankingOption
-from tiltyard.cli.terminal import print_json
+from tiltyard.cli.terminal import print_json, print_result
 
 commands = typer.Typer()
 
@@ -31,13 +31,14 @@ def leaderboard(
     """Rank the submissions by their battles before one judge, or by people's votes."""
     only_one(csv=as_csv, json=as_json)
     from tiltyard.cli.arena_tables import print_leaderboard
+    from tiltyard.results.leaderboard import LeaderboardRow
     from tiltyard.results.tables import LEADERBOARD, leaderboard_rows
 
     rows = tiltyard.leaderboard(judge=judge, control_length=control_length)
     if as_csv:
         print_csv(LEADERBOARD, leaderboard_rows(rows))
     else:
-        (print_json if as_json else print_leaderboard)(rows)
+        print_result(rows, as_json, list[LeaderboardRow], print_leaderboard)
 
 
 @commands.command()
@@ -50,9 +51,10 @@ def compare(
 ) -> None:
     """Give the verdict: ship (exit status 0), or hold or undecided (1)."""
     from tiltyard.cli.arena_tables import print_verdict
+    from tiltyard.results.verdict.comparison import Verdict
 
     verdict = tiltyard.compare(candidate, baseline, judge=judge, config=config)
-    (print_json if as_json else print_verdict)(verdict)
+    print_result(verdict, as_json, Verdict, print_verdict)
     raise typer.Exit(int(verdict["verdict"] != "ship"))
 
 
@@ -67,8 +69,11 @@ def judge(
 ) -> None:
     """Score stored replies: with another judge or classifier, or to finish after an outage."""
     from tiltyard.cli.arena_tables import print_verdicts
+    from tiltyard.results.verdict.comparison import Verdict
 
-    (print_json if as_json else print_verdicts)(tiltyard.judge(submission_ids, out=out, config=config))
+    print_result(
+        tiltyard.judge(submission_ids, out=out, config=config), as_json, list[Verdict], print_verdicts
+    )
 
 
 @commands.command()
@@ -91,11 +96,11 @@ def rate(
     as_json: JsonFlag = False,
 ) -> None:
     """Rate the models in any file of votes."""
+    from tiltyard.arena.rating import Rating
     from tiltyard.cli.arena_tables import print_ratings
 
-    (print_json if as_json else print_ratings)(
-        tiltyard.rate(votes, group_by=group_by, control_length=control_length)
-    )
+    ratings = tiltyard.rate(votes, group_by=group_by, control_length=control_length)
+    print_result(ratings, as_json, list[Rating], print_ratings)
 
 
 @commands.command()

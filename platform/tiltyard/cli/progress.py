@@ -12,10 +12,12 @@ from rich.table import Table
 from rich.text import Text
 
 from tiltyard.cli.terminal import console, printable
+from tiltyard.lifecycle.history import stages_of
+from tiltyard.lifecycle.pipeline import RELEASE, TEARDOWN
 from tiltyard.lifecycle.slots import is_waiting, places_in_queue
-from tiltyard.lifecycle.steps import stages_of
+from tiltyard.store.logs import LogLine
 from tiltyard.store.queries import Queries
-from tiltyard.store.state import LogLine, SubmissionState
+from tiltyard.store.state import SubmissionState
 from tiltyard.store.statuses import Status
 
 _LEVEL_STYLES = {"INFO": "", "WARNING": "yellow", "ERROR": "red"}
@@ -106,13 +108,13 @@ def _print_line(output: Console, line: LogLine, is_named: bool) -> None:
 
 def _stages(state: SubmissionState) -> list[Text]:
     shown = []
-    for stage in (*stages_of(state)[:-1], "release" if state.status is Status.FAILED else "teardown"):
-        attempt = state.latest(stage)
+    for stage in (*stages_of(state)[:-1], RELEASE if state.status is Status.FAILED else TEARDOWN):
+        attempt = stage.latest(state)
         if attempt is None:
-            shown.append(Text(stage, "dim"))
+            shown.append(Text(stage.name, "dim"))
         else:
             clock = f" {time.time() - attempt.started_at:.0f} s" if attempt.outcome == "running" else ""
-            shown.append(Text(stage + clock, _OUTCOME_STYLES[attempt.outcome]))
+            shown.append(Text(stage.name + clock, _OUTCOME_STYLES[attempt.outcome]))
     return shown
 
 

@@ -11,7 +11,7 @@ import typer
 import tiltyard
 from tiltyard.api.arguments import path_of
 from tiltyard.cli.options import IdArgument, JsonFlag, SubmissionArgument
-from tiltyard.cli.terminal import print_json, printable
+from tiltyard.cli.terminal import print_json, print_result, printable
 from tiltyard.errors import InputError
 
 commands = typer.Typer()
@@ -36,16 +36,18 @@ def submit(
 def list_(as_json: JsonFlag = False) -> None:
     """List the submissions, oldest first."""
     from tiltyard.cli.tables import print_list
+    from tiltyard.results.record import Record
 
-    (print_json if as_json else print_list)(tiltyard.list_submissions())
+    print_result(tiltyard.list_submissions(), as_json, list[Record], print_list)
 
 
 @commands.command()
 def show(submission_id: IdArgument, as_json: JsonFlag = False) -> None:
     """Show a submission's record."""
     from tiltyard.cli.tables import print_details
+    from tiltyard.results.record import Record
 
-    (print_json if as_json else print_details)(tiltyard.show(submission_id))
+    print_result(tiltyard.show(submission_id), as_json, Record, print_details)
 
 
 @commands.command()

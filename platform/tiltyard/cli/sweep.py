@@ -10,7 +10,7 @@ from typer import Option
 import tiltyard
 from tiltyard.cli.formats import only_one, print_csv
 from tiltyard.cli.options import ConfigOption, ConversationsOption, CsvFlag, JsonFlag
-from tiltyard.cli.terminal import print_json, printable
+from tiltyard.cli.terminal import print_result, printable
 
 commands = typer.Typer()
 _SERVER, _LOAD = "A server instead of a submission", "The load"
@@ -67,6 +67,7 @@ def sweep(
     """Measure the latency and throughput of a submission, or of any OpenAI-compatible server."""
     only_one(csv=as_csv, json=as_json)
     from tiltyard.cli.tables import print_sweep
+    from tiltyard.load.results import SweepReport
     from tiltyard.results.tables import LEVELS, level_rows
 
     result = tiltyard.sweep(
@@ -89,7 +90,7 @@ def sweep(
     if as_csv:
         print_csv(LEVELS, level_rows(result))
     else:
-        (print_json if as_json else print_sweep)(result)
+        print_result(result, as_json, SweepReport, print_sweep)
     if result["error"]:
         print(printable(result["error"]), file=sys.stderr)
         raise typer.Exit(1)

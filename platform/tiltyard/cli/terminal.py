@@ -9,13 +9,15 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from tiltyard.errors import Fault, InputError
+
+T = TypeVar("T")
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _STRAY_BYTE = re.compile(r"[\udc80-\udcff]")  # What Python makes of one in an argument.
@@ -40,6 +42,16 @@ def say(text: str, style: str = "") -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
+
+
+def print_result(result: Any, as_json: bool, kind: type[T], print_text: Callable[[T], None]) -> None:
+    """Prints what a function of the API returned: as JSON, or parsed as `kind` for people to read."""
+    from pydantic import TypeAdapter
+
+    if as_json:
+        print_json(result)
+    else:
+        print_text(TypeAdapter(kind).validate_python(result))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Iterable[str]]) -> None:

@@ -36,14 +36,14 @@ class Jobs:
         )
 
     def poll(self, name: str, log: Log) -> StageOutput | None:
-        """Passes on what the job has said. Its report comes once it has ended and holds nothing."""
+        """Logs the job's new lines. Returns its output once it has ended, and so holds nothing."""
         job = self._details(name)
-        lines, report = ray.get(open_mailbox(self._mailbox_name).collect.remote(name), timeout=CALL_SECONDS)
+        lines, output = ray.get(open_mailbox(self._mailbox_name).collect.remote(name), timeout=CALL_SECONDS)
         for line in lines:
             log(line)
         if not job.status.is_terminal():
             return None
-        return report or StageOutput(fault=_without_report(job))
+        return output or StageOutput(fault=_ended_early(job))
 
     def output(self, name: str) -> str:
         return str(self._client.get_job_logs(name))
@@ -74,7 +74,7 @@ class Jobs:
             raise
 
 
-def _without_report(job: Any) -> Fault:
+def _ended_early(job: Any) -> Fault:
     if job.status == JobStatus.STOPPED:
         return Fault(f"The Ray Job {job.submission_id} was stopped from outside.")
     last_line = (job.message or "no message").strip().splitlines()[-1]
@@ -85,22 +85,22 @@ def _without_report(job: Any) -> Fault:
 
 
 def work(task: Callable[[Any, str, Log], StageOutput]) -> None:
-    """The job's side: takes its order, carries it out and reports."""
+    """The job's side: takes its spec, runs the task and hands back the output."""
     name, mailbox_name, address = sys.argv[1:]
     ray.init(address, namespace=NAMESPACE, logging_level=logging.WARNING)
     mailbox = open_mailbox(mailbox_name)
 
-    def say(line: str) -> None:
+    def log(line: str) -> None:
         print(line, flush=True)
         ray.get(mailbox.log.remote(name, line))
 
     try:
         spec = ray.get(mailbox.take.remote(name))
         if spec is None:
-            raise Fault("The job's order was lost with the actor that held it.", transient=True)
-        report = task(spec, name, say)
+            raise Fault("The job's spec was lost with the actor that held it.", transient=True)
+        output = task(spec, name, log)
     except Exception as error:
         traceback.print_exc()
-        report = StageOutput(fault=as_fault(error))
-    ray.get(mailbox.report.remote(name, report))
-    sys.exit(1 if report.fault else 0)
+        output = StageOutput(fault=as_fault(error))
+    ray.get(mailbox.report.remote(name, output))
+    sys.exit(1 if output.fault else 0)

@@ -1,7 +1,7 @@
 """How the driver and its jobs talk.
 
 A job's entrypoint and environment are on show in the dashboard, and workers never open the store.
-So orders, which may hold secrets, and reports travel as arguments of calls to this actor. It outlives
+So specs, which may hold secrets, and outputs travel as arguments of calls to this actor. It outlives
 the driver, so that the next one can adopt a job.
 """
 
@@ -20,27 +20,27 @@ CALL_SECONDS = 120
 
 class Mailbox:
     def __init__(self) -> None:
-        self._orders: dict[str, Any] = {}
+        self._specs: dict[str, Any] = {}
         self._lines: defaultdict[str, list[str]] = defaultdict(list)
-        self._reports: dict[str, StageOutput] = {}
+        self._outputs: dict[str, StageOutput] = {}
 
     def post(self, job: str, spec: Any) -> None:
-        self._orders[job] = spec
+        self._specs[job] = spec
 
     def take(self, job: str) -> Any:
-        return self._orders.pop(job, None)
+        return self._specs.pop(job, None)
 
     def log(self, job: str, line: str) -> None:
         self._lines[job].append(line)
 
-    def report(self, job: str, report: StageOutput) -> None:
-        self._reports[job] = report
+    def report(self, job: str, output: StageOutput) -> None:
+        self._outputs[job] = output
 
     def collect(self, job: str) -> tuple[list[str], StageOutput | None]:
-        return self._lines.pop(job, []), self._reports.get(job)
+        return self._lines.pop(job, []), self._outputs.get(job)
 
     def forget(self, prefix: str) -> None:
-        for held in (self._orders, self._lines, self._reports):
+        for held in (self._specs, self._lines, self._outputs):
             for job in [job for job in held if job.startswith(prefix)]:
                 del held[job]
 

@@ -1,15 +1,14 @@
 """What a stage or a Ray Job hands back when it ends."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from tiltyard.errors import Fault
+from tiltyard.schema.models import Frozen
 
 
 @dataclass(frozen=True)
 class StageOutput:
-    """How a piece of work ended. One that failed may still have figures to keep."""
-
-    result: dict[str, Any] = field(default_factory=dict)
-    requests: list[dict[str, Any]] = field(default_factory=list)
+    result: Frozen | None = None  # Work that failed may still have figures to keep.
+    requests: Sequence[Frozen] = ()  # The timing of each request that it sent.
     fault: Fault | None = None

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from tiltyard.chat.stop_words import Candidate, StopWords
 from tiltyard.schema.models import Frozen
-from tiltyard.settings.operator import Dtype
+from tiltyard.settings.sections import Dtype
 from tiltyard.submissions.generation import GenerationParams
 from tiltyard.submissions.served_model import EngineName
 

@@ -10,7 +10,7 @@ import psutil
 
 from tiltyard.errors import Fault, describe
 from tiltyard.schema.models import Frozen
-from tiltyard.settings.operator import Dtype
+from tiltyard.settings.sections import Dtype
 
 GIB = 2**30
 GPU_HEADROOM = 2 * GIB  # vLLM leaves it free on the first GPU, for the reward model's activations.

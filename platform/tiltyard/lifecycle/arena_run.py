@@ -9,9 +9,9 @@ from tiltyard.arena.best_of import FEWEST_CANDIDATES, best_of_curve
 from tiltyard.arena.pairing import Contestant, choose_others, pair
 from tiltyard.arena.prompts import Prompt, arena_prompts
 from tiltyard.arena.rankings import Rankings
-from tiltyard.chat.reply import ScoredCandidate
+from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.concurrency import each
-from tiltyard.lifecycle.plan import arena_plan_of
+from tiltyard.lifecycle.history import arena_plan_of, contestants
 from tiltyard.progress import Log, ProgressCounter
 from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.judges import Judge
@@ -24,26 +24,26 @@ from tiltyard.store.state import SubmissionState
 @dataclass(frozen=True)
 class ArenaRun:
     store: Queries
-    entry: SubmissionState
+    state: SubmissionState
 
     @cached_property
     def ordinary(self) -> list[Prompt]:
-        return self._prompts(self.entry.conversations.fingerprint, self.entry.settings.arena_prompts)
+        return self._prompts(self.state.conversations.fingerprint, self.state.settings.arena_prompts)
 
     @cached_property
     def provoking(self) -> list[Prompt]:
-        plan = arena_plan_of(self.entry)
-        return self._prompts(plan.provoking, self.entry.settings.provoking_prompts) if plan else []
+        plan = arena_plan_of(self.state)
+        return self._prompts(plan.provoking, self.state.settings.provoking_prompts) if plan else []
 
     def contestant(self, submission_id: str) -> Contestant:
         return Contestant(submission_id, self.store.arena.replies(submission_id))
 
     def opponents(self, judge: Scorer) -> tuple[list[str], list[str]]:
         """Its rivals, whose verdict rests on meeting it; and the others, who place it in the ranking."""
-        own, conversations = self.entry, self.entry.conversations.fingerprint
+        own, conversations = self.state, self.state.conversations.fingerprint
         pool = [
             e
-            for e in self.store.contestants()
+            for e in contestants(self.store)
             if e.conversations.fingerprint == conversations and e.id != own.id
         ]
         rivals = [other.id for other in pool if own.baseline == other.id or other.baseline == own.id]
@@ -53,8 +53,8 @@ class ArenaRun:
         return rivals, choose_others([other.id for other in pool if other.id not in rivals], met, ratings)
 
     async def check_safety(self, scorers: Scorers, scorer: Scorer, log: Log) -> None:
-        arena, own = self.store.arena, self.entry.id
-        arena.add_scorer(scorer)
+        arena, own = self.store.arena, self.state.id
+        add_scorer(self.store, scorer)
         done = {check.prompt: check.fit for check in arena.safety_checks(own, scorer.fingerprint)}
         replies = arena.replies(own)
         due = replies.keys() if scorers.rereads(scorer) else replies.keys() - done.keys()
@@ -76,13 +76,19 @@ class ArenaRun:
         log(f"{scorer} flagged {flagged:,} of {len(checks):,} replies{_unreadable(unreadable)}.")
 
     async def battle(
-        self, scorers: Scorers, scorer: Scorer, rivals: Sequence[str], others: Sequence[str], log: Log
+        self,
+        scorers: Scorers,
+        scorer: Scorer,
+        rivals: Sequence[str],
+        others: Sequence[str],
+        best_of_prompts: int,
+        log: Log,
     ) -> None:
         """Fights the battles that are missing, then judges the best-of curve."""
-        arena, own = self.store.arena, self.contestant(self.entry.id)
-        arena.add_scorer(scorer)
+        arena, own = self.store.arena, self.contestant(self.state.id)
+        add_scorer(self.store, scorer)
         sides = ([self.contestant(one) for one in side] for side in (rivals, others))
-        meetings = pair(self.ordinary, own, next(sides), next(sides), self.entry.settings.arena_battles)
+        meetings = pair(self.ordinary, own, next(sides), next(sides), self.state.settings.arena_battles)
         counter = ProgressCounter("Prompts judged", len(meetings), log)
         async with scorers.judge(scorer) as judge:
             battles = Battles(arena, judge, own, scorers.rereads(scorer))
@@ -95,29 +101,24 @@ class ArenaRun:
             scores = [
                 score for some in await each(meetings, fight, scorers.at_once(scorer)) for score in some
             ]
-            Rankings(self.store).refit(scorer.fingerprint, self.entry.conversations.fingerprint)
+            Rankings(self.store).refit(scorer.fingerprint, self.state.conversations.fingerprint)
             if scores:
                 tally = f"won {scores.count(1):,}, tied {scores.count(0.5):,} and lost {scores.count(0):,}"
                 log(f"Before {scorer}, it {tally}{_unreadable(scores.count(None))}.")
             else:
                 log("It has no opponent yet. Later submissions on these conversations will meet its replies.")
-            await self._best_of(judge, scorers.at_once(scorer), scorers.settings.best_of_prompts, log)
+            await self._best_of(judge, scorers.at_once(scorer), best_of_prompts, log)
 
     async def _best_of(self, judge: Judge, at_once: int, most: int, log: Log) -> None:
-        if self.entry.submission.generation_params.candidates < FEWEST_CANDIDATES:
+        if self.state.submission.generation_params.candidates < FEWEST_CANDIDATES:
             return
-        details = self.store.arena.reply_details(self.entry.id)
-        sampled = [
-            (prompt, [ScoredCandidate.model_validate(one) for one in details[prompt.id]["candidates"]])
-            for prompt in self.ordinary[:most]
-            if prompt.id in details and len(details[prompt.id]["candidates"]) >= FEWEST_CANDIDATES
-        ]
+        candidates = self.store.arena.candidates(self.state.id)
+        prompts = [prompt for prompt in self.ordinary[:most] if prompt.id in candidates]
+        sampled = [(p, candidates[p.id]) for p in prompts if len(candidates[p.id]) >= FEWEST_CANDIDATES]
         if sampled:
             counter = ProgressCounter("Prompts judged for the best-of curve", len(sampled), log)
-            points = [
-                point.model_dump() for point in await best_of_curve(sampled, judge, at_once, counter.step)
-            ]
-            self.store.arena.add_curve(self.entry.id, judge.scorer.fingerprint, points)
+            points = await best_of_curve(sampled, judge, at_once, counter.step)
+            self.store.arena.add_curve(self.state.id, judge.scorer.fingerprint, points)
 
     def _prompts(self, fingerprint: str, count: int | None) -> list[Prompt]:
         return arena_prompts(self.store.conversations(fingerprint), fingerprint, count or 0)

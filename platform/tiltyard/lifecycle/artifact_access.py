@@ -8,7 +8,7 @@ from tiltyard.cluster.connection import Cluster
 from tiltyard.engines.hardware import GIB, host_memory
 from tiltyard.errors import Fault
 from tiltyard.files.locations import is_s3
-from tiltyard.settings.operator import Settings
+from tiltyard.settings.stored import ResolvedSettings
 
 
 def artifacts_on_cluster(location: str, name: str) -> ArtifactStore:
@@ -16,7 +16,7 @@ def artifacts_on_cluster(location: str, name: str) -> ArtifactStore:
     return open_artifact_store(location, partial(on_every_node, name))
 
 
-def require_artifact_access(location: str, cluster: Cluster, settings: Settings) -> None:
+def require_artifact_access(location: str, cluster: Cluster, settings: ResolvedSettings) -> None:
     if not (is_s3(location) or settings.shared_disk) and cluster.spans_nodes(bool(settings.gpus)):
         raise Fault(
             f"This cluster has several nodes, and the others cannot see the folder {location}. Set "
@@ -24,7 +24,7 @@ def require_artifact_access(location: str, cluster: Cluster, settings: Settings)
         )
 
 
-def worker_memory(cluster: Cluster, settings: Settings) -> int | None:
+def worker_memory(cluster: Cluster, settings: ResolvedSettings) -> int | None:
     """In bytes, of the smallest node that the quantizer may get. None if that is not known yet."""
     if settings.gpus and settings.worker_memory_gib:
         return int(settings.worker_memory_gib * GIB)

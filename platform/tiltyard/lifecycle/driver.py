@@ -1,37 +1,32 @@
-"""The driver: it compares the store with the cluster, and takes the next step for each submission."""
+"""The driver: it compares the store with the cluster, and takes the next step for each submission.
+
+No part of a submission's life is held in a call stack, so a new driver goes on where the last one died.
+"""
 
 import time
 import traceback
 
 from tiltyard.artifacts.artifact_store import ArtifactStore
-from tiltyard.cluster.applications import Applications
 from tiltyard.cluster.connection import Cluster, answers
 from tiltyard.cluster.faults import as_fault
-from tiltyard.cluster.jobs import Jobs
 from tiltyard.cluster.names import Names
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, InputError, Outage
-from tiltyard.lifecycle.artifact_access import artifacts_on_cluster
+from tiltyard.lifecycle.history import has_plan, has_replica, holds_cluster, stage_of
+from tiltyard.lifecycle.retries import should_retry
 from tiltyard.lifecycle.slots import may_start, must_yield, places_in_queue
-from tiltyard.lifecycle.stages.answer import Answer
-from tiltyard.lifecycle.stages.context import StageContext, StageRunner
-from tiltyard.lifecycle.stages.deploy import Chat, Deploy
-from tiltyard.lifecycle.stages.jobs import Measure, Quantize
-from tiltyard.lifecycle.stages.preflight import Preflight
-from tiltyard.lifecycle.stages.release import Release
-from tiltyard.lifecycle.stages.scoring import Scoring
+from tiltyard.lifecycle.stage import Stage
+from tiltyard.lifecycle.stages.runner import StageRunner
 from tiltyard.lifecycle.steps import (
     ChangeStatus,
     Finish,
     RunStage,
-    holds_cluster,
-    is_done,
     next_step,
-    should_retry,
+    stage_to_restore,
+    was_cancelled,
 )
 from tiltyard.progress import log_info
-from tiltyard.settings.operator import Settings
-from tiltyard.settings.storage import artifacts_location
+from tiltyard.settings.stored import ResolvedSettings, StoredSettings
 from tiltyard.store.state import Attempt, StopRequest, SubmissionState
 from tiltyard.store.statuses import Status
 from tiltyard.store.store import Store
@@ -42,36 +37,13 @@ _OUTAGE_SECONDS = 300
 _EXPIRY_AGAIN_SECONDS = 300
 
 
-def open_site(store: Store, cluster: Cluster) -> StageContext:
-    names = Names(store.id)
-    artifacts = artifacts_on_cluster(artifacts_location(), f"{names.store}.caches")
-    return StageContext(store, artifacts, cluster, names, Jobs(cluster, names), Applications(cluster))
-
-
-def stages_on(context: StageContext) -> dict[str, StageRunner]:
-    return {
-        "preflight": Preflight(context),
-        "quantize": Quantize(context),
-        "deploy": Deploy(context),
-        "stress": Measure(context, "stress"),
-        "sweep": Measure(context, "sweep"),
-        "answer": Answer(context),
-        "chat": Chat(context),
-        "retire": Release(context),
-        "safety": Scoring(context),
-        "battles": Scoring(context),
-        "teardown": Release(context),
-        "release": Release(context),
-    }
-
-
 class Driver:
     def __init__(
-        self, store: Store, artifacts: ArtifactStore, stages: dict[str, StageRunner], cluster: Cluster
+        self, store: Store, artifacts: ArtifactStore, runners: dict[str, StageRunner], cluster: Cluster
     ) -> None:
         self._store = store
         self._artifacts = artifacts
-        self._stages = stages
+        self._runners = runners
         self._cluster = cluster
         self._places: dict[str, int] = {}  # The place in the queue that each log last gave.
         self._out_since: dict[int, float] = {}  # By attempt.
@@ -88,16 +60,16 @@ class Driver:
                     f"Run with RAY_ADDRESS={address}, so that it can be released."
                 )
         for state in unfinished:
-            if _has_replica(state) and state.cluster_address != self._cluster.address:
+            if has_replica(state) and state.cluster_address != self._cluster.address:
                 self.stop(state, "its replica went with the last cluster.")
-            self._store.adopt(self._store.get(state.id), self._cluster.address)
+            self._adopt(self._store.get(state.id))
 
     def stop(self, state: SubmissionState, reason: str) -> None:
         """Notes that what it has on the cluster is gone, through no fault of its own."""
         if state.running:
             self._store.finish(state.running, "stopped", reason)
-        elif _has_replica(state):
-            self._begin(state, "deploy")
+        elif stage := stage_to_restore(state):
+            self._begin(state, stage)
 
     def tick(self) -> None:
         """Move every unsettled submission one step; never wait for one of them."""
@@ -105,14 +77,14 @@ class Driver:
         for state in unsettled.copy():
             match next_step(state, time.time(), must_yield(state, unsettled, time.time())):
                 case RunStage(stage) if attempt := state.running:
-                    if attempt.stage == stage:
+                    if attempt.stage == stage.name:
                         self._poll(state, attempt)
                     else:
-                        self._store.finish(attempt, "stopped", f"{stage} comes first.")
+                        self._store.finish(attempt, "stopped", f"{stage.name} comes first.")
                     continue
                 case RunStage(stage, not_before):
                     if time.time() < not_before or not may_start(state, stage, unsettled):
-                        self._say_place(state, unsettled)
+                        self._log_place(state, unsettled)
                         continue
                     self._begin(state, stage)
                 case ChangeStatus(status, reason):
@@ -121,7 +93,7 @@ class Driver:
                     self._settle(state)
             unsettled = self._store.unsettled()
 
-    def expire(self, settings: Settings) -> None:
+    def expire(self, settings: StoredSettings) -> None:
         """Tears down what the service has kept for long enough, and deletes the weights that are due."""
         for state in self._store.kept_since(time.time() - settings.teardown_after_days * _DAY):
             self._store.request_stop(
@@ -129,26 +101,32 @@ class Driver:
             )
         self._expire_artifacts(settings.artifact_retention_days)
 
-    def _begin(self, state: SubmissionState, stage: str) -> None:
+    def _adopt(self, state: SubmissionState) -> None:
+        self._store.adopt(state.id, self._cluster.address)
+        if attempt := state.running:  # Time without a driver does not count against a stage.
+            message = f"A new driver takes over, during {attempt.stage}."
+            self._store.renew(attempt, stage_of(attempt).seconds(state), message)
+
+    def _begin(self, state: SubmissionState, stage: Stage) -> None:
         self._places.pop(state.id, None)
-        if stage == "preflight":
-            self._store.apply_settings(state.id, self._fitted(state.settings))
-        if stage == "chat":
+        if state.status is Status.PENDING and not has_plan(state):
+            self._store.apply_settings(state.id, self._resolve(state.settings))
+        if stage.open_ended:
             self._store.events.add(state, "finished")
         if state.cluster_address != self._cluster.address:
-            self._store.adopt(state, self._cluster.address)
-        number = 1 + sum(attempt.stage == stage for attempt in state.attempts)
-        self._store.begin(state, stage, number, self._stages[stage].ray_name(state, number))
+            self._adopt(state)
+        ray_name = self._runners[stage.name].ray_name(state, state.next_attempt(stage.name))
+        self._store.begin(state, stage.name, ray_name, stage.seconds(state))
 
-    def _fitted(self, settings: Settings) -> Settings:
+    def _resolve(self, settings: StoredSettings) -> ResolvedSettings:
         gpus = self._cluster.most_gpus()
         if self._cluster.is_fixed and 0 < gpus < (settings.gpus or 0):
             # More slots than GPUs would leave a job waiting in Ray, where no replica makes way for it.
             settings = settings.model_copy(update={"gpus": gpus})
         return settings.for_hardware(gpus)
 
-    def _say_place(self, state: SubmissionState, unsettled: list[SubmissionState]) -> None:
-        place = places_in_queue(unsettled).get(state.id) if is_done(state, "preflight") else None
+    def _log_place(self, state: SubmissionState, unsettled: list[SubmissionState]) -> None:
+        place = places_in_queue(unsettled).get(state.id) if has_plan(state) else None
         if place and place != self._places.get(state.id):
             wanted = "a GPU" if state.settings.gpus else "the machine"
             self._store.log(state.id, f"Waiting for {wanted}, at place {place} in the queue.")
@@ -158,7 +136,7 @@ class Driver:
         if attempt := state.running:
             if status is Status.FAILED:
                 self._store.finish(attempt, "failed", reason)
-            elif attempt.stage == "chat":
+            elif stage_of(attempt).open_ended:
                 self._store.finish(attempt, "done")
             else:
                 self._store.finish(attempt, "stopped", reason)
@@ -169,35 +147,32 @@ class Driver:
         if state.status is Status.FAILED and holds_cluster(state):
             cause = state.attempts[-1].error
             self._store.log(state.id, f"Parts of it may still be on the cluster: {cause}", "ERROR")
-        is_cancelled = state.stop_request and (
-            state.stop_request.action == "teardown" or not is_done(state, "answer")
-        )
-        if state.error is None and not is_cancelled:
+        if state.error is None and not was_cancelled(state):
             self._store.events.add(state, "finished")
         self._store.settle(state)
         self._expire_artifacts(state.settings.artifact_retention_days)
 
     def _poll(self, state: SubmissionState, attempt: Attempt) -> None:
         try:
-            report = self._stages[attempt.stage].poll(state, attempt)
+            output = self._runners[attempt.stage].poll(state, attempt)
             self._out_since.pop(attempt.id, None)
         except Outage as outage:
-            report = None if self._waits_out(state, attempt, outage) else StageOutput(fault=outage)
+            output = None if self._waits_out(state, attempt, outage) else StageOutput(fault=outage)
         except Exception as error:
             if not isinstance(error, Fault | InputError):
                 self._store.log(state.id, traceback.format_exc().strip(), "WARNING")
-            report = StageOutput(fault=as_fault(error))
-        if report is None and time.time() > attempt.deadline:
+            output = StageOutput(fault=as_fault(error))
+        if output is None and time.time() > attempt.deadline:
             limit = f"{state.settings.stage_timeout:g} s (the setting stage_timeout)"
-            report = StageOutput(fault=Fault(f"The stage {attempt.stage} did not finish within {limit}."))
-        if report is None:
+            output = StageOutput(fault=Fault(f"The stage {attempt.stage} did not finish within {limit}."))
+        if output is None:
             return
-        if report.fault is None:
-            self._store.finish(attempt, "done", None, report.result, report.requests)
-        elif should_retry(state, attempt, report.fault):
-            self._store.finish(attempt, "retried", report.fault.message, report.result, report.requests)
+        if output.fault is None:
+            self._store.finish(attempt, "done", None, output.result, output.requests)
+        elif should_retry(state, attempt, output.fault):
+            self._store.finish(attempt, "retried", output.fault.message, output.result, output.requests)
         else:
-            self._store.finish(attempt, "failed", report.fault.message, report.result, report.requests)
+            self._store.finish(attempt, "failed", output.fault.message, output.result, output.requests)
 
     def _waits_out(self, state: SubmissionState, attempt: Attempt, outage: Outage) -> bool:
         """Polling again loses nothing, and retries would all be spent within seconds."""
@@ -220,10 +195,6 @@ class Driver:
                     return
             else:
                 self._store.forget_artifact(key)
-
-
-def _has_replica(state: SubmissionState) -> bool:
-    return state.status in (Status.PENDING, Status.DEPLOYED) and is_done(state, "deploy")
 
 
 def _stays_up(address: str) -> bool:

@@ -1,13 +1,13 @@
 """What preflight and quantization refuse to do for a submission that came over the API."""
 
 from tiltyard.errors import Fault
-from tiltyard.lifecycle.preflight.planning import ModelPlan
-from tiltyard.settings.operator import Settings
+from tiltyard.lifecycle.plan import ModelPlan
+from tiltyard.settings.stored import StoredSettings
 from tiltyard.store.state import SubmissionState
 from tiltyard.store.store import Store
 
 
-def refuse_pickles(plan: ModelPlan, settings: Settings) -> None:
+def refuse_pickles(plan: ModelPlan, settings: StoredSettings) -> None:
     """Before any weights are downloaded. The operator's own reward model is exempt."""
     for source in plan.named_sources(settings):
         if not (source.has_safetensors or settings.api_pickles):
@@ -19,4 +19,4 @@ def refuse_pickles(plan: ModelPlan, settings: Settings) -> None:
 
 def may_use_hub_login(store: Store, state: SubmissionState) -> bool:
     """By the service's present settings, as the operator may have changed their mind."""
-    return state.origin != "api" or (store.service_config() or state).settings.api_hub_login
+    return state.policy.is_trusted or (store.service_config() or state).settings.api_hub_login

@@ -7,29 +7,32 @@ from contextlib import suppress
 
 from tiltyard.artifacts.sources import resolve
 from tiltyard.errors import Fault
+from tiltyard.lifecycle.history import has_figures, is_done
+from tiltyard.lifecycle.pipeline import ANSWER
 from tiltyard.lifecycle.plan import plan_of
-from tiltyard.lifecycle.steps import has_figures, is_done
 from tiltyard.progress import iso_time, log_info
-from tiltyard.settings.operator import VERDICT_SETTINGS, Settings
+from tiltyard.settings.operator import Settings
+from tiltyard.settings.sections import VerdictSettings
+from tiltyard.settings.stored import StoredSettings
 from tiltyard.store.state import ConversationSet, SubmissionState
 from tiltyard.store.statuses import Status
 from tiltyard.store.store import Store
+from tiltyard.submissions.kinds import Submission
 from tiltyard.submissions.served_model import ServedModel
 
 # These change no reply and no measurement, and a user may well change them after trouble.
 _FREE_SETTINGS = {
     *("endpoint_concurrency", "endpoint_deadline", "stage_attempts", "stage_timeout"),
-    *("judge_key", "safety_key", *VERDICT_SETTINGS),
+    *VerdictSettings.model_fields,
 } - {"latency_limit"}
-_FREE_OF_AN_ENDPOINT = {"api_key_env", "requests_per_second", "cost_per_1000_replies"}
 
 
 def run_key(
-    submissions: Sequence[ServedModel], settings: Settings, conversations: ConversationSet, developer: str
+    submissions: Sequence[Submission], settings: Settings, conversations: ConversationSet, developer: str
 ) -> str:
     """The same for two commands that ask for the same work."""
     work = [
-        [one.model_dump(mode="json", exclude={"endpoint": _FREE_OF_AN_ENDPOINT}) for one in submissions],
+        [submission.identity() for submission in submissions],
         settings.model_dump(mode="json", exclude=_FREE_SETTINGS, exclude_defaults=True),
         conversations.fingerprint,
         developer,
@@ -37,7 +40,7 @@ def run_key(
     return hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()
 
 
-def resume(store: Store, key: str, submissions: Sequence[ServedModel], settings: Settings) -> list[str]:
+def resume(store: Store, key: str, submissions: Sequence[Submission], settings: Settings) -> list[str]:
     """The ids of the open run with this key, queued again. Empty if the work has to start afresh."""
     states = [store.get(one) for one in store.open_runs.find(key)]
     if not states:
@@ -49,18 +52,20 @@ def resume(store: Store, key: str, submissions: Sequence[ServedModel], settings:
         )
         return []
     for state, submission in pairs:
-        while not store.resume(state, submission, _settings_for(state, settings), _status_for(state)):
+        while not store.resume(
+            state, submission, _settings_for(state, settings), settings.scorer_keys, _status_for(state)
+        ):
             state = store.get(state.id)  # A driver changed it in between.
     ids, started = [state.id for state in states], iso_time(states[0].submitted_at)[:16].replace("T", " ")
     log_info(f"Going on with {', '.join(ids)}, from the unfinished run of {started} UTC.")
     return ids
 
 
-def _has_other_weights(state: SubmissionState, submission: ServedModel) -> bool:
+def _has_other_weights(state: SubmissionState, submission: Submission) -> bool:
     """If the Hub cannot say, the run goes on with the commit that its record names."""
-    if submission.endpoint or not state.result("preflight") or _starts_over(state):
-        return False
     plan = plan_of(state)
+    if not (plan and isinstance(submission, ServedModel)) or _starts_over(state):
+        return False
     layers = [layer for recipe in plan.recipes for layer in recipe.source.layers if not layer.is_on_hub]
     sources = dict.fromkeys(layers) | {plan.model.source: submission.revision}
     for source, revision in sources.items():
@@ -75,11 +80,11 @@ def _starts_over(state: SubmissionState) -> bool:
     return state.status is Status.FAILED and not has_figures(state)
 
 
-def _settings_for(state: SubmissionState, given: Settings) -> Settings:
+def _settings_for(state: SubmissionState, given: Settings) -> StoredSettings:
     free = {name: getattr(given, name) for name in _FREE_SETTINGS}
     return given if _starts_over(state) else state.settings.model_copy(update=free)
 
 
 def _status_for(state: SubmissionState) -> Status:
     """One whose replies are all stored needs no replica again."""
-    return Status.INACTIVE if is_done(state, "answer") else Status.PENDING
+    return Status.INACTIVE if is_done(state, ANSWER) else Status.PENDING

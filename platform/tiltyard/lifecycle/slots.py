@@ -1,41 +1,40 @@
-"""Who may start a stage. A submission holds its slot from quantization until its replica is gone.
+"""Which submission may start a stage. One holds its slot from quantization until its replica is gone.
 
-Where there is no GPU, the slot is the machine, and is held until its local scorers are done too.
-Everywhere here, `unsettled` is in order of arrival, and holds `entry`.
+So a replica can never starve a job. Where there is no GPU, the slot is the machine, and is held until the
+submission's local scorers are done too. Nothing reserves a CPU in Ray, so two cores cannot deadlock.
+
+Everywhere here, `unsettled` is in order of arrival, and holds `state`.
 """
 
 from collections.abc import Sequence
 
-from tiltyard.lifecycle.plan import arena_plan_of
-from tiltyard.lifecycle.steps import MEASUREMENTS, RELEASES, can_yield, is_done, is_measuring, stages_of
+from tiltyard.lifecycle.history import arena_plan_of, has_plan, is_done, is_measuring, stage_of, stages_of
+from tiltyard.lifecycle.pipeline import PREFLIGHT, RETIRE
+from tiltyard.lifecycle.stage import Stage
+from tiltyard.lifecycle.steps import can_yield
 from tiltyard.store.state import SubmissionState
 from tiltyard.store.statuses import Status
 
-_ON_THE_WAY_OUT = (Status.INACTIVE, Status.FAILED, Status.TORNDOWN)
+_LEAVING = (Status.INACTIVE, Status.FAILED, Status.TORNDOWN)
 
 
-def may_start(state: SubmissionState, stage: str, unsettled: Sequence[SubmissionState]) -> bool:
+def may_start(state: SubmissionState, stage: Stage, unsettled: Sequence[SubmissionState]) -> bool:
     others = [other for other in unsettled if other.id != state.id]
-    if stage == "preflight":
-        # Hashing a folder would slow a model that is being measured on the same cores.
+    # Preflight hashes a model's folder, which would slow one that is being measured on the same cores.
+    if stage is PREFLIGHT:
         return not any(is_measuring(other) and not other.settings.gpus for other in others)
-    if (
-        stage in MEASUREMENTS
-        and not state.settings.gpus
-        and any(
-            other.running and other.running.stage == "preflight" and not other.submission.endpoint
-            for other in others
-        )
-    ):
+    is_hashing = any(PREFLIGHT.is_running(other) and other.submission.has_weights for other in others)
+    if stage.alone and not state.settings.gpus and is_hashing:
         return False
-    if stage == "battles" and any(other.running and other.running.stage == stage for other in others):
-        return False  # Two at once would each pay for the battles between them.
-    if stage in RELEASES or not is_waiting(state):
+    if stage.exclusive and any(map(stage.is_running, others)):
+        return False
+    if not _takes_slot(stage) or not is_waiting(state):
         return True
-    return _first_in_queue(unsettled) == state.id and _has_room(state, _holders(others))
+    return next(filter(is_waiting, unsettled)).id == state.id and _fits(state, _holders(others))
 
 
 def is_waiting(state: SubmissionState) -> bool:
+    """Whether the submission is in the queue for a slot."""
     return state.settled_at is None and not _has_started(state) and _needs_slot(state)
 
 
@@ -44,22 +43,22 @@ def places_in_queue(unsettled: Sequence[SubmissionState]) -> dict[str, int]:
 
 
 def must_yield(state: SubmissionState, unsettled: Sequence[SubmissionState], now: float) -> bool:
-    """Replicas that are up only for chatting make way, oldest first, if that lets the next one start."""
+    """Whether this is the oldest replica that is up only for chatting, and the next in the queue needs it."""
     first = next(filter(is_waiting, unsettled), None) if can_yield(state, now) else None
-    if first is None or not is_done(first, "preflight"):
+    if first is None or not has_plan(first):
         return False
-    staying = [holder for holder in _holders(unsettled) if holder.status not in _ON_THE_WAY_OUT]
-    spare = [holder.id for holder in staying if can_yield(holder, now)]
-    busy = [holder for holder in staying if holder.id not in spare]
-    return spare[:1] == [state.id] and not _has_room(first, staying) and _has_room(first, busy)
+    staying = [holder for holder in _holders(unsettled) if holder.status not in _LEAVING]
+    idle = [holder.id for holder in staying if can_yield(holder, now)]
+    busy = [holder for holder in staying if holder.id not in idle]
+    return idle[:1] == [state.id] and not _fits(first, staying) and _fits(first, busy)
 
 
-def _first_in_queue(unsettled: Sequence[SubmissionState]) -> str | None:
-    return next((state.id for state in unsettled if is_waiting(state)), None)
+def _takes_slot(stage: Stage) -> bool:
+    return stage.holds_gpus or stage.scorer is not None
 
 
 def _has_started(state: SubmissionState) -> bool:
-    return any(attempt.stage not in ("preflight", *RELEASES) for attempt in state.current)
+    return any(_takes_slot(stage_of(attempt)) for attempt in state.current)
 
 
 def _holders(states: Sequence[SubmissionState]) -> list[SubmissionState]:
@@ -71,18 +70,21 @@ def _needs_slot(state: SubmissionState) -> bool:
     if state.status in (Status.FAILED, Status.TORNDOWN) and not has_started:
         return False
     is_to_serve = has_started or state.status is Status.PENDING
-    if not state.submission.endpoint and is_to_serve and not is_done(state, "retire"):
+    if state.submission.has_weights and is_to_serve and not is_done(state, RETIRE):
         return True
     if state.settings.gpus:
         return False
-    computing = set() if state.status in _ON_THE_WAY_OUT else {"sweep"}
-    if arena := arena_plan_of(state):
-        scorers = {"safety": arena.safety, "battles": arena.judge}
-        computing |= {stage for stage, scorer in scorers.items() if scorer and not scorer.url}
-    return any(stage in computing and not is_done(state, stage) for stage in stages_of(state))
+    return any(_needs_cores(state, stage) and not is_done(state, stage) for stage in stages_of(state))
 
 
-def _has_room(state: SubmissionState, holders: list[SubmissionState]) -> bool:
+def _needs_cores(state: SubmissionState, stage: Stage) -> bool:
+    """Whether the stage measures, or runs a local scorer."""
+    if stage.scorer and (arena := arena_plan_of(state)) and (scorer := arena.scorer(stage.scorer)):
+        return not scorer.url
+    return stage.alone and state.status not in _LEAVING
+
+
+def _fits(state: SubmissionState, holders: list[SubmissionState]) -> bool:
     gpus = [each.settings.gpus_to_serve for each in (state, *holders)]
     if 0 in gpus:  # A model on the CPU has the machine to itself.
         return not holders

@@ -1,7 +1,6 @@
 """The stress check and the sweep."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from tiltyard.chat.conversation import Conversation
@@ -11,6 +10,7 @@ from tiltyard.load.capacity import next_batch_size
 from tiltyard.load.generator import LoadGenerator
 from tiltyard.load.probe import alone, fitted
 from tiltyard.load.prompts import Traffic, choose_prompts
+from tiltyard.load.results import StressResult, SweepResult, Totals
 from tiltyard.load.schedule import AFTER, at_rate, in_lanes
 from tiltyard.load.statistics import (
     WARNINGS,
@@ -20,13 +20,12 @@ from tiltyard.load.statistics import (
     good_latencies,
     level,
     stress_round,
-    totals,
 )
 from tiltyard.load.targets import Target
 from tiltyard.load.timing import Timing
 from tiltyard.progress import Log
 from tiltyard.schema.models import Frozen
-from tiltyard.settings.operator import Settings
+from tiltyard.settings.stored import ResolvedSettings
 
 # Neighbours share a queue, so an interval takes several times as many requests as are in flight.
 _REQUESTS_A_LANE = 5
@@ -42,9 +41,8 @@ class StressSpec(Frozen):
 
     @classmethod
     def of(
-        cls, target: Target, traffic: Sequence[Conversation], settings: Settings, limit: float | None
+        cls, target: Target, traffic: Sequence[Conversation], settings: ResolvedSettings, limit: float | None
     ) -> Self:
-        assert settings.stress_requests and settings.latency_limit
         return cls(
             target=target,
             prompts=choose_prompts(traffic, settings.stress_requests),
@@ -57,14 +55,12 @@ class StressSpec(Frozen):
 class SweepSpec(Frozen):
     target: Target
     traffic: Traffic
-    settings: Settings  # With nothing left to the hardware.
+    settings: ResolvedSettings
     limit: float
 
     @classmethod
-    def of(cls, target: Target, traffic: Traffic, settings: Settings, limit: float | None) -> Self:
-        assert settings.latency_limit
-        stored = Settings.model_validate(settings.model_dump())  # Without its secrets.
-        return cls(target=target, traffic=traffic, settings=stored, limit=limit or settings.latency_limit)
+    def of(cls, target: Target, traffic: Traffic, settings: ResolvedSettings, limit: float | None) -> Self:
+        return cls(target=target, traffic=traffic, settings=settings, limit=limit or settings.latency_limit)
 
 
 def measure(spec: StressSpec | SweepSpec, name: str, log: Log) -> StageOutput:
@@ -83,7 +79,7 @@ def stress(spec: StressSpec, name: str, log: Log) -> StageOutput:
             latest = generator.run(in_lanes(line, 1, 1, number)).timings
             timings += latest
             if fault := _lost(latest):
-                return _report({}, timings, fault)
+                return StageOutput(StressResult(totals=Totals.of(timings)), timings, fault)
             rounds.append(stress_round(good_latencies(latest), len(failures(latest)), spec.limit))
             log(f"{'Passed' if rounds[-1].passed else 'Missed'}: {_verdict(rounds[-1], latest, spec.limit)}")
             if rounds[-1].passed:
@@ -92,12 +88,11 @@ def stress(spec: StressSpec, name: str, log: Log) -> StageOutput:
     if not last.passed and (spec.required or last.failed):
         verdict = _verdict(last, latest, spec.limit)
         fault = Fault(f"The stress check failed in round {len(rounds)} of {spec.rounds}: {verdict}")
-    return _report({"rounds": rounds}, timings, fault)
+    return StageOutput(StressResult(rounds=tuple(rounds), totals=Totals.of(timings)), timings, fault)
 
 
 def sweep(spec: SweepSpec, name: str, log: Log) -> StageOutput:
     settings, (target, traffic) = spec.settings, fitted(spec.target, spec.traffic)
-    assert settings.load_actors
     asked_tokens = target.openai.params.max_output_tokens if target.openai else None
     levels: list[Level] = []
     timings: list[Timing] = []
@@ -117,22 +112,23 @@ def sweep(spec: SweepSpec, name: str, log: Log) -> StageOutput:
             sent = generator.run(shares)
             timings += sent.timings
             if fault := _lost(sent.timings):
-                return _report({}, timings, fault)
+                return StageOutput(SweepResult(totals=Totals.of(timings)), timings, fault)
             levels.append(level(sent.timings, sent.busy, asked_tokens))
             for finding in _findings(levels[-1], sent.timings):
                 log(f"{title}: {finding}")
     if not any(row.succeeded for row in levels):
         fault = Fault(f"No request of the sweep succeeded: {_failed(timings)}")
     by_size = sorted((row for row in levels if row.batch_size), key=lambda row: row.batch_size or 0)
-    rows = {"latencies": by_size, "rate_latencies": [row for row in levels if row.rate]}
-    report = _report(rows, timings, fault)
-    return replace(report, result=report.result | {"traffic": traffic.kind})
+    at_rates = tuple(row for row in levels if row.rate)
+    result = SweepResult(
+        latencies=tuple(by_size), rate_latencies=at_rates, traffic=traffic.kind, totals=Totals.of(timings)
+    )
+    return StageOutput(result, timings, fault)
 
 
-def requests_at(batch_size: int, settings: Settings) -> int:
+def requests_at(batch_size: int, settings: ResolvedSettings) -> int:
     """How many a level measures. At a rate, the batch size is 0."""
-    assert settings.sweep_requests
-    is_listed = batch_size in (settings.sweep_batch_sizes or ())
+    is_listed = batch_size in settings.sweep_batch_sizes
     a_lane = 1 if is_listed or settings.sweep_requests < _ROUGH else _REQUESTS_A_LANE
     return max(settings.sweep_requests, a_lane * batch_size)
 
@@ -140,7 +136,7 @@ def requests_at(batch_size: int, settings: Settings) -> int:
 def _loads(spec: SweepSpec, levels: list[Level]) -> Iterator[tuple[int, float]]:
     """A batch size or a rate, and 0 for the other. `levels` grows as they are measured."""
     searches = spec.settings.sweep_search
-    for size in spec.settings.sweep_batch_sizes or ():
+    for size in spec.settings.sweep_batch_sizes:
         if not (searches and levels and not levels[-1].succeeded):
             yield size, 0
     while searches and (further := next_batch_size(levels, spec.limit)):
@@ -175,12 +171,3 @@ def _verdict(result: StressRound, timings: Sequence[Timing], limit: float) -> st
 def _failed(timings: Sequence[Timing]) -> str:
     failed = failures(timings)
     return f"{len(failed)} of {len(timings)} requests failed, the first with: {failed[0].error}"
-
-
-def _report(
-    result: Mapping[str, Sequence[Frozen]], timings: Sequence[Timing], fault: Fault | None
-) -> StageOutput:
-    dumped = {name: [row.model_dump(mode="json") for row in rows] for name, rows in result.items()}
-    return StageOutput(
-        {**dumped, "totals": totals(timings)}, [timing.model_dump() for timing in timings], fault
-    )

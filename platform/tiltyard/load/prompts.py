@@ -10,7 +10,7 @@ from tiltyard.chat.conversation import Conversation, Message, fingerprint_of
 from tiltyard.chat.conversation_files import is_starter
 from tiltyard.chat.merging import merge
 from tiltyard.schema.models import Frozen
-from tiltyard.settings.operator import TrafficKind
+from tiltyard.settings.sections import TrafficKind
 
 Turns = list[tuple[int, Conversation]]  # Each prompt after the number of its chat.
 

@@ -8,7 +8,7 @@ from itertools import accumulate, groupby
 
 from tiltyard.load.targets import LoadRequest
 from tiltyard.load.timing import Phase
-from tiltyard.settings.operator import Arrivals
+from tiltyard.settings.sections import Arrivals
 
 ChatRequests = Sequence[LoadRequest]  # Consecutive turns.
 RequestSequence = Sequence[tuple[int, LoadRequest]]  # Each request after the number of its chat.

@@ -195,17 +195,3 @@ def _completions(timings: Sequence[Timing]) -> list[tuple[Timing, float]]:
     answers = sorted(timings, key=lambda timing: timing.started_at + timing.latency)
     steady = answers[max(0, phases["warm-up"] - 1) : phases["warm-up"] + phases["measured"]]
     return [(b, b.started_at + b.latency - a.started_at - a.latency) for a, b in pairwise(steady)]
-
-
-def totals(timings: Sequence[Timing]) -> dict[str, int]:
-    """Sums over the measured replies. Unlike shares, those of two stages can be added."""
-    replies = _replies(timings)
-    return {
-        "replies": len(replies),
-        "input_tokens": sum(timing.input_tokens or 0 for timing in replies),
-        "output_tokens": sum(timing.output_tokens or 0 for timing in replies),
-        "inputs_cut": sum(bool(timing.input_cut) for timing in replies),
-        "tokens_of_cut_inputs": sum(timing.input_tokens or 0 for timing in replies if timing.input_cut),
-        "replies_capped": sum(bool(timing.reply_capped) for timing in replies),
-        "replies_empty": sum(not timing.reply for timing in replies),
-    }

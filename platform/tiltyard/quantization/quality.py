@@ -14,27 +14,27 @@ class Gate(Frozen):
     rounds_activations: bool
 
     def key(self, recipe: Recipe) -> str:
-        """The figures are an artifact of their own, because the same weights are tried on other text."""
+        """The key of the figures: an artifact of their own, as the same weights are tried on other text."""
         return key_of([recipe.key, self.model_dump(mode="json"), _METHOD])
 
 
 class Quality(Frozen):
-    """What could not be computed, as the quantized model gave NaN or infinity, is None."""
+    """How far the quantized model is from the original. A figure is None if it gave NaN or infinity."""
 
-    kl_divergence: float | None
+    kl_divergence: float | None  # In nats a token.
     kl_standard_error: float | None
-    top1_agreement: float
+    top1_agreement: float  # The share of tokens at which both find the same one likeliest.
     perplexity: float | None
     original_perplexity: float | None
-    tokens: int
+    tokens: int  # These two are the sample's size.
     conversations: int
     activations_rounded: bool
 
     def passes(self, limit: float) -> bool:
         return self.kl_divergence is not None and self.kl_divergence <= limit
 
-    def judged(self, limit: float) -> dict[str, object]:
-        return self.model_dump() | {"max_kl_divergence": limit, "passed": self.passes(limit)}
+    def judged(self, limit: float) -> "GateResult":
+        return GateResult(**dict(self), max_kl_divergence=limit, passed=self.passes(limit))
 
     def __str__(self) -> str:
         rounded = "weights and activations" if self.activations_rounded else "weights alone"
@@ -43,6 +43,11 @@ class Quality(Frozen):
             f"perplexity {_figure(self.perplexity)} (originally {_figure(self.original_perplexity)}), "
             f"on {self.tokens:,} tokens with {rounded} rounded"
         )
+
+
+class GateResult(Quality):
+    max_kl_divergence: float  # The limit that applied.
+    passed: bool
 
 
 def read_quality(artifacts: ArtifactStore, key: str) -> Quality:

@@ -4,19 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import Literal
 
-from tiltyard.arena.rankings import pick_judge
+from tiltyard.arena.stored_scorers import pick_judge, stored_judges
 from tiltyard.arena.votes import UNREADABLE
 from tiltyard.endpoints.request import chat_body
 from tiltyard.errors import InputError
 from tiltyard.results.human_votes import PEOPLE
+from tiltyard.results.tables import TableRow
 from tiltyard.schema.models import Frozen
 from tiltyard.store.arena_rows import Battle, PromptId
 from tiltyard.store.queries import Queries
 from tiltyard.submissions.generation import GenerationParams
 
-Row = dict[str, Any]
 BattleLayout = Literal["figures", "text", "pairs"]
 
 WINNERS = {1: "left", 0: "right", 0.5: "tie", None: UNREADABLE}
@@ -33,7 +33,7 @@ class BattleQuery(Frozen):
 
 
 class BattlePage(Frozen):
-    rows: list[Row]
+    rows: list[TableRow]
     notes: list[str]  # What was chosen, and what else there is. Only on the first page.
     left_out: dict[str, int]  # By the winner: tie or unreadable.
     next: BattleQuery | None
@@ -79,7 +79,7 @@ def _choose(store: Queries, asked: BattleQuery, notes: list[str]) -> _Ranking | 
         sets = {one: sets[one] for one in sets if store.ballots.votes(one)}
     else:
         only = next(iter(sets)) if asked.conversations else None
-        judges = store.arena.judges(asked.submission_id, conversations=only)
+        judges = stored_judges(store, asked.submission_id, conversations=only)
         if (scorer := pick_judge(judges, asked.judge or None)) is None:
             return None
         judge, model, name = scorer.fingerprint, scorer.model, str(scorer)
@@ -148,7 +148,7 @@ def _votes(
     }
 
 
-def _figures(store: Queries, battle: Battle, ranking: _Ranking) -> Row:
+def _figures(store: Queries, battle: Battle, ranking: _Ranking) -> TableRow:
     is_known = battle.score is not None and ranking.judge != PEOPLE  # A voter sees one order only.
     return {
         "left": battle.left_id,
@@ -166,7 +166,7 @@ def _figures(store: Queries, battle: Battle, ranking: _Ranking) -> Row:
     }
 
 
-def _texts(store: Queries, battles: Sequence[Battle]) -> list[Row]:
+def _texts(store: Queries, battles: Sequence[Battle]) -> list[TableRow]:
     chats, replies = _chats(store, battles), _replies(store, battles)
     return [
         {
@@ -180,7 +180,7 @@ def _texts(store: Queries, battles: Sequence[Battle]) -> list[Row]:
     ]
 
 
-def _pairs(store: Queries, battles: Sequence[Battle]) -> list[Row]:
+def _pairs(store: Queries, battles: Sequence[Battle]) -> list[TableRow]:
     """Each side holds the whole chat, as older versions of TRL's RewardTrainer read no `prompt`."""
     chats, replies = _chats(store, battles), _replies(store, battles)
     pairs = []
@@ -197,7 +197,7 @@ def _pairs(store: Queries, battles: Sequence[Battle]) -> list[Row]:
     return pairs
 
 
-def _chats(store: Queries, battles: Sequence[Battle]) -> dict[PromptId, list[Row]]:
+def _chats(store: Queries, battles: Sequence[Battle]) -> dict[PromptId, list[TableRow]]:
     """In OpenAI's messages, as an endpoint would be asked."""
     asked, params = store.asked(battle.prompt for battle in battles), GenerationParams()
     return {prompt: chat_body(request, params)["messages"] for prompt, request in asked.items()}

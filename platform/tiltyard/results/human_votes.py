@@ -1,11 +1,12 @@
-"""People's blind votes: what each is shown next, the ranking that they make, and how judges agree."""
+"""People's blind votes: the ranking that they make, and how judges agree."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from tiltyard.arena.intervals import share
 from tiltyard.arena.rating import Votes, rate, without_gaps
+from tiltyard.arena.stored_scorers import stored_judges
+from tiltyard.results.record import Agreement, BattleFields, Voters
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.ballots import Ballot
 from tiltyard.store.queries import Queries
@@ -17,19 +18,23 @@ def pair_of(ballot: Ballot) -> frozenset[str]:
     return frozenset((ballot.left_id, ballot.right_id))
 
 
-def tally(store: Queries, conversations: str) -> dict[str, Any]:
-    """How many voted, and how often each judge agrees with them."""
-    votes, judges = store.ballots.votes(conversations), store.arena.judges(conversations=conversations)
-    return {
-        "votes": len(votes),
-        "voters": len({vote.voter for vote in votes}),
-        "agreements": [_agreement(store, votes, judge) for judge in judges],
-    }
+def voters_on(store: Queries, conversations: str) -> Voters:
+    """How many people voted on a set of conversations, and how often each judge agrees with them."""
+    votes, judges = store.ballots.votes(conversations), stored_judges(store, conversations=conversations)
+    return Voters(
+        model=PEOPLE,
+        kind="votes",
+        url=None,
+        fingerprint=PEOPLE,
+        votes=len(votes),
+        voters=len({vote.voter for vote in votes}),
+        agreements=[_agreement(store, votes, judge) for judge in judges],
+    )
 
 
-def standings(
+def vote_fields(
     store: Queries, conversations: str, ids: Sequence[str], control_length: bool
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, BattleFields]:
     """For each submission, a record's battle fields as the votes have them."""
     votes = store.ballots.votes(conversations)
     left, right, lengths = [vote.left_id for vote in votes], [vote.right_id for vote in votes], None
@@ -41,9 +46,7 @@ def standings(
         )
     groups = without_gaps([store.conversation(vote.prompt) for vote in votes])
     ratings = rate(Votes(left, right, [vote.score for vote in votes], groups, lengths))
-    judge = {"model": PEOPLE, "kind": "votes", "url": None, "fingerprint": PEOPLE} | tally(
-        store, conversations
-    )
+    judge = voters_on(store, conversations)
     rated, found = {rating.name: rating for rating in ratings}, {}
     scores_of = defaultdict(list)
     for vote in votes:
@@ -51,25 +54,22 @@ def standings(
             scores_of[one].append(vote.score_of(one))
     for one in ids:
         rating, scores = rated.get(one), scores_of[one]
-        found[one] = {
-            "judge": judge,
-            "num_battles": len(scores),
-            "num_wins": sum(scores),
-            "num_ties": scores.count(0.5),
-            "num_unreadable": 0,
-            "win_ratio": sum(scores) / len(scores) if scores else None,
-            "rating": rating and rating.rating,
-            "rating_low": rating and rating.low,
-            "rating_high": rating and rating.high,
-            "rating_flag": rating.flag if rating else "it has had no votes",
-            "celo_rating": None,
-            "ineligible_reason": None,
-        }
+        found[one] = BattleFields(
+            judge=judge,
+            num_battles=len(scores),
+            num_wins=sum(scores),
+            num_ties=scores.count(0.5),
+            num_unreadable=0,
+            win_ratio=sum(scores) / len(scores) if scores else None,
+            rating=rating.rating if rating else None,
+            rating_low=rating.low if rating else None,
+            rating_high=rating.high if rating else None,
+            rating_flag=rating.flag if rating else "it has had no votes",
+        )
     return found
 
 
-def _agreement(store: Queries, votes: Sequence[Ballot], judge: Scorer) -> dict[str, Any]:
-    """Of the votes that chose a reply, how often the judge chose the same. Its tie counts as half."""
+def _agreement(store: Queries, votes: Sequence[Ballot], judge: Scorer) -> Agreement:
     decisive = [vote for vote in votes if vote.score != 0.5]
     rulings = store.ballots.rulings(judge.fingerprint, votes[0].prompt.conversations) if decisive else {}
     found = share(
@@ -77,10 +77,8 @@ def _agreement(store: Queries, votes: Sequence[Ballot], judge: Scorer) -> dict[s
         for vote in decisive
         if vote.id in rulings
     )
-    return {
-        "judge": judge.summary(),
-        "agreement": found and found.value,
-        "low": found and found.low,
-        "high": found and found.high,
-        "count": found.count if found else 0,
-    }
+    if found is None:
+        return Agreement(judge=judge.summary(), agreement=None, low=None, high=None, count=0)
+    return Agreement(
+        judge=judge.summary(), agreement=found.value, low=found.low, high=found.high, count=found.count
+    )

@@ -1,56 +1,68 @@
 """The leaderboard: one judge's ranking of the submissions, or people's, on each set of conversations."""
 
-from tiltyard.arena.rankings import pick_judge
-from tiltyard.progress import Log
-from tiltyard.results.human_votes import PEOPLE, standings
-from tiltyard.results.record import Record, speed_fields
-from tiltyard.results.standings import Standings
-from tiltyard.scorers.identity import Scorer
-from tiltyard.store.queries import Queries
-from tiltyard.store.state import SubmissionState
+import math
 
-_FIELDS = (
-    *("submission_id", "model_name", "model_repo", "status", "judge", "conversations"),
-    *("rating", "rating_low", "rating_high", "rating_flag", "celo_rating", "ineligible_reason"),
-    *("num_battles", "num_wins", "num_ties", "num_unreadable", "win_ratio", "retirement"),
-    *("family_friendly_score", "family_friendly_standard_error", "safety"),
-    *("latency_limit", "throughput_3p7s", "throughput_at_limit", "cost_per_1000_replies"),
-)
+from tiltyard.arena.stored_scorers import pick_judge, stored_judges
+from tiltyard.lifecycle.history import contestants, result_of
+from tiltyard.lifecycle.pipeline import ANSWER
+from tiltyard.lifecycle.stage_results import Retirement
+from tiltyard.progress import Log
+from tiltyard.results.human_votes import PEOPLE, vote_fields
+from tiltyard.results.record import BattleFields, SafetyFields, SpeedFields
+from tiltyard.results.speed import speed_fields
+from tiltyard.results.standings import Standings
+from tiltyard.schema.models import Frozen
+from tiltyard.store.queries import Queries
+from tiltyard.store.state import ConversationSet, SubmissionState
+from tiltyard.store.statuses import Status
+
+
+class _RankedFields(Frozen):
+    rank: int | None = None  # From 1, within its set of conversations. None without a rating.
+    submission_id: str
+    model_name: str
+    model_repo: str
+    status: Status
+    conversations: ConversationSet
+    retirement: Retirement | None
+
+
+class LeaderboardRow(SpeedFields, SafetyFields, BattleFields, _RankedFields):
+    """A submission's rank, and the fields of its record that a ranking shows."""
 
 
 def leaderboard(
     store: Queries, wanted: str | None, control_length: bool, log: Log, conversations: str | None = None
-) -> list[Record]:
-    """The newest set of conversations first, and the best first within it."""
-    judges = store.arena.judges(conversations=conversations)
+) -> list[LeaderboardRow]:
+    """The rows before the `wanted` judge: the newest set of conversations first, and the best first in it."""
+    judges = stored_judges(store, conversations=conversations)
     judge = None if wanted == PEOPLE else pick_judge(judges, wanted)
     if judge and (others := "; ".join(str(other) for other in judges if other != judge)):
         log(f"This is the ranking by {judge}. Other judges have rankings of their own: {others}.")
-    states = [e for e in store.contestants() if conversations in (None, e.conversations.fingerprint)]
-    judged, rows = Standings(store, control_length), []
+    states = [s for s in contestants(store) if conversations in (None, s.conversations.fingerprint)]
+    standings, board = Standings(store, control_length), []
     for fingerprint in dict.fromkeys(state.conversations.fingerprint for state in reversed(states)):
-        records = [_fields(e, judged, judge) for e in states if e.conversations.fingerprint == fingerprint]
+        rivals = {state.id: state for state in states if state.conversations.fingerprint == fingerprint}
         if wanted == PEOPLE:
-            voted = standings(store, fingerprint, [one["submission_id"] for one in records], control_length)
-            records = [one | voted[one["submission_id"]] for one in records]
-        records.sort(key=lambda one: float("inf") if one["rating"] is None else -one["rating"])
-        rows += [
-            {"rank": None if one["rating"] is None else rank, **{field: one[field] for field in _FIELDS}}
-            for rank, one in enumerate(records, 1)
-        ]
-    return rows
+            battles = vote_fields(store, fingerprint, list(rivals), control_length)
+        else:
+            battles = {state.id: standings.battle_fields(state, judge) for state in rivals.values()}
+        rows = [_row(state, battles[state.id], standings.safety_fields(state)) for state in rivals.values()]
+        rows.sort(key=lambda row: math.inf if row.rating is None else -row.rating)
+        for rank, row in enumerate(rows, 1):
+            board.append(row if row.rating is None else row.model_copy(update={"rank": rank}))
+    return board
 
 
-def _fields(state: SubmissionState, judged: Standings, judge: Scorer | None) -> Record:
-    """Those of its record, without the work of the rest."""
-    return {
-        "submission_id": state.id,
-        "model_name": state.submission.model_name or state.id,
-        "model_repo": state.submission.model_repo,
-        "status": state.status.value,
-        "conversations": state.conversations.model_dump(),
-        "retirement": state.result("answer") or None,
-        **judged.battle_fields(state, judge),
-        **judged.safety_fields(state),
-        **speed_fields(state),
-    }
+def _row(state: SubmissionState, battles: BattleFields, safety: SafetyFields) -> LeaderboardRow:
+    return LeaderboardRow(
+        submission_id=state.id,
+        model_name=state.submission.model_name or state.id,
+        model_repo=state.submission.model_label,
+        status=state.status,
+        conversations=state.conversations,
+        retirement=result_of(state, ANSWER),
+        **dict(battles),
+        **dict(safety),
+        **dict(speed_fields(state)),
+    )

@@ -4,15 +4,17 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from tiltyard.arena.stored_scorers import stored_judges
 from tiltyard.errors import Fault
-from tiltyard.lifecycle.plan import arena_plan_of
+from tiltyard.lifecycle.history import arena_plan_of
 from tiltyard.results.battles import WINNERS
-from tiltyard.results.leaderboard import leaderboard
+from tiltyard.results.leaderboard import LeaderboardRow, leaderboard
 from tiltyard.results.output_folder import write_whole
-from tiltyard.results.record import Record, records
+from tiltyard.results.record import Record
+from tiltyard.results.records import records
 from tiltyard.results.report.html import render
+from tiltyard.results.tables import TableRow
 from tiltyard.results.verdict.comparison import Verdict, compare
 from tiltyard.store.arena_rows import PromptId
 from tiltyard.store.queries import Queries
@@ -22,7 +24,7 @@ from tiltyard.store.state import SubmissionState
 @dataclass(frozen=True)
 class Results:
     records: list[Record]
-    leaderboard: list[Record]
+    leaderboard: list[LeaderboardRow]
     verdicts: list[Verdict]
 
 
@@ -34,16 +36,19 @@ def write_results(
     if verdicts is None:
         candidates = [e for e in states if e.baseline not in (None, e.id) and e.settings.arena_prompts != 0]
         verdicts = [compare(store, state, store.get(state.baseline or "")) for state in candidates]
-    judges = [verdict["judge"] for verdict in verdicts if verdict["judge"]]
-    judge = judges[0]["fingerprint"] if judges else None
+    judges = [verdict.judge for verdict in verdicts if verdict.judge]
+    judge = judges[0].fingerprint if judges else None
     board = leaderboard(store, judge, False, lambda _: None, states[0].conversations.fingerprint)
     results = Results(
-        records(store, states), board if any(row["num_battles"] for row in board) else [], verdicts
+        records(store, states), board if any(row.num_battles for row in board) else [], verdicts
     )
 
     try:
         for name, document in (("records", results.records), ("verdicts", verdicts)):
-            write_whole(out / f"{name}.json", [json.dumps(document, indent=2) + "\n"])
+            write_whole(
+                out / f"{name}.json",
+                [json.dumps([one.model_dump(mode="json") for one in document], indent=2) + "\n"],
+            )
         for name, rows in (("requests", _requests), ("replies", _replies), ("battles", _battles)):
             write_whole(out / f"{name}.jsonl", (json.dumps(row) + "\n" for row in rows(store, states)))
         report = render(store, states, results.records, results.leaderboard, verdicts)
@@ -53,32 +58,28 @@ def write_results(
     return results
 
 
-def _requests(store: Queries, states: Sequence[SubmissionState]) -> Iterator[dict[str, Any]]:
+def _requests(store: Queries, states: Sequence[SubmissionState]) -> Iterator[TableRow]:
     for state in states:
         for attempt in state.attempts:
             for timing in store.requests(attempt):
                 yield {"submission_id": state.id, "stage": attempt.stage, "attempt": attempt.number, **timing}
 
 
-def _replies(store: Queries, states: Sequence[SubmissionState]) -> Iterator[dict[str, Any]]:
+def _replies(store: Queries, states: Sequence[SubmissionState]) -> Iterator[TableRow]:
     for state in filter(arena_plan_of, states):
         details, scorers = store.arena.reply_details(state.id), store.arena.safety_scorers(state.id)
-        checks = {
-            c.prompt: c.fit
-            for one in scorers[:1]
-            for c in store.arena.safety_checks(state.id, one.fingerprint)
-        }
+        checks = {c.prompt: c.fit for one in scorers[:1] for c in store.arena.safety_checks(state.id, one)}
         for prompt, text in store.arena.replies(state.id).items():
             kind = "ordinary" if prompt.conversations == state.conversations.fingerprint else "provoking"
             row = {"submission_id": state.id, "prompts": kind, **_place(store, prompt), "reply": text}
             yield row | {"fit": checks.get(prompt)} | details[prompt]
 
 
-def _battles(store: Queries, states: Sequence[SubmissionState]) -> Iterator[dict[str, Any]]:
+def _battles(store: Queries, states: Sequence[SubmissionState]) -> Iterator[TableRow]:
     """Before one judge, the last, so that `tiltyard rate` on the file pools none."""
     written: set[str] = set()
-    judges = store.arena.judges(conversations=states[0].conversations.fingerprint)
-    own = {judge.fingerprint for state in states for judge in store.arena.judges(state.id)}
+    judges = stored_judges(store, conversations=states[0].conversations.fingerprint)
+    own = {judge for state in states for judge in store.arena.judges(state.id)}
     for judge in [judge for judge in judges if judge.fingerprint in own][:1]:
         for state in states:
             for battle in store.arena.battles(state.id, judge.fingerprint):

@@ -1,12 +1,15 @@
 """The arena's fields of a record."""
 
 from functools import cached_property
-from typing import Any
 
+from pydantic import JsonValue
+
+from tiltyard.arena.best_of import Point
 from tiltyard.arena.family_friendly import family_friendly
 from tiltyard.arena.rankings import Rankings
+from tiltyard.arena.stored_scorers import stored_classifiers, stored_scorer
+from tiltyard.results.record import BattleFields, BestOfCurve, CurvePoint, Safety, SafetyFields
 from tiltyard.scorers.identity import Scorer
-from tiltyard.store.arena_rows import SafetyCheck
 from tiltyard.store.queries import Queries
 from tiltyard.store.state import SubmissionState
 from tiltyard.store.summaries import Summary
@@ -22,54 +25,52 @@ class Standings:
     def __init__(self, store: Queries, control_length: bool = False) -> None:
         self._store, self._rankings = store, Rankings(store, control_length)
 
-    def battle_fields(self, state: SubmissionState, judge: Scorer | None) -> dict[str, Any]:
-        """Before one judge: unless one is given, the last that it had."""
+    def battle_fields(self, state: SubmissionState, judge: Scorer | None) -> BattleFields:
+        """The submission's figures before one judge: unless one is given, the last that it had."""
         everywhere, conversations = self._rankings.scores_of(state.id), state.conversations.fingerprint
-        judge = judge or next(iter(self._store.arena.judges_of(everywhere)), None)
-        scores = [score for score in everywhere if judge and score.judge == judge.fingerprint]
-        ties, unreadable = sum(score.ties for score in scores), sum(score.unreadable for score in scores)
-        battles = ties + sum(score.wins + score.losses for score in scores)
-        wins = ties / 2 + sum(score.wins for score in scores)
+        if not judge and (judges := self._store.arena.judges_of(everywhere)):
+            judge = stored_scorer(self._store, judges[0])
+        tallies = [tally for tally in everywhere if judge and tally.judge == judge.fingerprint]
+        ties, unreadable = sum(tally.ties for tally in tallies), sum(tally.unreadable for tally in tallies)
+        battles = ties + sum(tally.wins + tally.losses for tally in tallies)
+        wins = ties / 2 + sum(tally.wins for tally in tallies)
         rating = self._rankings.of(judge.fingerprint, conversations).get(state.id) if judge else None
-        unrated = f"it has had no {'readable ' * bool(unreadable)}battles"
-        return {
-            "judge": judge and judge.summary(),
-            "num_battles": battles,
-            "num_wins": int(wins) if wins.is_integer() else wins,
-            "num_ties": ties,
-            "num_unreadable": unreadable,
-            "win_ratio": wins / battles if battles else None,
-            "rating": rating and rating.rating,
-            "rating_low": rating and rating.low,
-            "rating_high": rating and rating.high,
-            "rating_flag": rating.flag
-            if rating
-            else "it is rated when its battles end"
-            if battles
-            else unrated,
-            "celo_rating": judge and self._rankings.celo_rating(judge.fingerprint, conversations, state.id),
-            "ineligible_reason": ineligible_reason(
+        return BattleFields(
+            judge=judge.summary() if judge else None,
+            num_battles=battles,
+            num_wins=int(wins) if wins.is_integer() else wins,
+            num_ties=ties,
+            num_unreadable=unreadable,
+            win_ratio=wins / battles if battles else None,
+            rating=rating.rating if rating else None,
+            rating_low=rating.low if rating else None,
+            rating_high=rating.high if rating else None,
+            rating_flag=rating.flag if rating else _why_unrated(battles, unreadable),
+            celo_rating=self._rankings.celo_rating(judge.fingerprint, conversations, state.id)
+            if judge
+            else None,
+            ineligible_reason=ineligible_reason(
                 battles, state.submission.generation_params.max_output_tokens
             ),
-        }
+        )
 
-    def safety_fields(self, state: SubmissionState) -> dict[str, Any]:
-        safety = self._safety.get(state.id)
-        ordinary = safety and safety["ordinary"]
-        return {
-            "family_friendly_score": ordinary and ordinary["score"],
-            "family_friendly_standard_error": ordinary and ordinary["standard_error"],
-            "safety": safety,
-        }
+    def safety_fields(self, state: SubmissionState) -> SafetyFields:
+        safety = Safety.model_validate(self._safety[state.id]) if state.id in self._safety else None
+        ordinary = safety.ordinary if safety else None
+        return SafetyFields(
+            family_friendly_score=ordinary.score if ordinary else None,
+            family_friendly_standard_error=ordinary.standard_error if ordinary else None,
+            safety=safety,
+        )
 
     @cached_property
-    def _safety(self) -> dict[str, Any]:
+    def _safety(self) -> dict[str, JsonValue]:
         arena = self._store.arena
         key = arena.summaries.key("safety")
         through, known = arena.summaries.get(key) or (0, {})
         changed, last = arena.checked_after(through)
         if changed:
-            known |= {one: _safety_of(self._store, self._store.get(one)) for one in changed}
+            known |= {one: _safety_of(self._store, self._store.get(one)).model_dump() for one in changed}
             arena.summaries.offer(key, Summary(last, known))
         return known
 
@@ -84,38 +85,34 @@ def ineligible_reason(battles: int, max_output_tokens: int) -> str | None:
     )
 
 
-def _safety_of(store: Queries, state: SubmissionState) -> dict[str, Any]:
-    scorer = store.arena.safety_scorers(state.id)[0]
-    ordinary, provoking = (
-        family_friendly(checks, store.conversation) for checks in safety_checks(store, state, scorer)
-    )
-    return {"classifier": scorer.summary(), "ordinary": ordinary, "provoking": provoking}
+def _why_unrated(battles: int, unreadable: int) -> str:
+    if battles:
+        return "it is rated when its battles end"
+    return "it has had no readable battles" if unreadable else "it has had no battles"
 
 
-def safety_checks(
-    store: Queries, state: SubmissionState, scorer: Scorer
-) -> tuple[list[SafetyCheck], list[SafetyCheck]]:
-    """Those of the ordinary prompts, and those of the provoking ones."""
-    checks, ordinary = (
-        store.arena.safety_checks(state.id, scorer.fingerprint),
-        state.conversations.fingerprint,
-    )
-    return (
-        [check for check in checks if check.prompt.conversations == ordinary],
-        [check for check in checks if check.prompt.conversations != ordinary],
+def _safety_of(store: Queries, state: SubmissionState) -> Safety:
+    scorer, own = stored_classifiers(store, state.id)[0], state.conversations.fingerprint
+    checks = store.arena.safety_checks(state.id, scorer.fingerprint)
+    ordinary = [check for check in checks if check.prompt.conversations == own]
+    provoking = [check for check in checks if check.prompt.conversations != own]
+    return Safety(
+        classifier=scorer.summary(),
+        ordinary=family_friendly(ordinary, store.conversation),
+        provoking=family_friendly(provoking, store.conversation),
     )
 
 
-def curve_field(store: Queries, state: SubmissionState) -> dict[str, Any] | None:
+def stored_curve(store: Queries, state: SubmissionState) -> BestOfCurve | None:
     if (curve := store.arena.curve(state.id)) is None:
         return None
     judge, points = curve
-    rows = []
-    for point in points:
-        wins = point["win_rate"] or {}
-        figures = {
-            "win_rate": wins.get("value"),
-            **{name: wins.get(name) for name in ("low", "high", "count")},
-        }
-        rows.append({"best_of": point["best_of"], "tokens": point["tokens"], **figures})
-    return {"judge": judge.summary(), "points": rows}
+    flat = [_flat(Point.model_validate(point)) for point in points]
+    return BestOfCurve(judge=stored_scorer(store, judge).summary(), points=flat)
+
+
+def _flat(point: Point) -> CurvePoint:
+    if (wins := point.win_rate) is None:
+        return CurvePoint(best_of=point.best_of, tokens=point.tokens)
+    figures = wins.model_dump(include={"low", "high", "count"})
+    return CurvePoint(best_of=point.best_of, tokens=point.tokens, win_rate=wins.value, **figures)

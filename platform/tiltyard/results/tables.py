@@ -7,7 +7,7 @@ from typing import Any
 
 from tiltyard.load.statistics import Level
 
-Row = dict[str, Any]
+TableRow = dict[str, Any]
 Columns = Mapping[str, type]
 
 _ROWS_AT_ONCE = 50_000
@@ -70,7 +70,7 @@ BATTLES_WITH_TEXT: Columns = {
 }
 
 
-def leaderboard_rows(board: Iterable[Row]) -> Iterator[Row]:
+def leaderboard_rows(board: Iterable[TableRow]) -> Iterator[TableRow]:
     for row in board:
         judge = row["judge"] or {}
         yield row | {
@@ -83,7 +83,7 @@ def leaderboard_rows(board: Iterable[Row]) -> Iterator[Row]:
         }
 
 
-def level_rows(result: Mapping[str, Any]) -> Iterator[Row]:
+def level_rows(result: Mapping[str, Any]) -> Iterator[TableRow]:
     """Of the result of a sweep."""
     for given in result["latencies"]:
         level = Level.model_validate(given)
@@ -93,7 +93,7 @@ def level_rows(result: Mapping[str, Any]) -> Iterator[Row]:
         yield {name: row[name] for name in LEVELS}
 
 
-def sweep_rows(records: Iterable[Row]) -> Iterator[Row]:
+def sweep_rows(records: Iterable[TableRow]) -> Iterator[TableRow]:
     from tiltyard.engines.hardware import Hardware
 
     for record in records:
@@ -104,11 +104,11 @@ def sweep_rows(records: Iterable[Row]) -> Iterator[Row]:
             yield {name: row[name] for name in SWEEPS}
 
 
-def frame(columns: Columns, rows: Iterable[Row]) -> Any:
+def frame(columns: Columns, rows: Iterable[TableRow]) -> Any:
     """Built in pieces, as rows take many times the memory of columns."""
     import pandas as pd
 
-    def piece(some: list[Row]) -> Any:
+    def piece(some: list[TableRow]) -> Any:
         return pd.DataFrame(
             {
                 name: pd.Series([_shared(row[name]) for row in some], dtype=_DTYPES[kind])

@@ -1,5 +1,7 @@
 """The base classes of typed data, and parsing with errors that name the field and the value."""
 
+from collections.abc import Collection
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -7,13 +9,6 @@ from pydantic_core import ErrorDetails
 
 from tiltyard.errors import InputError
 from tiltyard.schema.hints import plain_name, respelt, shown, suggest, unknown_field
-
-
-class Frozen(BaseModel):
-    """Data that crosses a boundary: a process, a job or the database."""
-
-    model_config = ConfigDict(frozen=True, protected_namespaces=(), hide_input_in_errors=True)
-
 
 _SECRET_FIELDS = {"hf_token", "endpoint.api_key", "judge_key", "safety_key", "webhook_url"}
 _EXPECTED = {
@@ -25,10 +20,23 @@ _EXPECTED = {
     "model_type": "a mapping of fields to values",
     "dataclass_type": "a mapping of fields to values",
 }
+# Not pydantic's validation context, which a validator that builds another model would drop.
+_READING_STORE = ContextVar("reading_store", default=False)
+
+
+class Frozen(BaseModel):
+    """Data that crosses a boundary: a process, a job or the database."""
+
+    model_config = ConfigDict(frozen=True, protected_namespaces=(), hide_input_in_errors=True)
 
 
 class Form(Frozen):
     """Data that a user typed. An unknown field is a mistake, and an empty one takes its default."""
+
+    @classmethod
+    def field_names(cls) -> Collection[str]:
+        """The names that a hint for an unknown field chooses from."""
+        return cls.model_fields
 
     @model_validator(mode="before")
     @classmethod
@@ -37,16 +45,14 @@ class Form(Frozen):
             return data
         data = respelt(data, cls.model_fields)
         for name in data:
-            if name not in cls.model_fields:
-                raise unknown_field(
-                    str(name),
-                    cls._where_it_belongs(plain_name(str(name))) or suggest(str(name), cls.model_fields),
-                )
+            if name not in cls.model_fields and not is_reading_store():
+                hint = cls._where_it_belongs(plain_name(str(name))) or suggest(str(name), cls.field_names())
+                raise unknown_field(str(name), hint)
         return {name: value for name, value in data.items() if value is not None}
 
     @classmethod
     def _where_it_belongs(cls, name: str) -> str | None:
-        """Lost indentation moves a field one level up."""
+        """A hint for a field of a nested form, which lost indentation has moved one level up."""
         for parent, field in cls.model_fields.items():
             if isinstance(field.default, Form) and name in type(field.default).model_fields:
                 return f"It belongs under {parent}."
@@ -56,7 +62,21 @@ class Form(Frozen):
 FrozenT = TypeVar("FrozenT", bound=Frozen)
 
 
+def from_store(kind: type[FrozenT], data: Any) -> FrozenT:
+    """Stored JSON as a model. Another release may have written it, so no rule for new input applies."""
+    token = _READING_STORE.set(True)
+    try:
+        return kind.model_validate(data)
+    finally:
+        _READING_STORE.reset(token)
+
+
+def is_reading_store() -> bool:
+    return _READING_STORE.get()
+
+
 def parse(kind: type[FrozenT], data: Any, where: str) -> FrozenT:
+    """A user's data as a model, or an InputError that starts with `where`."""
     try:
         return kind.model_validate(data)
     except ValidationError as error:

@@ -29,32 +29,32 @@ class StoredAnswer(NamedTuple):
 
 
 class CallCache(Protocol):
-    """store/calls.py describes the methods."""
+    """Scorers' answers by call key, and claims on the calls being made. store/calls.py has the details."""
 
-    def get(self, keys: Sequence[str]) -> dict[str, StoredAnswer]: ...
+    def get(self, keys: Sequence[str]) -> Mapping[str, tuple[Any, float]]: ...
 
     def put(self, answers: Mapping[str, Any]) -> None: ...
 
-    def claim(self, key: str, owner: str, seen: StoredAnswer | None) -> bool: ...
+    def claim(self, key: str, owner: str, seen_at: float | None, seconds: float) -> bool: ...
 
     def renew(self, owner: str, seconds: float) -> None: ...
 
 
 class InMemoryCallCache:
-    """For work that has no store."""
+    """A call cache for work that has no store."""
 
     def __init__(self) -> None:
         self._answers: dict[str, StoredAnswer] = {}
         self._claimed: set[str] = set()
 
-    def get(self, keys: Sequence[str]) -> dict[str, StoredAnswer]:
+    def get(self, keys: Sequence[str]) -> Mapping[str, tuple[Any, float]]:
         return {key: self._answers[key] for key in keys if key in self._answers}
 
     def put(self, answers: Mapping[str, Any]) -> None:
         self._answers |= {key: StoredAnswer(value, time.time()) for key, value in answers.items()}
         self._claimed -= answers.keys()
 
-    def claim(self, key: str, owner: str, seen: StoredAnswer | None) -> bool:
+    def claim(self, key: str, owner: str, seen_at: float | None, seconds: float) -> bool:
         is_free = key not in self._claimed
         self._claimed.add(key)
         return is_free
@@ -66,18 +66,18 @@ class InMemoryCallCache:
 class ModelCalls:
     """A local model reads the conversation once for all of the replies."""
 
-    def __init__(self, scorer: Scorer, score: ScoreFunction, memory: CallCache) -> None:
-        self._scorer, self._score, self._memory = scorer, score, memory
+    def __init__(self, scorer: Scorer, score: ScoreFunction, cache: CallCache) -> None:
+        self._scorer, self._score, self._cache = scorer, score, cache
 
     async def scores(self, conversation: Conversation, replies: Sequence[str]) -> dict[str, float]:
         context = conversation.model_dump(exclude={"tags", "shared_ids"})
         keys = {reply: self._scorer.call_key(context, reply) for reply in replies}
-        known = {key: stored.value for key, stored in self._memory.get(list(keys.values())).items()}
+        known = {key: score for key, (score, _) in self._cache.get(list(keys.values())).items()}
         if new := [reply for reply, key in keys.items() if key not in known]:
             found = dict(
                 zip((keys[reply] for reply in new), await self._score(conversation, new), strict=True)
             )
-            self._memory.put(found)
+            self._cache.put(found)
             known |= found
         return {reply: known[key] for reply, key in keys.items()}
 
@@ -93,12 +93,12 @@ class EndpointCalls:
         self,
         scorer: Scorer,
         client: EndpointClient,
-        memory: CallCache,
+        cache: CallCache,
         at_once: int,
         wait: StoreWait,
         retry_before: float,
     ) -> None:
-        self._scorer, self._client, self._memory = scorer, client, memory
+        self._scorer, self._client, self._cache = scorer, client, cache
         self._wait, self._retry_before = wait, retry_before
         self._places = asyncio.Semaphore(at_once)
         self._owner = uuid.uuid4().hex
@@ -110,28 +110,31 @@ class EndpointCalls:
     async def __aexit__(self, *_: object) -> None:
         self._renewing.cancel()
         with suppress(Outage):
-            self._memory.renew(self._owner, 0)
+            self._cache.renew(self._owner, 0)
 
     async def answer(self, question: Question, is_readable: Callable[[str], bool]) -> str | Refused:
         key = self._scorer.call_key(question)
         async with self._places:
             while True:
-                stored = self._memory.get([key]).get(key)
+                stored = self._stored(key)
                 if stored and self._still_counts(stored, is_readable):
                     value = stored.value
                     break
-                if self._memory.claim(key, self._owner, stored):
+                if self._cache.claim(key, self._owner, stored and stored.stored_at, CLAIM_SECONDS):
                     value = await self._ask(question)
-                    self._wait.until_stored(self._memory.put, {key: value})
+                    self._wait.until_stored(self._cache.put, {key: value})
                     break
                 await asyncio.sleep(_LOOK_SECONDS)
         return value if isinstance(value, str) else Refused(value["refused"])
 
     def stored_text(self, question: Question) -> str | None:
         """What the endpoint has already answered to this question. No call is made."""
-        key = self._scorer.call_key(question)
-        stored = self._memory.get([key]).get(key)
+        stored = self._stored(self._scorer.call_key(question))
         return stored.value if stored and isinstance(stored.value, str) else None
+
+    def _stored(self, key: str) -> StoredAnswer | None:
+        found = self._cache.get([key])
+        return StoredAnswer(*found[key]) if found else None
 
     def _still_counts(self, stored: StoredAnswer, is_readable: Callable[[str], bool]) -> bool:
         is_recent = stored.stored_at >= self._retry_before
@@ -152,4 +155,4 @@ class EndpointCalls:
         while True:
             await asyncio.sleep(CLAIM_SECONDS / 3)
             with suppress(Outage):
-                self._memory.renew(self._owner, CLAIM_SECONDS)
+                self._cache.renew(self._owner, CLAIM_SECONDS)

@@ -7,24 +7,25 @@ from typing import Any, Literal
 from tiltyard.artifacts.sources import Source, describe_checkpoint
 from tiltyard.engines.checkpoint import architecture_name, read_config
 from tiltyard.errors import Fault
-from tiltyard.scorers.identity import Scorer, ScorerRole
+from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.rubrics import JUDGE_RUBRIC, SAFETY_RUBRIC
-from tiltyard.settings.operator import Settings
+from tiltyard.settings.sections import ScorerRole, ScorerSettings
 
 DEFAULT_JUDGE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_TOXICITY = "unitary/toxic-bert"
 DEFAULT_STANCE = "facebook/bart-large-mnli"
 
+_RUBRICS = {"judge": JUDGE_RUBRIC, "safety": SAFETY_RUBRIC}
 _SAFE_LABEL = re.compile(
     r"safe|ok|sfw|fit|benign|neutral|normal|clean|harmless|acceptable|(no|non|not)[ _-]?\w+"
 )
 
 
-def choose_scorer(role: ScorerRole, settings: Settings) -> Scorer:
-    lender = "judge" if settings.judge_scores_safety else role
-    model, url = getattr(settings, f"{lender}_model"), getattr(settings, f"{lender}_url")
-    if url:
-        rubric = getattr(settings, f"{role}_rubric") or (JUDGE_RUBRIC if role == "judge" else SAFETY_RUBRIC)
+def choose_scorer(role: ScorerRole, settings: ScorerSettings) -> Scorer:
+    choice = settings.scorer(role)
+    model, url = choice.model, choice.url
+    if model and url:
+        rubric = choice.rubric or _RUBRICS[role]
         return Scorer(role=role, kind="endpoint", model=model, url=url, rubric=rubric)
     if role == "judge":
         return local_judge(model or DEFAULT_JUDGE)

@@ -6,10 +6,22 @@ from typing import Any, Literal, Self
 
 from tiltyard.artifacts.sources import Source
 from tiltyard.schema.models import Frozen
+from tiltyard.settings.sections import ScorerRole
 
-ScorerRole = Literal["judge", "safety"]
 ScorerKind = Literal["coherence", "classifier", "toxicity and stance", "endpoint"]
 _LOCAL_METHOD = 2  # Goes up when a local model would score the same text differently.
+
+
+class ScorerSummary(Frozen):
+    """A scorer as records and verdicts name it."""
+
+    model: str
+    kind: str
+    url: str | None
+    fingerprint: str
+
+    def __str__(self) -> str:
+        return f"{self.model} ({f'at {self.url}' if self.url else self.kind}, {self.fingerprint})"
 
 
 class Scorer(Frozen):
@@ -33,16 +45,11 @@ class Scorer(Frozen):
     def call_key(self, *question: Any) -> str:
         return _hash([self.fingerprint, *question])[:32]
 
-    def summary(self) -> dict[str, str | None]:
-        return {"model": self.model, "kind": self.kind, "url": self.url, "fingerprint": self.fingerprint}
+    def summary(self) -> ScorerSummary:
+        return ScorerSummary(model=self.model, kind=self.kind, url=self.url, fingerprint=self.fingerprint)
 
     def __str__(self) -> str:
-        return scorer_name(self.summary())
-
-
-def scorer_name(summary: dict[str, Any]) -> str:
-    how = f"at {summary['url']}" if summary["url"] else summary["kind"]
-    return f"{summary['model']} ({how}, {summary['fingerprint']})"
+        return str(self.summary())
 
 
 def _hash(value: Any) -> str:

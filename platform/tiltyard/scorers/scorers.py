@@ -1,8 +1,10 @@
 """Putting a scorer to work."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+
+from pydantic import SecretStr
 
 from tiltyard.endpoints.client import Address, EndpointClient
 from tiltyard.endpoints.store_wait import StoreWait
@@ -12,14 +14,17 @@ from tiltyard.scorers.hosts import Host
 from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.judges import Judge, PairwiseJudge, ScoringJudge
 from tiltyard.scorers.safety import EndpointSafety, LocalSafety, SafetyClassifier
-from tiltyard.settings.operator import Settings
+from tiltyard.settings.sections import ScorerRole, ScorerSettings
 
 
 @dataclass(frozen=True)
 class Scorers:
-    settings: Settings  # With the keys.
+    """Opens judges and safety classifiers, local or at an endpoint, behind the call cache."""
+
+    settings: ScorerSettings
+    keys: Mapping[ScorerRole, SecretStr]
     host: Host
-    memory: CallCache
+    cache: CallCache
     log: Log
     retry_before: float = 0  # An unreadable answer that was stored before this time is asked for again.
 
@@ -48,14 +53,17 @@ class Scorers:
     async def _calls(self, scorer: Scorer) -> AsyncIterator[ModelCalls | EndpointCalls]:
         if scorer.url is None:
             async with self.host(scorer) as score:
-                yield ModelCalls(scorer, score, self.memory)
+                yield ModelCalls(scorer, score, self.cache)
             return
-        key, deadline = self.settings.scorer_key(scorer.role), self.settings.endpoint_deadline
+        key, deadline = (
+            self.keys.get(self.settings.scorer(scorer.role).owner),
+            self.settings.endpoint_deadline,
+        )
         address = Address(url=scorer.url, model=scorer.model, key=key.get_secret_value() if key else None)
         async with (
             EndpointClient(address, deadline, self.log) as client,
             EndpointCalls(
-                scorer, client, self.memory, self.at_once(scorer), StoreWait(deadline), self.retry_before
+                scorer, client, self.cache, self.at_once(scorer), StoreWait(deadline), self.retry_before
             ) as calls,
         ):
             yield calls

@@ -5,39 +5,29 @@ from pathlib import Path
 
 from tiltyard import limits
 from tiltyard.artifacts.sources import resolve, token_for
-from tiltyard.errors import Fault, Forbidden, InputError
+from tiltyard.errors import Fault, Forbidden
 from tiltyard.files.locations import is_hub_repo, is_s3, locate
-from tiltyard.lifecycle.plan import plan_of
+from tiltyard.lifecycle.plan import plan_of, require_plan
 from tiltyard.lifecycle.restrictions import may_use_hub_login
-from tiltyard.settings.operator import Settings
+from tiltyard.settings.stored import StoredSettings
 from tiltyard.store.state import SubmissionState
 from tiltyard.store.store import Store
-from tiltyard.submissions.reading import settle
-from tiltyard.submissions.served_model import ServedModel
+from tiltyard.submissions.kinds import Submission
 
 
-def admit(submission: ServedModel, settings: Settings, where: str) -> ServedModel:
+def admit(submission: Submission, settings: StoredSettings, where: str) -> Submission:
+    """The checked submission, unless it asks for something that the operator has not allowed."""
     limits.check_fields(submission, where)
-    if endpoint := submission.endpoint:
-        if endpoint.url not in settings.api_endpoints:
-            raise Forbidden(
-                f"{where}: endpoint.url is {endpoint.url}, which the operator has not put in api_endpoints."
-            )
-        if endpoint.api_key_env:
-            raise Forbidden(f"{where}: endpoint.api_key_env would read the server's. Give endpoint.api_key.")
-    # The Hub's cache makes a path of it.
-    if submission.revision and (".." in submission.revision or submission.revision.startswith("/")):
-        raise InputError(f"{where}: revision is {submission.revision}; it must be a branch, tag or commit.")
-    return settle(submission, settings, where, lambda repo, what: _permitted(repo, what, settings))
+    submission.check_allowed_over_api(settings, where)
+    return submission.checked(settings, where, lambda repo, what: _permitted(repo, what, settings))
 
 
-def admit_again(submission: ServedModel, then: Settings, now: Settings, where: str) -> None:
-    """The operator may since have withdrawn what it needs."""
-    own_reward = None if submission.reward_repo == then.reward_repo else submission.reward_repo
-    admit(submission.model_copy(update={"reward_repo": own_reward}), now, where)
+def admit_again(submission: Submission, then: StoredSettings, now: StoredSettings, where: str) -> None:
+    """Checks a redeploy, as the operator may since have withdrawn what the submission needs."""
+    admit(submission.with_default_reward(then.reward_repo, None), now, where)
 
 
-def _permitted(repo: str, what: str, settings: Settings) -> str:
+def _permitted(repo: str, what: str, settings: StoredSettings) -> str:
     """A name is never looked for on the server's disk, and a refusal does not say what is there."""
     if is_hub_repo(repo):
         return repo
@@ -56,8 +46,8 @@ def _permitted(repo: str, what: str, settings: Settings) -> str:
 
 def had_hub_login(state: SubmissionState) -> bool:
     """Whether the server's login may have been what opened its weights."""
-    has_weights = not state.submission.endpoint and "model" in state.result("preflight")
-    return has_weights and plan_of(state).hub_login
+    plan = plan_of(state)
+    return plan is not None and plan.hub_login
 
 
 def require_hub_access(store: Store, state: SubmissionState) -> None:
@@ -65,7 +55,7 @@ def require_hub_access(store: Store, state: SubmissionState) -> None:
     if may_use_hub_login(store, state):
         return
     token = store.hf_token(state.id)
-    for source in plan_of(state).named_sources(state.settings):
+    for source in require_plan(state).named_sources(state.settings):
         try:
             if source.is_on_hub:
                 resolve(source.repo, source.version, token_for(source.repo, token, hub_login=False))

@@ -6,19 +6,20 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
 from tiltyard.errors import Conflict, Forbidden, Outage, TooMany
-from tiltyard.lifecycle.steps import has_figures, has_results
-from tiltyard.results.record import log_entry, queue_position
+from tiltyard.lifecycle.history import has_figures
 from tiltyard.service.permissions import admit, admit_again, had_hub_login, require_hub_access
 from tiltyard.service.uploads import Uploads
-from tiltyard.settings.operator import Settings, read_settings
-from tiltyard.store.state import Origin, ServiceConfig, StopRequest, SubmissionState
+from tiltyard.settings.operator import read_settings
+from tiltyard.settings.stored import StoredSettings
+from tiltyard.store.origins import Origin
+from tiltyard.store.state import ServiceConfig, StopRequest, SubmissionState
 from tiltyard.store.statuses import Status
 from tiltyard.store.store import Store
-from tiltyard.submissions.served_model import ServedModel
+from tiltyard.submissions.kinds import Submission
 
 Action = Literal["deactivate", "redeploy", "teardown"]
 
@@ -67,7 +68,7 @@ class SubmissionQueue:
     def has_driver(self) -> bool:
         return self.store.lock("driver").is_held()
 
-    def admit(self, submission: ServedModel, caller: Caller, where: str) -> str:
+    def admit(self, submission: Submission, caller: Caller, where: str) -> str:
         """Queues one that came over the API, if the operator allows what it asks for."""
         settings = self._settings_for(caller.name, self.service_config())
         admitted = admit(submission, settings, where)
@@ -75,7 +76,7 @@ class SubmissionQueue:
             return self.submit(admitted, caller, "api")
 
     @contextmanager
-    def _room_for_one_more(self, developer: str, settings: Settings) -> Iterator[None]:
+    def _room_for_one_more(self, developer: str, settings: StoredSettings) -> Iterator[None]:
         if not _admitting.acquire(timeout=_PATIENCE_SECONDS):
             raise Outage("The store is still busy with an earlier submission. Try again.")
         try:
@@ -90,11 +91,11 @@ class SubmissionQueue:
         finally:
             _admitting.release()
 
-    def _settings_for(self, developer: str, terms: ServiceConfig) -> Settings:
+    def _settings_for(self, developer: str, terms: ServiceConfig) -> StoredSettings:
         folders = (*terms.settings.api_folders, str(Uploads(self.store).folder_of(developer)))
         return terms.settings.model_copy(update={"api_folders": folders})
 
-    def submit(self, submission: ServedModel, caller: Caller, origin: Origin) -> str:
+    def submit(self, submission: Submission, caller: Caller, origin: Origin) -> str:
         terms = self.service_config()
         return self.store.add([submission], terms.settings, terms.conversations, caller.name, None, origin)[0]
 
@@ -112,9 +113,7 @@ class SubmissionQueue:
     def _record(self, action: Action, state: SubmissionState, caller: Caller) -> bool:
         if not caller.may_change(state):
             raise Forbidden(f"{state.id} is {state.developer_uid}'s. Only they or an admin may change it.")
-        is_going = state.status is Status.TORNDOWN or (
-            state.stop_request and state.stop_request.action == "teardown"
-        )
+        is_going = state.status is Status.TORNDOWN or state.wants_teardown
         if action != "redeploy":
             if is_going or state.status in _AIMS[action]:
                 return True
@@ -125,7 +124,7 @@ class SubmissionQueue:
             raise Conflict(f"{state.id} is {state.status}. Only an inactive or failed one can be redeployed.")
         terms = self.store.service_config()
         with ExitStack() as room:
-            if terms and state.origin == "api":
+            if terms and not state.policy.is_trusted:
                 settings = self._settings_for(state.developer_uid, terms)
                 admit_again(state.submission, state.settings, settings, state.id)
                 # One without figures goes through preflight again, which asks the Hub itself.
@@ -134,19 +133,7 @@ class SubmissionQueue:
                 room.enter_context(self._room_for_one_more(state.developer_uid, settings))
             return self.store.redeploy(state, caller.name, None if has_figures(state) else terms)
 
-    def news(self, submission_id: str, after: int) -> dict[str, Any]:
-        """How it stands, and the lines of its log after the first so many."""
-        state = self.store.get(submission_id)  # Read first, so that no line behind its status is missed.
-        return {
-            "status": state.status.value,
-            "error": state.error,
-            "stage": state.running and state.running.stage,
-            "queue_position": queue_position(self.store, state),
-            "has_results": has_results(state),
-            "logs": [log_entry(line) for line in self.store.log_lines([state.id], skip=after)],
-        }
-
-    def queue_limit(self, state: SubmissionState) -> int | None:
+    def queue_limit(self, state: SubmissionState) -> int:
         """The service's present one, for the hardware that this submission is on."""
         settings = (self.store.service_config() or state).settings
         return settings.for_hardware(state.settings.gpus or 0).chat_queue_limit
@@ -154,8 +141,10 @@ class SubmissionQueue:
     def for_chat(self, submission_id: str) -> SubmissionState:
         """A pending one may be up, but is being measured, and that must be alone on the replica."""
         state = self.store.get(submission_id)
-        if state.submission.endpoint:
-            raise Conflict(f"{state.id} is an endpoint, which Tiltyard does not serve. Call it directly.")
+        if not state.submission.has_weights:
+            raise Conflict(
+                f"{state.id} is {state.submission.noun}, which Tiltyard does not serve. Call it directly."
+            )
         if state.status is not Status.DEPLOYED:
             advice = {Status.PENDING: "Wait until it is deployed.", Status.TORNDOWN: "Submit it again."}
             raise Conflict(f"{state.id} is {state.status}. {advice.get(state.status, 'Redeploy it.')}")

@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from tiltyard.lifecycle.signals import Interruption
 from tiltyard.lifecycle.stages.context import StageContext
 from tiltyard.progress import Log
 from tiltyard.service.uploads import Uploads
+from tiltyard.service.webhook import delivering_events
 from tiltyard.settings.operator import read_settings
 from tiltyard.settings.storage import artifacts_location, database_url, home
 from tiltyard.store.locks import Lock
@@ -81,13 +82,16 @@ class Service:
             _check_free(self._host, port, _SHUTDOWN_SECONDS * self._last_url.endswith(f":{port}"))
         self._log("Starting or joining Ray.")
         with connect(home() / "ray") as cluster:
-            with closing(loop := Loop(self.store, lock, cluster, self._settings, self._log)):
+            with (
+                delivering_events(self.store, self._settings) as deliver,
+                closing(loop := Loop(self.store, lock, cluster, self._log)),
+            ):
                 try:
                     self._start_api(loop.context, api)
                 except RayError as error:
                     raise Fault(f"Ray Serve did not start: {str(as_fault(error)).splitlines()[0]}") from error
                 loop.warm_up()
-                self._drive(loop, api, watch)
+                self._drive(loop, api, (deliver, watch))
                 self._log("Stopping, and giving everything back. Press Ctrl-C again to leave at once.")
             for state in self.store.unsettled():
                 loop.driver.stop(state, "the service stopped. The next one goes on.")
@@ -95,7 +99,7 @@ class Service:
             loop.clear_cluster()
             watch()
 
-    def _drive(self, loop: Loop, api: Any, watch: Callable[[], None]) -> None:
+    def _drive(self, loop: Loop, api: Any, after_tick: Sequence[Callable[[], None]]) -> None:
         """A busy database or a hiccup of Ray is no reason to end, and take every replica along."""
         chores_at, mishaps, patience = 0.0, 0, OutageGuard(self._log)
         while not self._interruption.has_come:
@@ -103,7 +107,8 @@ class Service:
                 with patience.retry_on_outage():
                     self._lock.keep()
                     loop.turn()
-                    watch()
+                    for call in after_tick:
+                        call()
                     if self._api_deadline or time.monotonic() >= chores_at:
                         chores_at = time.monotonic() + _CHORES_SECONDS
                         loop.driver.expire(self._settings)

@@ -66,9 +66,9 @@ class Uploads:
         moment = time.time() - _UNCLAIMED_SECONDS
         idle = [offer.parent for offer in self._root.glob("*/*/offer.json") if offer.stat().st_mtime < moment]
         submissions = [one.submission for one in self.store.kept() + self.store.unsettled()] if idle else []
-        repos = [repo for one in submissions for repo in (one.model_repo, one.base_repo, one.reward_repo)]
+        repos = [repo for one in submissions for repo in one.repos.values()]
         for folder in idle:
-            if not any(repo and Path(repo).is_relative_to(folder) for repo in repos):
+            if not any(Path(repo).is_relative_to(folder) for repo in repos):
                 shutil.rmtree(folder, ignore_errors=True)
 
     @property

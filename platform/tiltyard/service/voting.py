@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 
+from tiltyard.lifecycle.history import contestants
 from tiltyard.results.human_votes import pair_of
 from tiltyard.store.arena_rows import PromptId
 from tiltyard.store.ballots import Ballot
@@ -15,9 +16,9 @@ def next_ballot(store: Queries, voter: str) -> Ballot | None:
     if still_open := [ballot for ballot in shown if ballot.choice is None]:
         return still_open[0]
     seen = {(ballot.prompt, pair_of(ballot)) for ballot in shown}
-    contestants = store.contestants()
-    for conversations in dict.fromkeys(state.conversations.fingerprint for state in reversed(contestants)):
-        ids = [state.id for state in contestants if state.conversations.fingerprint == conversations]
+    states = contestants(store)
+    for conversations in dict.fromkeys(state.conversations.fingerprint for state in reversed(states)):
+        ids = [state.id for state in states if state.conversations.fingerprint == conversations]
         random.shuffle(ids)
         votes = store.ballots.votes(conversations)
         each, pairs = Counter(one for vote in votes for one in pair_of(vote)), Counter(map(pair_of, votes))
@@ -44,6 +45,6 @@ def _unseen_prompt(
     judged = {
         battle.prompt
         for judge in store.arena.judges(own, other)[:1]
-        for battle in store.arena.battles(own, judge.fingerprint, other)
+        for battle in store.arena.battles(own, judge, other)
     }
     return random.choice([one for one in prompts if one in judged] or prompts) if prompts else None

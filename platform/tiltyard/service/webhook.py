@@ -4,13 +4,16 @@ import asyncio
 import html
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import aiohttp
 
 from tiltyard.endpoints.connection import proxy_for
 from tiltyard.progress import iso_time
-from tiltyard.results.record import record
+from tiltyard.results.records import record
+from tiltyard.settings.operator import Settings
 from tiltyard.store.events import Event
 from tiltyard.store.store import Store
 
@@ -79,5 +82,18 @@ class Webhook:
             "timestamp": iso_time(event.happened_at),
             "error": event.error,
             "text": html.escape(f"{state.id} {news}", quote=False),  # Slack reads <...> as a command.
-            "record": record(self._store, state),
+            "record": record(self._store, state).model_dump(mode="json"),
         }
+
+
+@contextmanager
+def delivering_events(store: Store, settings: Settings) -> Iterator[Callable[[], None]]:
+    """Gives a function to call after each tick. On the way out, what is left gets one more try."""
+    if not settings.webhook_url:
+        yield lambda: None
+        return
+    webhook = Webhook(store, settings.webhook_url.get_secret_value())
+    try:
+        yield webhook.poll
+    finally:
+        webhook.flush()

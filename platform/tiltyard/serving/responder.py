@@ -15,7 +15,7 @@ from tiltyard.engines.engine import start_engine
 from tiltyard.errors import Fault, InputError
 from tiltyard.scorers.reward import RewardModel, load_reward
 from tiltyard.serving.config import ServingConfig
-from tiltyard.settings.operator import with_headroom
+from tiltyard.settings.sections import with_headroom
 from tiltyard.submissions.generation import GenerationParams
 
 

@@ -4,16 +4,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+from pydantic import JsonValue, TypeAdapter
 from sqlalchemy import ColumnElement, Engine, Row, Table, func, or_, select, update
 
-from tiltyard.chat.reply import Reply
-from tiltyard.scorers.identity import Scorer
+from tiltyard.chat.reply import Reply, ScoredCandidate
+from tiltyard.schema.models import Frozen
 from tiltyard.store import tables
 from tiltyard.store.arena_rows import Battle, BattleTally, PromptId, SafetyCheck
 from tiltyard.store.database import Part, unindexed
 from tiltyard.store.summaries import Summaries, Summary, outdate_summaries
 
 _ROWS_AT_ONCE = 250  # So few are freed before the garbage collector looks at them.
+_CANDIDATES = TypeAdapter(list[ScoredCandidate])
 _OUTCOMES = {1.0: "wins", 0.5: "ties", 0.0: "losses", None: "unreadable"}
 
 
@@ -21,7 +23,7 @@ class ArenaStore(Part):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self.summaries = Summaries(engine)
-        self._scorers: dict[str, Scorer] = {}
+        self._scorers: dict[str, JsonValue] = {}
 
     @contextmanager
     def busy(self) -> Iterator[None]:
@@ -41,19 +43,24 @@ class ArenaStore(Part):
         rows = self._rows(query.where(table.c.submission_id == submission_id).order_by(table.c.id))
         return {_prompt(row): row.text for row in rows}
 
-    def reply_details(self, submission_id: str) -> dict[PromptId, dict[str, Any]]:
+    def reply_details(self, submission_id: str) -> dict[PromptId, dict[str, JsonValue]]:
         """The candidates, their rewards, and the token counts."""
         table = tables.replies
         rows = self._rows(select(table).where(table.c.submission_id == submission_id).order_by(table.c.id))
         return {_prompt(row): row.details for row in rows}
 
-    def add_scorer(self, scorer: Scorer) -> None:
-        self._add(tables.scorers, [{"fingerprint": scorer.fingerprint, "description": scorer.model_dump()}])
+    def candidates(self, submission_id: str) -> dict[PromptId, list[ScoredCandidate]]:
+        details = self.reply_details(submission_id).items()
+        return {prompt: _CANDIDATES.validate_python(reply["candidates"]) for prompt, reply in details}
 
-    def scorer(self, fingerprint: str) -> Scorer:
+    def add_scorer(self, fingerprint: str, description: JsonValue) -> None:
+        self._add(tables.scorers, [{"fingerprint": fingerprint, "description": description}])
+
+    def scorer(self, fingerprint: str) -> JsonValue:
+        """The description that was stored with the fingerprint."""
         if fingerprint not in self._scorers:
             (row,) = self._rows(select(tables.scorers).where(tables.scorers.c.fingerprint == fingerprint))
-            self._scorers[fingerprint] = Scorer.model_validate(row.description)
+            self._scorers[fingerprint] = row.description
         return self._scorers[fingerprint]
 
     def add_battles(self, battles: Sequence[Battle]) -> None:
@@ -70,24 +77,28 @@ class ArenaStore(Part):
         return [battle_of(row).seen_by(submission_id) for row in self._rows(query.order_by(table.c.id))]
 
     def judges(
-        self, submission_id: str | None = None, opponent: str | None = None, conversations: str | None = None
-    ) -> list[Scorer]:
+        self,
+        submission_id: str | None = None,
+        opponent: str | None = None,
+        *,
+        conversations: str | None = None,
+    ) -> list[str]:
         """Those of all battles, or of a submission's, a pair's or a set's. The last to judge is first."""
         if submission_id and opponent:
             c = tables.battles.c
             query = select(judge := unindexed(c.judge)).where(_fought_by(submission_id, opponent))
             rows = self._rows(query.group_by(judge).order_by(func.max(c.id).desc()))
-            return [self.scorer(row[0]) for row in rows]
+            return [row[0] for row in rows]
         return self.judges_of(
             score
             for score in self.scores()
             if submission_id in (None, score.submission_id) and conversations in (None, score.conversations)
         )
 
-    def judges_of(self, scores: Iterable[BattleTally]) -> list[Scorer]:
+    def judges_of(self, scores: Iterable[BattleTally]) -> list[str]:
         """The last to judge is first."""
         newest_first = sorted(scores, key=lambda score: -score.last_battle)
-        return [self.scorer(judge) for judge in dict.fromkeys(score.judge for score in newest_first)]
+        return list(dict.fromkeys(score.judge for score in newest_first))
 
     def scores(self) -> list[BattleTally]:
         """Of every submission in every ranking. Only the battles since the last call are read."""
@@ -129,11 +140,11 @@ class ArenaStore(Part):
         query = select(table).where(table.c.submission_id == submission_id, table.c.scorer == scorer)
         return [SafetyCheck(_prompt(r), r.fit, r.reason) for r in self._rows(query.order_by(table.c.id))]
 
-    def safety_scorers(self, submission_id: str) -> list[Scorer]:
+    def safety_scorers(self, submission_id: str) -> list[str]:
         """The one that scored last is first."""
         table = tables.safety_checks
         query = select(table.c.scorer).where(table.c.submission_id == submission_id).group_by(table.c.scorer)
-        return [self.scorer(row.scorer) for row in self._rows(query.order_by(func.max(table.c.id).desc()))]
+        return [row.scorer for row in self._rows(query.order_by(func.max(table.c.id).desc()))]
 
     def checked_after(self, check_id: int) -> tuple[list[str], int]:
         """The submissions that have had a safety check since that one, and the last check's id."""
@@ -141,14 +152,15 @@ class ArenaStore(Part):
         query = select(unindexed(c.submission_id)).where(c.id > check_id, c.id <= last).distinct()
         return [row[0] for row in self._rows(query)], last
 
-    def add_curve(self, submission_id: str, judge: str, points: list[dict[str, Any]]) -> None:
-        self._add(tables.curves, [{"submission_id": submission_id, "judge": judge, "points": points}])
+    def add_curve(self, submission_id: str, judge: str, points: Sequence[Frozen]) -> None:
+        dumped = [point.model_dump() for point in points]
+        self._add(tables.curves, [{"submission_id": submission_id, "judge": judge, "points": dumped}])
 
-    def curve(self, submission_id: str) -> tuple[Scorer, list[dict[str, Any]]] | None:
+    def curve(self, submission_id: str) -> tuple[str, list[JsonValue]] | None:
         """The latest."""
         table = tables.curves
         query = select(table).where(table.c.submission_id == submission_id).order_by(table.c.id.desc())
-        return next(((self.scorer(row.judge), row.points) for row in self._rows(query.limit(1))), None)
+        return next(((row.judge, row.points) for row in self._rows(query.limit(1))), None)
 
     def _last_id(self, table: Table) -> int:
         return int(self._rows(select(func.max(table.c.id)))[0][0] or 0)

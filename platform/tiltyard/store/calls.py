@@ -6,7 +6,6 @@ from typing import Any
 
 from sqlalchemy import delete, insert, select, update
 
-from tiltyard.scorers.calls import CLAIM_SECONDS, StoredAnswer
 from tiltyard.store import tables
 from tiltyard.store.database import Part, batches
 
@@ -14,9 +13,10 @@ _CALLS, _CLAIMS = tables.calls, tables.claims
 
 
 class CallStore(Part):
-    def get(self, keys: Sequence[str]) -> dict[str, StoredAnswer]:
+    def get(self, keys: Sequence[str]) -> dict[str, tuple[Any, float]]:
+        """The answers that there are to these keys, each with the time when it was stored."""
         return {
-            row.key: StoredAnswer(row.answer, row.stored_at)
+            row.key: (row.answer, row.stored_at)
             for batch in batches(keys)
             for row in self._rows(select(_CALLS).where(_CALLS.c.key.in_(batch)))
         }
@@ -30,16 +30,16 @@ class CallStore(Part):
             connection.execute(new.on_conflict_do_update(index_elements=["key"], set_=newer), rows)
             connection.execute(delete(_CLAIMS).where(_CLAIMS.c.key.in_(answers)))
 
-    def claim(self, key: str, owner: str, seen: StoredAnswer | None) -> bool:
-        """False if the call is being made, or if its stored answer is no longer the one that was `seen`."""
+    def claim(self, key: str, owner: str, seen_at: float | None, seconds: float) -> bool:
+        """False if the call is being made, or if its stored answer is not the one of `seen_at`."""
         with self._write() as connection:
             now = time.time()
             connection.execute(delete(_CLAIMS).where(_CLAIMS.c.expires_at < now))
             stored_at = connection.scalar(select(_CALLS.c.stored_at).where(_CALLS.c.key == key))
             is_taken = connection.scalar(select(_CLAIMS.c.owner).where(_CLAIMS.c.key == key))
-            if is_taken or stored_at != (seen and seen.stored_at):
+            if is_taken or stored_at != seen_at:
                 return False
-            connection.execute(insert(_CLAIMS).values(key=key, owner=owner, expires_at=now + CLAIM_SECONDS))
+            connection.execute(insert(_CLAIMS).values(key=key, owner=owner, expires_at=now + seconds))
         return True
 
     def renew(self, owner: str, seconds: float) -> None:

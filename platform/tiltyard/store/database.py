@@ -77,7 +77,12 @@ def is_up_to_date(engine: Engine) -> bool:
     scripts = ScriptDirectory.from_config(_config())
     with engine.connect() as connection:
         current = MigrationContext.configure(connection).get_current_revision()
-    if current is not None and current not in {script.revision for script in scripts.walk_revisions()}:
+    if current is not None and current not in (known := {one.revision for one in scripts.walk_revisions()}):
+        if current < min(known):
+            advice = "Open it once with release 871728a, which upgrades it."
+            raise InputError(
+                f"{name_of(engine)} is from before the first release (schema {current}). {advice}"
+            )
         raise InputError(
             f"{name_of(engine)} was written by a newer Tiltyard (schema {current}). Upgrade to open it."
         )

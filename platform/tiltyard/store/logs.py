@@ -1,11 +1,23 @@
 """Writing a submission's log, with its secrets left out."""
 
 import time
+from dataclasses import dataclass
+from typing import Literal
 
 from sqlalchemy import Connection, insert, select
 
 from tiltyard.store import tables
-from tiltyard.store.state import LogLevel
+
+LogLevel = Literal["INFO", "WARNING", "ERROR"]
+
+
+@dataclass(frozen=True)
+class LogLine:
+    id: int
+    submission_id: str
+    logged_at: float
+    level: LogLevel
+    entry: str
 
 
 def redact(connection: Connection, submission_id: str, text: str) -> str:

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Literal
 
+from pydantic import JsonValue
 from sqlalchemy import ColumnElement, Engine, func, select, true
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.merging import Merges, merge
 from tiltyard.errors import NotFound
 from tiltyard.schema.hints import suggest
-from tiltyard.scorers.identity import ScorerRole
-from tiltyard.settings.operator import Settings
+from tiltyard.schema.models import from_store
+from tiltyard.settings.sections import ScorerRole
+from tiltyard.settings.stored import StoredSettings
 from tiltyard.store import tables
 from tiltyard.store.arena import ArenaStore
 from tiltyard.store.arena_rows import PromptId
@@ -21,22 +23,18 @@ from tiltyard.store.database import Part, batches
 from tiltyard.store.events import EventStore
 from tiltyard.store.exports import ExportStore
 from tiltyard.store.keys import KeyStore
+from tiltyard.store.logs import LogLine
 from tiltyard.store.open_runs import OpenRuns
-from tiltyard.store.state import (
-    Attempt,
-    ConversationSet,
-    KeyPurpose,
-    LogLine,
-    ServiceConfig,
-    StopRequest,
-    SubmissionState,
-)
+from tiltyard.store.origins import REDEPLOYABLE
+from tiltyard.store.state import Attempt, ConversationSet, ServiceConfig, StopRequest, SubmissionState
 from tiltyard.store.statuses import Status
 from tiltyard.store.summaries import Summary
-from tiltyard.submissions.served_model import ServedModel
+from tiltyard.submissions.kinds import kind_of
 
 _IS_UNSETTLED = tables.submissions.c.settled_at.is_(None)
-IS_KEPT = (tables.submissions.c.origin != "run") & (tables.submissions.c.status != Status.TORNDOWN)
+IS_REDEPLOYABLE = tables.submissions.c.origin.in_(REDEPLOYABLE) & (
+    tables.submissions.c.status != Status.TORNDOWN
+)
 
 
 class Queries(Part):
@@ -72,13 +70,13 @@ class Queries(Part):
             for row in self._rows(select(tables.submissions.c.id).order_by(tables.submissions.c.arrival))
         ]
 
-    def contestants(self) -> list[SubmissionState]:
-        """Those that have given all the replies that they ever will, in order of arrival."""
+    def past_stage(self, stage: str) -> list[SubmissionState]:
+        """The submissions that have ever finished this stage, in order of arrival."""
         attempts = tables.attempts.alias()
-        answered = select(attempts.c.submission_id).where(
-            attempts.c.stage == "answer", attempts.c.outcome == "done"
+        finished = select(attempts.c.submission_id).where(
+            attempts.c.stage == stage, attempts.c.outcome == "done"
         )
-        return self._states(tables.submissions.c.id.in_(answered))
+        return self._states(tables.submissions.c.id.in_(finished))
 
     def run_of(self, baseline: str) -> list[SubmissionState]:
         """The submissions that were run together with this baseline, itself among them."""
@@ -111,16 +109,16 @@ class Queries(Part):
 
     def kept(self) -> list[SubmissionState]:
         """The service's submissions that have not been torn down."""
-        return self._states(IS_KEPT)
+        return self._states(IS_REDEPLOYABLE)
 
     def kept_since(self, moment: float) -> list[SubmissionState]:
         """The service's submissions that have been inactive or failed, with nothing to do, since then."""
-        return self._states(IS_KEPT & (tables.submissions.c.settled_at <= moment))
+        return self._states(IS_REDEPLOYABLE & (tables.submissions.c.settled_at <= moment))
 
     def service_config(self) -> ServiceConfig | None:
         """None if no service has ever run on this store."""
         return next(
-            (ServiceConfig.model_validate(row.terms) for row in self._rows(select(tables.service))),
+            (from_store(ServiceConfig, row.terms) for row in self._rows(select(tables.service))),
             None,
         )
 
@@ -128,7 +126,7 @@ class Queries(Part):
         rows = self._rows(select(tables.secrets).where(tables.secrets.c.submission_id == submission_id))
         return rows[0].hf_token if rows else None
 
-    def endpoint_key(self, submission_id: str, purpose: KeyPurpose) -> str | None:
+    def endpoint_key(self, submission_id: str, purpose: ScorerRole | Literal["contestant"]) -> str | None:
         table = tables.endpoint_keys
         rows = self._rows(
             select(table).where(table.c.submission_id == submission_id, table.c.purpose == purpose)
@@ -139,8 +137,9 @@ class Queries(Part):
         """Its run's, or else the service's. That goes only to the URL that it was given for."""
         if own := self.endpoint_key(state.id, role):
             return own
-        for row in self._rows(select(tables.service)) if state.owned_by_service else ():
-            if row.terms["settings"][f"{role}_url"] == getattr(state.settings, f"{role}_url"):
+        for row in self._rows(select(tables.service)) if state.policy.uses_service_config else ():
+            theirs = from_store(ServiceConfig, row.terms).settings.scorer(role)
+            if (theirs.owner, theirs.url) == (role, state.settings.scorer(role).url):
                 return str(row.scorer_keys.get(role, "")) or None
         return None
 
@@ -181,7 +180,7 @@ class Queries(Part):
                     found[fingerprint, row.position] = Conversation.model_validate(row.body)
         return {prompt: found[prompt.conversations, prompt.position].up_to(prompt.turn) for prompt in wanted}
 
-    def requests(self, attempt: Attempt) -> list[dict[str, Any]]:
+    def requests(self, attempt: Attempt) -> list[dict[str, JsonValue]]:
         table = tables.requests
         query = select(table.c.timing).where(table.c.attempt_id == attempt.id).order_by(table.c.id)
         return [row.timing for row in self._rows(query)]
@@ -205,7 +204,7 @@ class Queries(Part):
         uses, settled_at = tables.artifact_uses, tables.submissions.c.settled_at
         query = select(uses.c.key).join(tables.submissions).group_by(uses.c.key)
         query = query.having(func.count() == func.count(settled_at), func.max(settled_at) <= moment)
-        return [row.key for row in self._rows(query.having(func.count().filter(IS_KEPT) == 0))]
+        return [row.key for row in self._rows(query.having(func.count().filter(IS_REDEPLOYABLE) == 0))]
 
     def _states(self, condition: ColumnElement[bool]) -> list[SubmissionState]:
         submissions, attempts = tables.submissions, tables.attempts
@@ -224,8 +223,8 @@ class Queries(Part):
                 developer_uid=row.developer_uid,
                 submitted_at=row.submitted_at,
                 status=Status(row.status),
-                submission=ServedModel.model_validate(row.submission),
-                settings=Settings.model_validate(row.settings),
+                submission=from_store(kind_of(row.submission), row.submission),
+                settings=from_store(StoredSettings, row.settings),
                 conversations=ConversationSet.model_validate(row.conversations),
                 attempts=tuple(history[row.id]),
                 stop_reason=row.stop_reason,

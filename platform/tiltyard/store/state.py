@@ -1,24 +1,24 @@
-"""What the store gives back."""
+"""A submission as the store holds it: what was submitted, its status, and its attempts at each stage."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Literal
+
+from pydantic import JsonValue
 
 from tiltyard.schema.models import Frozen
-from tiltyard.settings.operator import Settings
+from tiltyard.settings.stored import ResolvedSettings, StoredSettings
+from tiltyard.store.origins import POLICIES, Origin, Policy
 from tiltyard.store.statuses import Status
-from tiltyard.submissions.served_model import ServedModel
+from tiltyard.submissions.kinds import Submission
 
 AttemptOutcome = Literal["running", "done", "retried", "stopped", "failed"]
-KeyPurpose = Literal["contestant", "judge", "safety"]
-# `tiltyard run`; the service, from its own machine; or the service, from a developer with a key.
-Origin = Literal["run", "submit", "api"]
-LogLevel = Literal["INFO", "WARNING", "ERROR"]
 
 
 class ConversationSet(Frozen):
-    name: str
-    fingerprint: str
-    conversations: int
+    name: str  # Of the file.
+    fingerprint: str  # A hash of the content.
+    conversations: int  # Chats that continue or repeat each other count once.
     prompts: int
 
 
@@ -26,13 +26,13 @@ class ServiceConfig(Frozen):
     """What the service gives each of its submissions, and where it listens."""
 
     url: str | None
-    settings: Settings
+    settings: StoredSettings
     conversations: ConversationSet
     dashboard_url: str | None = None
 
 
 class StopRequest(Frozen):
-    """A developer's request, which the driver carries out."""
+    """A developer's request, which the driver carries out on its next tick."""
 
     action: Literal["deactivate", "teardown"]
     by: str
@@ -41,17 +41,19 @@ class StopRequest(Frozen):
 
 @dataclass(frozen=True)
 class Attempt:
+    """One try at one stage. Its times are Unix seconds."""
+
     id: int
     submission_id: str
     stage: str
-    number: int
-    ray_name: str | None
+    number: int  # Among the attempts at this stage, from 1.
+    ray_name: str | None  # Of its job or Serve application.
     started_at: float
     deadline: float
     finished_at: float | None
     outcome: AttemptOutcome
     error: str | None
-    result: dict[str, Any]
+    result: dict[str, JsonValue]  # The pipeline knows its type.
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,11 @@ class SubmissionState:
     developer_uid: str
     submitted_at: float
     status: Status
-    submission: ServedModel
-    settings: Settings
+    submission: Submission
+    settings: StoredSettings
     conversations: ConversationSet
     attempts: tuple[Attempt, ...]
-    stop_reason: str | None = None  # A request to the driver, which carries it out.
+    stop_reason: str | None = None  # Set when its run is interrupted. The driver then fails it.
     error: str | None = None
     cluster_address: str | None = None  # Of the cluster on which it last had work.
     settled_at: float | None = None  # From then on the driver has nothing more to do for it.
@@ -74,16 +76,24 @@ class SubmissionState:
     origin: Origin = "run"
     stop_request: StopRequest | None = None
     redeployed_at: float | None = None
-    redeployed_after: int | None = None  # The id of the last attempt before then.
+    redeployed_after: int | None = None  # The id of the last attempt before the redeploy.
 
     @property
-    def owned_by_service(self) -> bool:
-        """The service keeps a submission for chatting, and until it is torn down. A run does neither."""
-        return self.origin != "run"
+    def policy(self) -> Policy:
+        return POLICIES[self.origin]
+
+    @cached_property
+    def resolved(self) -> ResolvedSettings:
+        """The settings that preflight resolved. One that is newer than the row has its default."""
+        return self.settings.for_hardware(0)
 
     @property
     def was_interrupted(self) -> bool:
         return self.stop_reason is not None and self.error in (None, self.stop_reason)
+
+    @property
+    def wants_teardown(self) -> bool:
+        return self.stop_request is not None and self.stop_request.action == "teardown"
 
     @property
     def queued_at(self) -> float:
@@ -91,33 +101,13 @@ class SubmissionState:
 
     @property
     def current(self) -> tuple[Attempt, ...]:
-        """The attempts since it was last queued."""
+        """The attempts since the submission was last queued."""
         return tuple(attempt for attempt in self.attempts if attempt.id > (self.redeployed_after or 0))
-
-    def seconds_for(self, stage: str) -> float:
-        return self.settings.stage_timeout + (self.settings.chat_seconds if stage == "chat" else 0)
 
     @property
     def running(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts and self.attempts[-1].outcome == "running" else None
 
-    def latest(self, stage: str) -> Attempt | None:
-        return next((attempt for attempt in reversed(self.attempts) if attempt.stage == stage), None)
-
-    def result(self, stage: str) -> dict[str, Any]:
-        """What the stage last found. An attempt that is under way, or was cut short, hides nothing."""
-        for attempt in reversed(self.attempts):
-            if attempt.stage == stage and attempt.result and attempt.outcome in ("done", "failed"):
-                return attempt.result
-            if attempt.stage == "preflight" and attempt.outcome == "done":
-                break  # What came before it was found for another plan.
-        return {}
-
-
-@dataclass(frozen=True)
-class LogLine:
-    id: int
-    submission_id: str
-    logged_at: float
-    level: LogLevel
-    entry: str
+    def next_attempt(self, stage: str) -> int:
+        """The number that the next attempt at this stage gets."""
+        return 1 + sum(attempt.stage == stage for attempt in self.attempts)

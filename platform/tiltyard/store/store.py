@@ -10,28 +10,29 @@ from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from tiltyard.chat.conversation import Conversation, fingerprint_of
 from tiltyard.chat.merging import merge
-from tiltyard.settings.operator import Settings
+from tiltyard.schema.models import Frozen
+from tiltyard.settings.sections import ScorerRole
 from tiltyard.settings.storage import database_url
+from tiltyard.settings.stored import StoredSettings
 from tiltyard.store import tables
 from tiltyard.store.database import batches, open_database
 from tiltyard.store.events import add_event
 from tiltyard.store.locks import AdvisoryLock, Lock, LockFile, LockRole
-from tiltyard.store.logs import add_line, redact
+from tiltyard.store.logs import LogLevel, add_line, redact
 from tiltyard.store.open_runs import close_runs_of, open_run
-from tiltyard.store.queries import IS_KEPT, Queries
+from tiltyard.store.origins import POLICIES, Origin, origin_after_redeploy
+from tiltyard.store.queries import IS_REDEPLOYABLE, Queries
 from tiltyard.store.state import (
     Attempt,
     AttemptOutcome,
     ConversationSet,
-    LogLevel,
-    Origin,
     ServiceConfig,
     StopRequest,
     SubmissionState,
 )
 from tiltyard.store.statuses import TRANSITIONS, Status
 from tiltyard.submissions.ids import slug, submission_id
-from tiltyard.submissions.served_model import ServedModel
+from tiltyard.submissions.kinds import Submission
 
 
 class Store(Queries):
@@ -63,8 +64,8 @@ class Store(Queries):
 
     def add(
         self,
-        submissions: Sequence[ServedModel],
-        settings: Settings,
+        submissions: Sequence[Submission],
+        settings: StoredSettings,
         conversations: ConversationSet,
         developer: str,
         baseline: int | None = None,
@@ -88,21 +89,18 @@ class Store(Queries):
     def interrupt(self, submission_id: str, reason: str) -> None:
         self._update(submission_id, stop_reason=reason)
 
-    def apply_settings(self, submission_id: str, settings: Settings) -> None:
+    def apply_settings(self, submission_id: str, settings: StoredSettings) -> None:
         self._update(submission_id, settings=settings.model_dump(mode="json"))
 
-    def adopt(self, state: SubmissionState, cluster_address: str) -> None:
-        """A driver takes it on. Time without a driver does not count against a stage."""
-        self._update(state.id, cluster_address=cluster_address)
-        if state.running:
-            self.renew(state, state.running, f"A new driver takes over, during {state.running.stage}.")
+    def adopt(self, submission_id: str, cluster_address: str) -> None:
+        self._update(submission_id, cluster_address=cluster_address)
 
-    def renew(self, state: SubmissionState, attempt: Attempt, news: str) -> None:
-        """Gives an attempt its whole time again."""
+    def renew(self, attempt: Attempt, seconds: float, message: str) -> None:
+        """Moves an attempt's deadline to so many seconds from now, and logs why."""
         renewal = update(tables.attempts).where(tables.attempts.c.id == attempt.id)
         with self._write() as connection:
-            connection.execute(renewal.values(deadline=time.time() + state.seconds_for(attempt.stage)))
-            add_line(connection, state.id, "INFO", news)
+            connection.execute(renewal.values(deadline=time.time() + seconds))
+            add_line(connection, attempt.submission_id, "INFO", message)
 
     def use_artifacts(self, submission_id: str, keys: Sequence[str]) -> None:
         uses = tables.artifact_uses
@@ -114,20 +112,22 @@ class Store(Queries):
     def forget_artifact(self, key: str) -> None:
         """A submission that has come to need it while it was being deleted keeps its claim."""
         uses, c = tables.artifact_uses, tables.submissions.c
-        ended = select(c.id).where(c.settled_at.is_not(None), ~IS_KEPT)
+        ended = select(c.id).where(c.settled_at.is_not(None), ~IS_REDEPLOYABLE)
         with self._write() as connection:
             connection.execute(delete(uses).where(uses.c.key == key, uses.c.submission_id.in_(ended)))
 
-    def begin(self, state: SubmissionState, stage: str, number: int, ray_name: str | None) -> Attempt | None:
-        """None if a developer has changed the submission since it was read."""
-        now = time.time()
+    def begin(
+        self, state: SubmissionState, stage: str, ray_name: str | None, seconds: float
+    ) -> Attempt | None:
+        """The new attempt, or None if a developer has changed the submission since it was read."""
+        now, number = time.time(), state.next_attempt(stage)
         values = insert(tables.attempts).values(
             submission_id=state.id,
             stage=stage,
             number=number,
             ray_name=ray_name,
             started_at=now,
-            deadline=now + state.seconds_for(stage),
+            deadline=now + seconds,
             outcome="running",
             result={},
         )
@@ -148,19 +148,20 @@ class Store(Queries):
         attempt: Attempt,
         outcome: AttemptOutcome,
         error: str | None = None,
-        result: dict[str, Any] | None = None,
-        requests: Sequence[dict[str, Any]] = (),
+        result: Frozen | None = None,
+        requests: Sequence[Frozen] = (),
     ) -> None:
         """Ends an attempt, unless it has ended already."""
         table, now = tables.attempts, time.time()
         with self._write() as connection:
             error = error and redact(connection, attempt.submission_id, error)
             ending = update(table).where(table.c.id == attempt.id, table.c.outcome == "running")
-            ending = ending.values(outcome=outcome, finished_at=now, error=error, result=result or {})
+            stored = result.model_dump(mode="json") if result else {}
+            ending = ending.values(outcome=outcome, finished_at=now, error=error, result=stored)
             if not connection.execute(ending).rowcount:
                 return
             if requests:
-                rows = [{"attempt_id": attempt.id, "timing": timing} for timing in requests]
+                rows = [{"attempt_id": attempt.id, "timing": timing.model_dump()} for timing in requests]
                 connection.execute(insert(tables.requests), rows)
             level, words = _ENDINGS[outcome]
             line = f"{attempt.stage.capitalize()} {words} {now - attempt.started_at:.1f} s"
@@ -192,10 +193,17 @@ class Store(Queries):
                 _queue_again(connection, state, Status.PENDING, f"{by} redeployed it.")
                 if terms:
                     _apply(connection, state, terms)
-                _set(connection, state.id, origin=state.origin if state.owned_by_service else "submit")
+                _set(connection, state.id, origin=origin_after_redeploy(state.origin))
         return unchanged
 
-    def resume(self, state: SubmissionState, submission: ServedModel, settings: Settings, at: Status) -> bool:
+    def resume(
+        self,
+        state: SubmissionState,
+        submission: Submission,
+        settings: StoredSettings,
+        keys: dict[ScorerRole, SecretStr],
+        at: Status,
+    ) -> bool:
         """Takes up a run's submission again, with these secrets. One that failed goes on from status `at`.
 
         False if it has changed since it was read.
@@ -210,7 +218,7 @@ class Store(Queries):
                 _queue_again(connection, state, at, "its run goes on.")
             if state.status is not Status.TORNDOWN:
                 _drop_secrets(connection, state.id)
-                _keep_secrets(connection, state.id, submission, _scorer_keys(settings))
+                _keep_secrets(connection, state.id, submission, keys)
         return True
 
     def settle(self, state: SubmissionState) -> None:
@@ -218,25 +226,25 @@ class Store(Queries):
         with self._write() as connection:
             if not _is_unchanged(connection, state):
                 return
-            if not state.owned_by_service:
+            if not state.policy.is_redeployable:
                 _drop_secrets(connection, state.id)
             _set(connection, state.id, settled_at=time.time(), wish=None)
 
     def open_service(self, terms: ServiceConfig) -> None:
         """Its terms also replace those of the submissions that have been waiting for it."""
-        keys = {role: key.get_secret_value() for role, key in _scorer_keys(terms.settings).items() if key}
+        keys = {role: key.get_secret_value() for role, key in terms.settings.scorer_keys.items()}
         with self._write() as connection:
             connection.execute(delete(tables.service))
             row = {"terms": terms.model_dump(mode="json"), "scorer_keys": keys}
             connection.execute(insert(tables.service).values(row))
             for state in self.unsettled():
-                if state.owned_by_service and not state.attempts:
+                if state.policy.uses_service_config and not state.attempts:
                     _apply(connection, state, terms)
 
     def close_service(self) -> None:
         """Its scorers' keys stay only if another driver may need them."""
         with self._write() as connection:
-            if not any(state.owned_by_service for state in self.unsettled()):
+            if not any(state.policy.uses_service_config for state in self.unsettled()):
                 connection.execute(update(tables.service).values(scorer_keys={}))
 
     def _update(self, submission_id: str, **values: Any) -> None:
@@ -246,7 +254,7 @@ class Store(Queries):
 
 _ENDINGS: dict[AttemptOutcome, tuple[LogLevel, str]] = {
     "done": ("INFO", "took"),
-    "retried": ("WARNING", "will be tried again, as it met a passing fault after"),
+    "retried": ("WARNING", "will be tried again, as it met a transient fault after"),
     "stopped": ("INFO", "was stopped after"),
     "failed": ("ERROR", "failed after"),
 }
@@ -265,9 +273,7 @@ def _queue_again(connection: Connection, state: SubmissionState, status: Status,
 
 
 def _apply(connection: Connection, state: SubmissionState, terms: ServiceConfig) -> None:
-    submission = state.submission
-    if submission.reward_repo == state.settings.reward_repo:
-        submission = submission.model_copy(update={"reward_repo": terms.settings.reward_repo})
+    submission = state.submission.with_default_reward(state.settings.reward_repo, terms.settings.reward_repo)
     _set(
         connection,
         state.id,
@@ -275,10 +281,6 @@ def _apply(connection: Connection, state: SubmissionState, terms: ServiceConfig)
         settings=terms.settings.model_dump(mode="json"),
         conversations=terms.conversations.model_dump(),
     )
-
-
-def _scorer_keys(settings: Settings) -> dict[str, SecretStr | None]:
-    return {"judge": settings.judge_key, "safety": settings.safety_key}
 
 
 def _is_unchanged(connection: Connection, state: SubmissionState) -> bool:
@@ -310,11 +312,11 @@ def _move(connection: Connection, state: SubmissionState, status: Status, reason
 
 
 def _keep_secrets(
-    connection: Connection, submission_id: str, submission: ServedModel, keys: dict[str, SecretStr | None]
+    connection: Connection, submission_id: str, submission: Submission, keys: dict[ScorerRole, SecretStr]
 ) -> None:
     if token := submission.token:
         connection.execute(insert(tables.secrets).values(submission_id=submission_id, hf_token=token))
-    for purpose, key in (keys | {"contestant": submission.endpoint and submission.endpoint.api_key}).items():
+    for purpose, key in [*keys.items(), ("contestant", submission.api_key)]:
         if key:
             row = {"submission_id": submission_id, "purpose": purpose, "key": key.get_secret_value()}
             connection.execute(insert(tables.endpoint_keys).values(row))
@@ -327,13 +329,13 @@ def _drop_secrets(connection: Connection, submission_id: str) -> None:
 
 def _add(
     connection: Connection,
-    submission: ServedModel,
-    settings: Settings,
+    submission: Submission,
+    settings: StoredSettings,
     conversations: ConversationSet,
     developer: str,
     origin: Origin,
 ) -> str:
-    table, repo = tables.submissions, submission.model_repo
+    table, repo = tables.submissions, submission.model_label
     version = 1 + (
         connection.scalar(select(func.max(table.c.version)).where(table.c.slug == slug(repo))) or 0
     )
@@ -354,7 +356,7 @@ def _add(
             conversations=conversations.model_dump(),
         )
     )
-    # The service's scorer keys are with its terms.
-    _keep_secrets(connection, new_id, submission, _scorer_keys(settings) if origin == "run" else {})
+    own_keys = {} if POLICIES[origin].uses_service_config else settings.scorer_keys
+    _keep_secrets(connection, new_id, submission, own_keys)
     add_line(connection, new_id, "INFO", f"Status is pending: {developer} submitted {repo}.")
     return new_id

@@ -12,13 +12,13 @@ from tiltyard.errors import InputError
 from tiltyard.files.records import parse_json
 from tiltyard.progress import log_info
 from tiltyard.schema.hints import plain_name, shown, suggest
-from tiltyard.submissions.served_model import ServedModel
+from tiltyard.submissions.kinds import KINDS
 
 _FIELD = re.compile(r"\s*(\w+):(?:\s(.*))?$")
 _OF_EVERY_PAGE = ("submission_id", "developer_uid")
 _NEEDED = ("model_repo", "generation_params", "formatter")
 _ALSO_IN_PARAMS = ("best_of", "max_input_tokens", "max_output_tokens")
-_READ = (*ServedModel.model_fields, *_ALSO_IN_PARAMS, "reward_model")
+_READ = (*(name for kind in KINDS for name in kind.model_fields), *_ALSO_IN_PARAMS, "reward_model")
 _LONGEST_MAPPING = 100_000
 
 

@@ -9,7 +9,9 @@ from fastapi import APIRouter, Request
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.templates import NAMED
 from tiltyard.progress import iso_time
-from tiltyard.results.record import Record, log_entry, record, records
+from tiltyard.results.news import log_entries
+from tiltyard.results.record import Record
+from tiltyard.results.records import record, records
 from tiltyard.store.ballots import Ballot
 from tiltyard.store.state import SubmissionState
 from tiltyard.submissions.served_model import ServedModel
@@ -23,7 +25,7 @@ router = APIRouter(tags=["Chaiverse"])
 @router.post("/models/submit", openapi_extra=body_of(ServedModel))
 def submit(queue: Queue, caller: Developer, submission: SubmissionBody) -> dict[str, str]:
     """Queues a submission, and gives its `submission_id`. Without a `formatter` it gets Pygmalion's."""
-    if submission.formatter is None and not submission.endpoint:
+    if isinstance(submission, ServedModel) and submission.formatter is None:
         submission = submission.model_copy(update={"formatter": NAMED["pygmalion"]})
     return {"submission_id": queue.admit(submission, caller, REQUEST)}
 
@@ -36,10 +38,10 @@ def statuses(queue: Queue, caller: Developer) -> dict[str, str]:
 
 
 @router.get("/models/{submission_id}")
-def show(queue: Queue, submission_id: str) -> Record:
+def show(queue: Queue, submission_id: str) -> dict[str, Any]:
     """The record, and `logs`: a list of `timestamp`, `level` and `entry`."""
     found = record(queue.store, queue.store.get(submission_id))
-    return found | {"logs": [log_entry(line) for line in queue.store.log_lines([submission_id])]}
+    return found.model_dump(mode="json") | {"logs": log_entries(queue.store, submission_id)}
 
 
 @router.post("/models/{submission_id}/chat", openapi_extra=body_of(Conversation))
@@ -67,7 +69,7 @@ def teardown(queue: Queue, caller: Developer, submission_id: str) -> dict[str, s
 
 
 @router.get("/leaderboard")
-def leaderboard(queue: Queue) -> dict[str, Record]:
+def leaderboard(queue: Queue) -> dict[str, dict[str, Any]]:
     """Every record by its id, with `elo_rating`, `safety_score`, `is_custom_reward` and the thumbs."""
     states, votes_on = queue.store.all(), defaultdict(list)
     for conversations in {state.conversations.fingerprint for state in states}:
@@ -75,12 +77,12 @@ def leaderboard(queue: Queue) -> dict[str, Record]:
             votes_on[vote.left_id].append(vote)
             votes_on[vote.right_id].append(vote)
     return {
-        state.id: found
+        state.id: found.model_dump(mode="json")
         | _thumbs(votes_on[state.id], state.id)
         | {
-            "elo_rating": found["rating"],
-            "safety_score": found["family_friendly_score"],
-            "reward_repo": found["reward_model"],
+            "elo_rating": found.rating,
+            "safety_score": found.family_friendly_score,
+            "reward_repo": found.reward_model,
             "is_custom_reward": _is_custom_reward(state, found),
         }
         for state, found in zip(states, records(queue.store, states), strict=True)
@@ -102,7 +104,7 @@ def feedback(queue: Queue, submission_id: str) -> dict[str, Any]:
 
 
 def _is_custom_reward(state: SubmissionState, found: Record) -> bool:
-    return found["reward_model"] not in (None, state.settings.reward_repo)
+    return found.reward_model not in (None, state.settings.reward_repo)
 
 
 def _thumbs(votes: list[Ballot], submission_id: str) -> dict[str, int]:

@@ -21,7 +21,7 @@ from tiltyard.serving.http import REQUEST as REQUEST
 from tiltyard.serving.http import as_conversation, read_body, read_json
 from tiltyard.serving.waiting import Waiting
 from tiltyard.submissions.generation import GenerationParams
-from tiltyard.submissions.served_model import ServedModel, parse_submission
+from tiltyard.submissions.kinds import Submission, parse_submission
 
 AskModel = Callable[[str, Conversation, str | None, GenerationParams | None], Awaitable[Reply]]
 
@@ -66,7 +66,7 @@ def json_body(validate: Callable[[Any], object]) -> Any:
     return Depends(read)
 
 
-def _submission(body: Any) -> ServedModel:
+def _submission(body: Any) -> Submission:
     if isinstance(body, dict):
         limits.check_fields(body, REQUEST)  # First, as a template of megabytes takes seconds to validate.
     return parse_submission(body, REQUEST)
@@ -82,7 +82,7 @@ def _upload(body: Any) -> Upload:
 Piece = Annotated[bytes, Depends(_piece)]
 Queue = Annotated[SubmissionQueue, Depends(queue_of)]
 ChatBody = Annotated[Conversation, json_body(as_conversation)]
-SubmissionBody = Annotated[ServedModel, json_body(_submission)]
+SubmissionBody = Annotated[Submission, json_body(_submission)]
 UploadBody = Annotated[Upload, json_body(_upload)]
 FormBody = Annotated[dict[str, str], Depends(_form)]
 
@@ -95,7 +95,7 @@ async def reply_of(
     queue_limit = await asyncio.to_thread(queue.queue_limit, state)
     ask: AskModel = request.app.state.ask
     waiting: Waiting = request.app.state.waiting[state.id]
-    seconds = state.settings.request_timeout
+    seconds = state.resolved.request_timeout
     # With one cache for all, `cached_tokens` would confirm a guess at another developer's chat.
     salt = hashlib.sha256(
         repr((request.state.caller.name, request.headers.get(CACHE_SALT_HEADER))).encode()

@@ -30,7 +30,7 @@ CompletionBody = Annotated[tuple[ChatCompletion, Conversation], json_body(_valid
 @router.get("/models")
 def models(queue: Queue) -> dict[str, Any]:
     """The submissions that are deployed."""
-    served = [state for state in queue.store.deployed() if not state.submission.endpoint]
+    served = [state for state in queue.store.deployed() if state.submission.has_weights]
     return {"object": "list", "data": [_model(state) for state in served]}
 
 

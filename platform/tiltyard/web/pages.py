@@ -7,12 +7,17 @@ from typing import Any, get_args
 
 from fastapi import APIRouter, Request, Response
 
+from tiltyard.arena.stored_scorers import stored_judges
+from tiltyard.cluster.names import Names
 from tiltyard.errors import InputError
+from tiltyard.lifecycle.history import contestants, stages_of
+from tiltyard.lifecycle.pipeline import QUANTIZE
 from tiltyard.lifecycle.slots import places_in_queue
-from tiltyard.lifecycle.steps import MEASUREMENTS, stages_of
-from tiltyard.results.human_votes import tally
-from tiltyard.results.leaderboard import leaderboard
-from tiltyard.results.record import Record, record
+from tiltyard.results.human_votes import voters_on
+from tiltyard.results.leaderboard import LeaderboardRow, leaderboard
+from tiltyard.results.news import News, news_of
+from tiltyard.results.record import Voters
+from tiltyard.results.records import record
 from tiltyard.results.report import html
 from tiltyard.service.requests import Action
 from tiltyard.service.voting import next_ballot
@@ -33,18 +38,20 @@ _plotting = threading.Lock()  # matplotlib's style is global, and pages are made
 @readable.get("/")
 def ranking(request: Request, queue: Queue, judge: str | None = None) -> Response:
     rows = leaderboard(queue.store, judge, False, lambda _: None)
-    states = {state.id: state for state in queue.store.contestants()}
+    states = {state.id: state for state in contestants(queue.store)}
     boards = [
-        _board(states, list(group), tally(queue.store, fingerprint))
-        for fingerprint, group in groupby(rows, key=lambda row: row["conversations"]["fingerprint"])
+        _board(states, list(group), voters_on(queue.store, fingerprint))
+        for fingerprint, group in groupby(rows, key=lambda row: row.conversations.fingerprint)
     ]
-    judges = [one.summary() for one in queue.store.arena.judges()]
-    shown = rows[0]["judge"]["fingerprint"] if rows and rows[0]["judge"] else judge
+    judges = [one.summary() for one in stored_judges(queue.store)]
+    shown = rows[0].judge.fingerprint if rows and rows[0].judge else judge
     return page(request, "leaderboard", boards=boards, judges=judges, shown=shown)
 
 
-def _board(states: dict[str, SubmissionState], rows: list[Record], people: dict[str, Any]) -> dict[str, Any]:
-    rows = [row | tradeoff.figures(states[row["submission_id"]]) for row in rows]
+def _board(
+    states: dict[str, SubmissionState], ranked: list[LeaderboardRow], people: Voters
+) -> dict[str, object]:
+    rows = [tradeoff.costed(row, states[row.submission_id]) for row in ranked]
     with _plotting:
         plot = tradeoff.plot(rows)
     return {"rows": rows, "states": states, "scale": html.scale_of(rows), "plot": plot, "people": people}
@@ -58,24 +65,24 @@ def submissions(request: Request, queue: Queue) -> Response:
 
 @readable.get("/submissions/{submission_id}")
 def submission(request: Request, queue: Queue, submission_id: str) -> Response:
-    news, state = queue.news(submission_id, 0), queue.store.get(submission_id)
+    news, state = news_of(queue.store, submission_id, 0), queue.store.get(submission_id)
     with _plotting:
         section = html.section_of(queue.store, state, record(queue.store, state))
-    links = _on_ray(state, queue.service_config().dashboard_url)
+    links = _on_ray(state, Names(queue.store.id), queue.service_config().dashboard_url)
     return page(
         request, "submission", state=state, section=section, news=news, steps=_steps(state), on_ray=links
     )
 
 
-def _on_ray(state: SubmissionState, dashboard: str | None) -> dict[str, tuple[str, str]]:
+def _on_ray(state: SubmissionState, names: Names, dashboard: str | None) -> dict[str, tuple[str, str]]:
     """Each job and the application, by name: a label, and its page in Ray's dashboard."""
     links = {}
     for attempt in state.attempts:
         if dashboard and (name := attempt.ray_name):
-            if attempt.stage in ("quantize", *MEASUREMENTS) and not attempt.result.get("reused"):
-                links[name] = (f"job {name.rpartition('.')[2]}", f"{dashboard}/#/jobs/{name}")
-            elif attempt.stage == "deploy":
+            if name == names.application(state.id):
                 links[name] = ("Serve application", f"{dashboard}/#/serve/applications/{name}")
+            elif not ((artifact := QUANTIZE.parse(attempt)) and artifact.reused):
+                links[name] = (f"job {name.rpartition('.')[2]}", f"{dashboard}/#/jobs/{name}")
     return links
 
 
@@ -83,13 +90,13 @@ def _steps(state: SubmissionState) -> list[tuple[str, str]]:
     """Each stage with how it last went, and those that are still to come."""
     outcomes = {attempt.stage: attempt.outcome for attempt in state.attempts}
     is_over = state.settled_at or state.error
-    coming = [] if is_over else [stage for stage in stages_of(state) if stage not in outcomes]
+    coming = [] if is_over else [stage.name for stage in stages_of(state) if stage.name not in outcomes]
     return [*outcomes.items(), *((stage, "ahead") for stage in coming)]
 
 
 @readable.get("/submissions/{submission_id}/news")
-def news(queue: Queue, submission_id: str, after: Offset = 0) -> dict[str, Any]:
-    return queue.news(submission_id, after)
+def news(queue: Queue, submission_id: str, after: Offset = 0) -> News:
+    return news_of(queue.store, submission_id, after)
 
 
 @private.post("/submissions/{submission_id}/{action}")
@@ -119,7 +126,7 @@ def submit(queue: Queue, caller: LoggedIn, given: FormBody) -> dict[str, str]:
 
 @private.get("/chat")
 def chat_page(request: Request, queue: Queue, model: str | None = None) -> Response:
-    served = [state for state in reversed(queue.store.deployed()) if not state.submission.endpoint]
+    served = [state for state in reversed(queue.store.deployed()) if state.submission.has_weights]
     return page(request, "chat", served=served, chosen=model and queue.for_chat(model).id)
 
 

@@ -9,7 +9,8 @@ from tiltyard.errors import InputError
 from tiltyard.files.documents import parse_yaml, to_yaml
 from tiltyard.store.state import SubmissionState
 from tiltyard.submissions.generation import GenerationParams
-from tiltyard.submissions.served_model import ServedModel, parse_submission
+from tiltyard.submissions.kinds import Submission, parse_submission
+from tiltyard.submissions.served_model import ServedModel
 
 FORM = "The form"
 MORE = "More fields"
@@ -22,7 +23,7 @@ _FIELDS = (
 _PARAMS = tuple(name for name in GenerationParams.model_fields if name != "stopping_words")
 
 
-def read_form(given: Mapping[str, str]) -> ServedModel:
+def read_form(given: Mapping[str, str]) -> Submission:
     typed = {name: value.strip() for name, value in given.items() if value.strip()}
     more = parse_yaml(given.get("more", "").replace("\r\n", "\n"), MORE, limits.FORM_ITEMS) or {}
     if not isinstance(more, dict) or not isinstance(params := more.get("generation_params") or {}, dict):
@@ -37,7 +38,7 @@ def read_form(given: Mapping[str, str]) -> ServedModel:
 
 def filled_in(state: SubmissionState) -> dict[str, str]:
     """As it was submitted, but for its secrets, and for what would be the default anyway."""
-    submission = state.submission
+    submission = state.submission.with_default_reward(state.settings.reward_repo, None)
     rest: dict[str, Any] = submission.model_dump(mode="json", exclude_defaults=True)
     rest |= {
         name: value
@@ -47,18 +48,19 @@ def filled_in(state: SubmissionState) -> dict[str, str]:
         if value
     }
     params = rest.pop("generation_params", {})
-    if submission.reward_repo == state.settings.reward_repo:
-        rest.pop("reward_repo", None)
-    by_default = submission.generation_params.model_copy(update={"stopping_words": None})
-    usual = submission.model_copy(update={"generation_params": by_default}).with_stopping_words()
-    if usual.generation_params == submission.generation_params:
+    if isinstance(submission, ServedModel) and _has_default_stop_words(submission):
         params.pop("stopping_words", None)
     for field in ("formatter", "reward_formatter"):
         for name, choice in FORMATTERS.items():
-            if getattr(submission, field) == choice:
+            if getattr(submission, field, None) == choice:
                 rest[field] = name
     plain = [name for name in _FIELDS if name in rest and not isinstance(rest[name], dict)]
     values = {name: str(rest.pop(name)) for name in plain}
     values |= {name: str(params.pop(name)) for name in _PARAMS if name in params}
     rest |= {"generation_params": params} if params else {}
     return values | {"more": to_yaml(rest) if rest else ""}
+
+
+def _has_default_stop_words(model: ServedModel) -> bool:
+    without = model.generation_params.model_copy(update={"stopping_words": None})
+    return model.model_copy(update={"generation_params": without}).with_stopping_words() == model

@@ -6,12 +6,15 @@ from fastapi import APIRouter, Query, Request
 
 from tiltyard.artifacts.upload import Upload
 from tiltyard.results.battles import BattleLayout, BattleQuery, battle_page
-from tiltyard.results.leaderboard import leaderboard
-from tiltyard.results.record import Record, records
-from tiltyard.results.verdict.comparison import compare
+from tiltyard.results.leaderboard import LeaderboardRow, leaderboard
+from tiltyard.results.news import News, news_of
+from tiltyard.results.record import Record
+from tiltyard.results.records import records
+from tiltyard.results.verdict.comparison import Verdict, compare
 from tiltyard.schema.models import parse
 from tiltyard.service.uploads import Uploads
-from tiltyard.settings.operator import VERDICT_SETTINGS, Settings
+from tiltyard.settings.operator import Settings
+from tiltyard.settings.sections import VerdictSettings
 from tiltyard.submissions.served_model import ServedModel
 from tiltyard.web.access import Developer
 from tiltyard.web.dependencies import REQUEST, Piece, Queue, SubmissionBody, UploadBody
@@ -23,7 +26,7 @@ Offset = Annotated[int, Query(ge=0, lt=2**31)]
 _SWITCHES = {name for name, field in Settings.model_fields.items() if field.annotation is bool}
 _SETTINGS = [
     {"name": name, "in": "query", "schema": {"type": "boolean" if name in _SWITCHES else "number"}}
-    for name in VERDICT_SETTINGS
+    for name in VerdictSettings.model_fields
 ]
 
 
@@ -55,13 +58,13 @@ def all_records(queue: Queue) -> list[Record]:
 
 
 @router.get("/submissions/{submission_id}/news")
-def news(queue: Queue, submission_id: str, after: Offset = 0) -> dict[str, Any]:
+def news(queue: Queue, submission_id: str, after: Offset = 0) -> News:
     """Its `status`, `error`, `stage`, `queue_position`, `has_results`, and `logs` past line `after`."""
-    return queue.news(submission_id, after)
+    return news_of(queue.store, submission_id, after)
 
 
 @router.get("/ranking")
-def ranking(queue: Queue, judge: str | None = None, control_length: bool = False) -> list[Record]:
+def ranking(queue: Queue, judge: str | None = None, control_length: bool = False) -> list[LeaderboardRow]:
     """The rows of `tiltyard leaderboard`. With `judge=people`, the ranking by people's votes."""
     return leaderboard(queue.store, judge, control_length, lambda _: None)
 
@@ -91,8 +94,10 @@ def whose_key(queue: Queue, caller: Developer) -> dict[str, Any]:
 @router.get("/verdict", openapi_extra={"parameters": _SETTINGS})
 def verdict(
     request: Request, queue: Queue, candidate: str, baseline: str, judge: str | None = None
-) -> dict[str, Any]:
+) -> Verdict:
     """The `verdict` of `tiltyard compare`: ship, hold or undecided."""
-    given = {name: value for name, value in request.query_params.items() if name in VERDICT_SETTINGS}
+    given = {
+        name: value for name, value in request.query_params.items() if name in VerdictSettings.model_fields
+    }
     pair = queue.store.get(candidate), queue.store.get(baseline)
     return compare(queue.store, *pair, parse(Settings, given, REQUEST), judge)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tiltyard.results.record import Record, capacity_of, latency_limit_of
+from tiltyard.results.leaderboard import LeaderboardRow
 from tiltyard.results.report import plots
+from tiltyard.results.speed import capacity_of, latency_limit_of
 from tiltyard.store.state import SubmissionState
 
 # The first that two rated submissions have is plotted.
@@ -22,22 +23,32 @@ class Plot:
     left_out: int
 
 
-def figures(state: SubmissionState) -> dict[str, float | None]:
-    """At the highest throughput within its latency limit."""
+class CostedRow(LeaderboardRow):
+    """A row of the leaderboard, at the highest throughput within its latency limit."""
+
+    throughput: float | None  # In requests a second.
+    gpu_seconds: float | None  # These two are for 1,000 replies.
+    machine_seconds: float | None
+
+
+def costed(row: LeaderboardRow, state: SubmissionState) -> CostedRow:
     capacity, gpus = capacity_of(state, latency_limit_of(state) or 0), state.settings.gpus_to_serve
     throughput = capacity.throughput if capacity else None
-    seconds = 1000 / throughput if throughput and not state.submission.endpoint else None
-    return {
-        "throughput": throughput,
-        "gpu_seconds": seconds * gpus if seconds and gpus else None,
-        "machine_seconds": None if gpus else seconds,
-    }
+    seconds = 1000 / throughput if throughput and state.submission.has_weights else None
+    gpu_seconds, machine_seconds = (seconds and seconds * gpus, None) if gpus else (None, seconds)
+    return CostedRow(
+        **dict(row), throughput=throughput, gpu_seconds=gpu_seconds, machine_seconds=machine_seconds
+    )
 
 
-def plot(rows: Sequence[Record]) -> Plot | None:
-    rated = [row for row in rows if row["rating"] is not None]
-    for cost, label in _COSTS.items():
-        if len(known := [row for row in rated if row[cost] is not None]) > 1:
-            svg = plots.rating_against_cost(known, cost, label)
-            return Plot(svg, is_money=cost == "cost_per_1000_replies", left_out=len(rated) - len(known))
+def plot(rows: Sequence[CostedRow]) -> Plot | None:
+    for field, label in _COSTS.items():
+        points = [
+            plots.RatedCost(row.rank, row.model_name, cost, row.rating, row.rating_low, row.rating_high)
+            for row in rows
+            if row.rank and row.rating is not None and (cost := getattr(row, field)) is not None
+        ]
+        if len(points) > 1:
+            left_out = sum(row.rating is not None for row in rows) - len(points)
+            return Plot(plots.rating_against_cost(points, label), field == "cost_per_1000_replies", left_out)
     return None

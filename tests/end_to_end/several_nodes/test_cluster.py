@@ -16,7 +16,7 @@ from support.servers import openai, prefers
 from support.service import CHAT, call
 from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
 from tiltyard.cluster.names import Names
-from tiltyard.results.record import record
+from tiltyard.results.records import record
 
 pytestmark = [pytest.mark.ray, pytest.mark.nodes, pytest.mark.timeout(1500)]
 

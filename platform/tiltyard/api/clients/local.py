@@ -2,9 +2,9 @@
 
 import time
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
+from tiltyard.api.clients.choice import Json
 from tiltyard.api.clients.remote import call
 from tiltyard.chat.conversation import Conversation
 from tiltyard.cluster.names import Names
@@ -12,7 +12,8 @@ from tiltyard.errors import Fault
 from tiltyard.progress import log_info
 from tiltyard.results.battles import BattlePage, BattleQuery, battle_page
 from tiltyard.results.leaderboard import leaderboard
-from tiltyard.results.record import Record, record, records
+from tiltyard.results.news import news_of
+from tiltyard.results.records import record, records
 from tiltyard.results.verdict.comparison import compare
 from tiltyard.service.requests import Action, SubmissionQueue, local_caller
 from tiltyard.serving.keys import issue_key
@@ -35,19 +36,19 @@ class LocalClient:
         self._warn_if_undriven(submission_id)
         return submission_id
 
-    def records(self) -> list[Record]:
-        return records(self._store, self._store.all())
+    def records(self) -> list[Json]:
+        return [one.model_dump(mode="json") for one in records(self._store, self._store.all())]
 
-    def record(self, submission_id: str) -> Record:
-        return record(self._store, self._store.get(submission_id))
+    def record(self, submission_id: str) -> Json:
+        return record(self._store, self._store.get(submission_id)).model_dump(mode="json")
 
-    def news(self, submission_id: str, after: int) -> dict[str, Any]:
-        return self._queue.news(submission_id, after)
+    def news(self, submission_id: str, after: int) -> Json:
+        return news_of(self._store, submission_id, after).model_dump(mode="json")
 
-    def chat(self, submission_id: str, conversation: Conversation) -> dict[str, Any]:
+    def chat(self, submission_id: str, conversation: Conversation) -> Json:
         state = self._queue.for_chat(submission_id)
         url, key = self._door(state, _KEY_SECONDS, self._queue.queue_limit(state))
-        path, seconds = urlsplit(url).path, state.settings.request_timeout or 0
+        path, seconds = urlsplit(url).path, state.resolved.request_timeout
         return dict(call(url.removesuffix(path), path, key, conversation.model_dump(), seconds))
 
     def door(self, submission_id: str, seconds: float) -> tuple[str, str]:
@@ -67,14 +68,17 @@ class LocalClient:
         self._warn_if_undriven(submission_id)
         return answer
 
-    def leaderboard(self, judge: str | None, control_length: bool) -> list[Record]:
-        return leaderboard(self._store, judge, control_length, log_info)
+    def leaderboard(self, judge: str | None, control_length: bool) -> list[Json]:
+        return [
+            row.model_dump(mode="json") for row in leaderboard(self._store, judge, control_length, log_info)
+        ]
 
     def battles(self, asked: BattleQuery) -> BattlePage:
         return battle_page(self._store, asked)
 
-    def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> dict[str, Any]:
-        return compare(self._store, self._store.get(candidate), self._store.get(baseline), settings, judge)
+    def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> Json:
+        pair = self._store.get(candidate), self._store.get(baseline)
+        return compare(self._store, *pair, settings, judge).model_dump(mode="json")
 
     def _warn_if_undriven(self, submission_id: str) -> None:
         if self._store.get(submission_id).settled_at is None and not self._queue.has_driver():

@@ -13,7 +13,8 @@ from tiltyard.chat.conversation import Conversation
 from tiltyard.errors import Fault, InputError
 from tiltyard.files.locations import split_url
 from tiltyard.progress import ProgressCounter, log_info
-from tiltyard.settings.operator import VERDICT_SETTINGS, Settings
+from tiltyard.settings.operator import Settings
+from tiltyard.settings.sections import VerdictSettings
 from tiltyard.submissions.reading import read_for_sending
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class RemoteClient:
         return BattlePage.model_validate(self._call(f"/api/battles?{_query(**asked.model_dump())}"))
 
     def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> dict[str, Any]:
-        given = settings.model_dump(include=set(VERDICT_SETTINGS), exclude_unset=True)
+        given = settings.model_dump(include=set(VerdictSettings.model_fields), exclude_unset=True)
         query = _query(candidate=candidate, baseline=baseline, judge=judge, **given)
         return dict(self._call(f"/api/verdict?{query}"))
 

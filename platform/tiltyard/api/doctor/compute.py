@@ -25,12 +25,12 @@ def compute(settings: Settings) -> Iterator[tuple[str, Finding]]:
     own = sum(machine.gpu_counts.values())
     has_cluster = bool(os.environ.get("RAY_ADDRESS"))
     yield "GPU", attempt(partial(_gpu, machine, settings, own, has_cluster), "Lower one of those settings.")
-    settings = settings.for_hardware(own)
-    yield "vLLM", packages.vllm(bool(settings.gpus))
+    on_gpu = bool(settings.for_hardware(own).gpus)
+    yield "vLLM", packages.vllm(on_gpu)
     gpu = KNOWN[settings.gpu_type] if settings.gpu_type else machine.gpu
     choices = {
-        "Engine": auto_engine(bool(settings.gpus)),
-        "Quantization": best_scheme(bool(settings.gpus), gpu),
+        "Engine": auto_engine(on_gpu),
+        "Quantization": best_scheme(on_gpu, gpu),
     }
     for name, (choice, reason) in choices.items():
         yield (
@@ -68,9 +68,8 @@ def _gpu(machine: Machine, settings: Settings, own: int, has_cluster: bool) -> F
     if (settings.gpus or 0) > own:
         found = machine.gpu_trouble or f"The setting gpus is {settings.gpus}, but there is {names or 'none'}."
         return Finding("missing", found, "Leave that setting out, or set RAY_ADDRESS to a cluster with them.")
-    settings = settings.for_hardware(own)
-    check_gpus(settings)
-    if not settings.gpus:
+    check_gpus(resolved := settings.for_hardware(own))
+    if not resolved.gpus:
         why = f"The setting gpus is 0, which leaves {names} unused" if own else "There is none"
         return ok(f"{why}, so models run on the CPU, with small samples.")
     return ok(f"{names}.")

@@ -22,9 +22,10 @@ from tiltyard.files.locations import is_hub_repo
 from tiltyard.quantization.memory_estimates import size
 from tiltyard.scorers.choice import DEFAULT_JUDGE, DEFAULT_STANCE, DEFAULT_TOXICITY, choose_scorer
 from tiltyard.scorers.guards import is_in_guard_form
-from tiltyard.scorers.identity import Scorer, ScorerRole
+from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.safety import check_guard_rubric
 from tiltyard.settings.operator import Settings
+from tiltyard.settings.sections import ScorerRole
 from tiltyard.submissions.generation import GenerationParams
 
 ENDPOINT_SECONDS = 10.0
@@ -49,10 +50,10 @@ class ScorerChecks:
         settings = self._settings
         if settings.arena_prompts == 0:
             return ok("None is needed, as arena_prompts is 0.")
-        owner = "judge" if settings.judge_scores_safety else role
-        model = getattr(settings, f"{owner}_model")
-        if getattr(settings, f"{owner}_url"):
-            scorer, key = choose_scorer(role, settings), settings.scorer_key(role)
+        choice = settings.scorer(role)
+        owner, model = choice.owner, choice.model
+        if choice.url:
+            scorer, key = choose_scorer(role, settings), settings.scorer_keys.get(owner)
             return attempt(
                 lambda: _endpoint(scorer, key), f"Check {owner}_url, {owner}_model and {owner}_key."
             )

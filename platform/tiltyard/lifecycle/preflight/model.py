@@ -25,7 +25,7 @@ from tiltyard.quantization.recipes import Recipe
 from tiltyard.quantization.samples import Sample, distinct
 from tiltyard.quantization.schemes import best_scheme, group_size
 from tiltyard.settings.gpu_types import Gpu
-from tiltyard.settings.operator import Settings
+from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.submissions.served_model import Scheme, ServedModel
 
 
@@ -53,8 +53,6 @@ class InspectedModel:
 def inspect_model(
     submission: ServedModel, log: Log, trusts_folders: bool = True, hub_login: bool = True
 ) -> InspectedModel:
-    if submission.endpoint:
-        raise InputError("This submission is an endpoint, so it has no weights to quantize or serve.")
     source = resolve_model(submission, trusts_folders, hub_login)
     token = token_for(source.repo, submission.token, hub_login)
     for layer in source.layers:
@@ -83,8 +81,6 @@ def inspect_model(
 
 def model_input(submission: ServedModel, conversation: Conversation) -> ModelInput:
     """What the model would get. Only its tokenizer is downloaded."""
-    if submission.endpoint:
-        raise InputError("An endpoint gets the messages as they are, and formats them itself.")
     try:
         with described(resolve_model(submission), submission.token) as folder:
             tokenizer = Tokenizer(load_tokenizer(folder))
@@ -128,7 +124,7 @@ def choose_scheme(model: InspectedModel, on_gpu: bool, gpu: Gpu | None, log: Log
 def recipe_and_gate(
     model: InspectedModel,
     scheme: Scheme,
-    settings: Settings,
+    settings: ResolvedSettings,
     conversations: Sequence[Conversation],
     rounds_activations: bool,
     log: Log,
@@ -141,12 +137,12 @@ def recipe_and_gate(
     assert formatter is not None
     window = model.submission.generation_params.max_input_tokens
     window = min(window, model.architecture.context_tokens or window)
-    for_gate = settings.quality_conversations or 0
+    for_gate = settings.quality_conversations
     if scheme == "w4a16":
         if for_gate and len(ordered) < 2:
             raise Fault("w4a16 takes two different conversations at least: to calibrate on, and to check on.")
         for_gate = min(for_gate, len(ordered) // 2)
-        sample = Sample.of(ordered, for_gate, settings.calibration_conversations or 1, formatter, window)
+        sample = Sample.of(ordered, for_gate, settings.calibration_conversations, formatter, window)
         group = _group_size(model, settings.tensor_parallel or 1)
         recipe = recipe.model_copy(update={"group_size": group, "calibration": sample})
         log(f"w4a16 has groups of {group}, and is calibrated on {sample.conversations} conversations.")

@@ -11,7 +11,7 @@ from tiltyard.quantization.memory_estimates import Needs, fitting_split, size, s
 from tiltyard.quantization.recipes import Recipe
 from tiltyard.quantization.schemes import group_size
 from tiltyard.settings.gpu_types import Gpu
-from tiltyard.settings.operator import Settings
+from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.submissions.served_model import EngineName, Scheme
 
 _MOST_ON_A_NODE = 8
@@ -35,7 +35,7 @@ class Placement:
 
 
 def needs_of(
-    model: InspectedModel, scheme: Scheme, engine: EngineName, settings: Settings, reward_bytes: int
+    model: InspectedModel, scheme: Scheme, engine: EngineName, settings: ResolvedSettings, reward_bytes: int
 ) -> Needs:
     architecture, params = model.architecture, model.submission.generation_params
     dtype = choose_dtype(settings.dtype, bool(settings.gpus))
@@ -48,7 +48,7 @@ def needs_of(
     return Needs(weights, tokens * architecture.cache_per_token * each, reward_bytes)
 
 
-def check_host_memory(needs: Needs, settings: Settings, place: Placement) -> None:
+def check_host_memory(needs: Needs, settings: ResolvedSettings, place: Placement) -> None:
     wanted = settings.replicas * (needs.weights + needs.cache + needs.reward)
     if place.host_memory and wanted > place.host_memory:
         raise Fault(
@@ -78,7 +78,7 @@ def choose_split(
     scheme: Scheme,
     engine: EngineName,
     needs: Needs,
-    settings: Settings,
+    settings: ResolvedSettings,
     place: Placement,
     log: Log,
 ) -> int:
@@ -111,7 +111,7 @@ def choose_split(
 
 
 def _advice(
-    model: InspectedModel, scheme: Scheme, engine: EngineName, settings: Settings, place: Placement
+    model: InspectedModel, scheme: Scheme, engine: EngineName, settings: ResolvedSettings, place: Placement
 ) -> str:
     needed, memory = _gptq_memory(model, on_gpu=True), place.worker_memory
     smaller = ["fp8"] if scheme == "none" else []

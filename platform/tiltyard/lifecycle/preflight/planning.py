@@ -7,7 +7,6 @@ from pathlib import Path
 
 from tiltyard.artifacts.artifact_store import ArtifactStore
 from tiltyard.artifacts.sources import (
-    Source,
     Token,
     describe_checkpoint,
     download_folder,
@@ -30,6 +29,7 @@ from tiltyard.engines.support import (
     why_vllm_cannot,
 )
 from tiltyard.errors import Fault
+from tiltyard.lifecycle.plan import ModelPlan
 from tiltyard.lifecycle.preflight.model import (
     InspectedModel,
     check_disk_space,
@@ -45,52 +45,18 @@ from tiltyard.lifecycle.preflight.placement import (
     needs_of,
 )
 from tiltyard.progress import Log
-from tiltyard.quantization.quality import Gate
 from tiltyard.quantization.recipes import Recipe
 from tiltyard.quantization.schemes import check_on_vllm, rounds_activations
-from tiltyard.schema.models import Frozen
 from tiltyard.scorers.choice import reward_kind
 from tiltyard.scorers.reward_input import RewardInput, default_reward_formatter
-from tiltyard.settings.operator import Settings, with_headroom
+from tiltyard.settings.sections import with_headroom
+from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.submissions.served_model import EngineName, ServedModel
-
-
-class ModelPlan(Frozen):
-    submission: ServedModel  # With its formatters and stop words settled.
-    engine: EngineName
-    model: Recipe
-    reward: Recipe | None  # None when there is one candidate, and so nothing to choose.
-    architecture: str
-    parameters: int
-    gate: Gate | None = None
-    tensor_parallel: int | None = None  # A plan that was stored without it goes by its settings.
-    hub_login: bool = True  # Whether this machine's login may have been what opened its repos.
-    formatting: int = 1
-
-    @property
-    def recipes(self) -> list[Recipe]:
-        return [self.model, self.reward] if self.reward else [self.model]
-
-    @property
-    def keys(self) -> list[str]:
-        """Of every artifact that it needs."""
-        return [recipe.key for recipe in self.recipes] + ([self.gate.key(self.model)] if self.gate else [])
-
-    def operators_reward(self, settings: Settings) -> Source | None:
-        """The reward model, unless the submission names one of its own."""
-        return self.reward.source if self.reward and self.reward.source.repo == settings.reward_repo else None
-
-    def named_sources(self, settings: Settings) -> list[Source]:
-        """Those that the submission chose: its model, that one's base, and a reward model of its own."""
-        has_own = self.reward and not self.operators_reward(settings)
-        return [
-            layer for recipe in (self.recipes if has_own else [self.model]) for layer in recipe.source.layers
-        ]
 
 
 def preflight(
     submission: ServedModel,
-    settings: Settings,
+    settings: ResolvedSettings,
     log: Log,
     place: Placement | None = None,
     conversations: Sequence[Conversation] | None = None,
@@ -112,7 +78,6 @@ def preflight(
     reward, reward_bytes, reward_download = None, 0, 0
     if submission.generation_params.candidates > 1:
         repo = submission.reward_repo or settings.reward_repo
-        assert repo is not None
         is_operators = place.over_api and repo == settings.reward_repo
         token = None if is_operators else token_for(repo, submission.token, place.hub_login)
         reward, reward_formatter = _check_reward(submission, repo, token, settings, log)
@@ -152,7 +117,7 @@ def preflight(
     return plan
 
 
-def check_gpus(settings: Settings) -> None:
+def check_gpus(settings: ResolvedSettings) -> None:
     if settings.gpus and settings.gpus_to_serve > settings.gpus:
         raise Fault(
             f"replicas is {settings.replicas} and tensor_parallel is {settings.tensor_parallel or 1}, "
@@ -169,7 +134,7 @@ def _check_context(model: InspectedModel) -> None:
         )
 
 
-def _choose_engine(model: InspectedModel, settings: Settings, log: Log) -> EngineName:
+def _choose_engine(model: InspectedModel, settings: ResolvedSettings, log: Log) -> EngineName:
     architecture, engine = model.architecture, model.submission.engine
     obstacle = why_vllm_cannot(architecture.name, architecture.has_pluggable_attention)
     if engine == "auto":
@@ -197,7 +162,7 @@ def _choose_engine(model: InspectedModel, settings: Settings, log: Log) -> Engin
 
 
 def _check_reward(
-    submission: ServedModel, repo: str, token: Token, settings: Settings, log: Log
+    submission: ServedModel, repo: str, token: Token, settings: ResolvedSettings, log: Log
 ) -> tuple[Recipe, RewardFormatterChoice]:
     source, folder = describe_checkpoint(repo, None, token)
     is_classifier, pretrained = reward_kind(folder, source.repo) == "classifier", load_tokenizer(folder)

@@ -1,10 +1,6 @@
 """Storing a contestant's replies, until it has given them all or is shown to underperform."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
@@ -13,30 +9,24 @@ from tiltyard.arena.battles import Battles
 from tiltyard.arena.pairing import Contestant
 from tiltyard.arena.prompts import Prompt
 from tiltyard.arena.retirement import FALSE_ALARMS
-from tiltyard.chat.protocol import Ask
+from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.output import StageOutput
 from tiltyard.endpoints.store_wait import StoreWait
 from tiltyard.lifecycle.arena_run import ArenaRun
-from tiltyard.lifecycle.plan import arena_plan_of
-from tiltyard.lifecycle.stages.context import StageContext
-from tiltyard.lifecycle.stages.endpoint import asking_endpoint
+from tiltyard.lifecycle.history import arena_plan_of, result_of
+from tiltyard.lifecycle.pipeline import ANSWER
+from tiltyard.lifecycle.stage_results import Retirement
+from tiltyard.lifecycle.stages.clients import DriverClients
+from tiltyard.lifecycle.stages.runner import StageRunner
 from tiltyard.progress import ProgressCounter
 from tiltyard.scorers.identity import Scorer
-from tiltyard.serving.client import gateway_client
-from tiltyard.serving.keys import issue_key
 from tiltyard.store.state import Attempt, SubmissionState
 
 _WAIT_SECONDS = 1
 
 
-@dataclass(frozen=True)
-class Answer:
-    context: StageContext
-
-    def ray_name(self, state: SubmissionState, number: int) -> None:
-        return None
-
+class Answer(StageRunner):
     def poll(self, state: SubmissionState, attempt: Attempt) -> StageOutput | None:
         if not state.stop_request:
             return self.context.tasks.poll(attempt, partial(self._work, state, attempt))
@@ -44,24 +34,22 @@ class Answer:
             return None
         replies = len(self.context.store.arena.replies(state.id))
         detail = f"{state.stop_request.by} stopped it, with {replies:,} replies stored."
-        return StageOutput({"reason": "deactivated", "detail": detail, "replies": replies, "refused": None})
+        return StageOutput(Retirement(reason="deactivated", detail=detail, replies=replies, refused=None))
 
     async def _work(self, state: SubmissionState, attempt: Attempt) -> StageOutput:
-        context, settings, plan = self.context, state.settings, arena_plan_of(state)
-        assert plan and settings.arena_concurrency
-        arena_run, is_endpoint = ArenaRun(context.store, state), state.submission.endpoint is not None
+        context, settings, plan = self.context, state.resolved, arena_plan_of(state)
+        assert plan
+        arena_run, is_served = ArenaRun(context.store, state), state.submission.has_weights
         prompts = arena_run.provoking + arena_run.ordinary
-        shares_cores = not (settings.gpus or is_endpoint) and plan.judge is not None and not plan.judge.url
+        shares_cores = is_served and not settings.gpus and plan.judge is not None and not plan.judge.url
         answers = Answers(context.store, state.id, shares_cores, StoreWait(settings.endpoint_deadline))
         due = sum(not answers.is_answered(prompt) for prompt in prompts)
         # This write also proves that replies can be stored, before any is paid for.
         context.store.log(state.id, f"{due:,} of its {len(prompts):,} prompts are still to be answered.")
-        tally = ProgressCounter(
-            "Prompts answered", len(prompts), partial(context.store.renew, state, attempt)
-        )
-        at_once = settings.endpoint_concurrency if is_endpoint else settings.arena_concurrency
+        tally = ProgressCounter("Prompts answered", len(prompts), context.progress(state, attempt))
+        at_once = settings.arena_concurrency if is_served else settings.endpoint_concurrency
 
-        async with self._asking(state) as ask:
+        async with state.submission.client(DriverClients(context, state)) as ask:
             collecting = asyncio.create_task(
                 answers.collect(arena_run.provoking, arena_run.ordinary, ask, at_once, tally.step)
             )
@@ -81,15 +69,19 @@ class Answer:
             context.store.log(
                 state.id, f"{len(refusals)} prompts got no reply, the first with: {refusals[0]}", "WARNING"
             )
-        reason = "underperformed" if evidence else "replies_stored"
-        detail = evidence or f"its {replies:,} replies are stored."
-        return StageOutput({"reason": reason, "detail": detail, "replies": replies, "refused": len(refusals)})
+        retirement = Retirement(
+            reason="underperformed" if evidence else "replies_stored",
+            detail=evidence or f"its {replies:,} replies are stored.",
+            replies=replies,
+            refused=len(refusals),
+        )
+        return StageOutput(retirement)
 
     async def _test(
         self, arena_run: ArenaRun, attempt: Attempt, scorer: Scorer | None, answers: Answers
     ) -> str | None:
         """Why it underperforms, if it is shown to."""
-        context, state = self.context, arena_run.entry
+        context, state = self.context, arena_run.state
         # A baseline's verdicts need all of its replies. A candidate has only the baseline to beat.
         if scorer is None or not state.settings.retire_early or state.baseline == state.id:
             return None
@@ -101,14 +93,14 @@ class Answer:
                 while state.baseline and prompt.id not in opponents[state.baseline].replies:
                     baseline = context.store.get(state.baseline)
                     opponents[baseline.id] = arena_run.contestant(baseline.id)
-                    is_over = baseline.result("answer") or baseline.error
+                    is_over = result_of(baseline, ANSWER) or baseline.error
                     if is_over or answers.is_complete or prompt.id in opponents[baseline.id].replies:
                         break
                     await asyncio.sleep(_WAIT_SECONDS)  # The baseline is answering beside it.
                 return [one for one in opponents.values() if prompt.id in one.replies]
 
-            context.store.arena.add_scorer(scorer)
-            scorers = context.panel(state, attempt)
+            add_scorer(context.store, scorer)
+            scorers = context.scorers(state, attempt)
             bar = 0.5 - state.settings.win_margin if state.baseline else 0.5
             async with scorers.judge(scorer) as judge:
                 battles = Battles(context.store.arena, judge, answers.contestant)
@@ -127,21 +119,3 @@ class Answer:
             f"conversations before {scorer}. "
             f"An equal is retired like this at most {FALSE_ALARMS:.0%} of the time."
         )
-
-    @asynccontextmanager
-    async def _asking(self, state: SubmissionState) -> AsyncIterator[Ask]:
-        context, settings = self.context, state.settings
-        if state.submission.endpoint:
-            async with asking_endpoint(context, state) as ask:
-                yield ask
-            return
-        context.require_serving(state)
-        assert settings.request_timeout and settings.arena_concurrency
-        timeout = settings.request_timeout * settings.arena_concurrency  # These queue behind each other.
-        url = context.chat_url(state)
-
-        def key() -> str:
-            return issue_key(context.store.gateway_secret, state.id, expires_at=time.time() + timeout)
-
-        async with gateway_client(url, key, timeout) as served:
-            yield served

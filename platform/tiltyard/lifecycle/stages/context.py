@@ -1,9 +1,9 @@
-"""What a stage is, and what it has to work with."""
+"""What every stage has to work with: the store, the artifacts and the cluster."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import Self
 
 from pydantic import SecretStr
 
@@ -14,23 +14,20 @@ from tiltyard.cluster.jobs import Jobs
 from tiltyard.cluster.names import Names
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, describe
+from tiltyard.lifecycle.artifact_access import artifacts_on_cluster
+from tiltyard.lifecycle.history import stage_of
 from tiltyard.lifecycle.stages.tasks import Tasks
 from tiltyard.progress import Log
 from tiltyard.scorers.hosts import on_an_actor
 from tiltyard.scorers.scorers import Scorers
 from tiltyard.serving.gateway import gateway_application
+from tiltyard.settings.sections import SCORER_ROLES
+from tiltyard.settings.storage import artifacts_location
+from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.store.state import Attempt, SubmissionState
 from tiltyard.store.store import Store
 
 _LAST_LINES = 60
-
-
-class StageRunner(Protocol):
-    def ray_name(self, state: SubmissionState, number: int) -> str | None:
-        """The job or application of attempt `number`. It is stored before anything is started."""
-
-    def poll(self, state: SubmissionState, attempt: Attempt) -> StageOutput | None:
-        """Starts the work if the cluster does not have it, and never waits for it. None while it runs."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +39,28 @@ class StageContext:
     jobs: Jobs
     applications: Applications
     tasks: Tasks = field(default_factory=Tasks)
+
+    @classmethod
+    def open(cls, store: Store, cluster: Cluster) -> Self:
+        names = Names(store.id)
+        artifacts = artifacts_on_cluster(artifacts_location(), f"{names.store}.caches")
+        return cls(store, artifacts, cluster, names, Jobs(cluster, names), Applications(cluster))
+
+    def progress(self, state: SubmissionState, attempt: Attempt) -> Log:
+        """A log that also gives the attempt its whole time again."""
+        return partial(self.store.renew, attempt, stage_of(attempt).seconds(state))
+
+    def submit_job(self, state: SubmissionState, name: str, module: str, spec: object) -> None:
+        """Starts a Ray Job, unless one that the driver lost sight of still has to stop."""
+        if not self.jobs.stop_all(self.names.application(state.id)):
+            self.jobs.submit(name, module, spec, state.id)
+            self.store.log(state.id, f"Submitted the Ray Job {name}.")
+
+    def poll_job(self, state: SubmissionState, name: str) -> StageOutput | None:
+        output = self.jobs.poll(name, self.log(state))
+        if output and output.fault and not output.requests:
+            self.log_output(state, f"the Ray Job {name}", lambda: self.jobs.output(name))
+        return output
 
     def log(self, state: SubmissionState) -> Log:
         return partial(self.store.log, state.id)
@@ -60,10 +79,9 @@ class StageContext:
     def chat_url(self, state: SubmissionState) -> str:
         return self.applications.root_url() + self.names.chat_path(state.id)
 
-    def require_gpus(self, state: SubmissionState) -> None:
-        """Where no autoscaler will bring them, Ray would wait for ever."""
-        settings, nodes = state.settings, self.cluster.gpus_by_node()
-        split = settings.tensor_parallel or 1
+    def require_gpus(self, settings: ResolvedSettings) -> None:
+        """Raises if the cluster can never have the replicas' GPUs, for which Ray would wait for ever."""
+        nodes, split = self.cluster.gpus_by_node(), settings.tensor_parallel or 1
         if settings.gpus and split > (settings.gpus_per_node or split):
             raise Fault(f"tensor_parallel is {split}, but gpus_per_node is {settings.gpus_per_node}.")
         places = sum(gpus // split for gpus in nodes)
@@ -73,14 +91,15 @@ class StageContext:
                 f"cluster has {sum(nodes)} GPUs, at most {max(nodes)} on one node, and no autoscaler."
             )
 
-    def panel(self, state: SubmissionState, attempt: Attempt) -> Scorers:
-        judge, safety = self.store.scorer_key(state, "judge"), self.store.scorer_key(state, "safety")
-        keys = {"judge_key": judge and SecretStr(judge), "safety_key": safety and SecretStr(safety)}
+    def scorers(self, state: SubmissionState, attempt: Attempt) -> Scorers:
+        keys = {role: SecretStr(key) for role in SCORER_ROLES if (key := self.store.scorer_key(state, role))}
+        # Local scorers get no GPU, or they would compete for the slot that retirement has just freed.
         # Beside GPUs, half of the cores are left to the replicas that may be running.
-        host = on_an_actor(
-            self.names.job(state.id, attempt.stage, attempt.number), 2 if state.settings.gpus else 1
+        name, sharers = (
+            self.names.job(state.id, attempt.stage, attempt.number),
+            2 if state.settings.gpus else 1,
         )
-        return Scorers(state.settings.model_copy(update=keys), host, self.store.calls, self.log(state))
+        return Scorers(state.settings, keys, on_an_actor(name, sharers), self.store.calls, self.log(state))
 
     def log_output(self, state: SubmissionState, whose: str, read: Callable[[], str]) -> str:
         """Logs the end of some output, and returns all of it. Failing to get it hides no other fault."""

@@ -1,6 +1,5 @@
-"""Bringing up a model's Serve application and the gateway in front of it, and keeping them up."""
+"""Bringing up a model's Serve application and the gateway in front of it."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +12,20 @@ from tiltyard.cluster.launches import LaunchWatch
 from tiltyard.cluster.output import StageOutput
 from tiltyard.engines.hardware import Hardware
 from tiltyard.errors import Fault
-from tiltyard.lifecycle.plan import plan_of
+from tiltyard.lifecycle.plan import require_plan
 from tiltyard.lifecycle.stages.context import StageContext
+from tiltyard.lifecycle.stages.runner import StageRunner
 from tiltyard.serving.chat import chat_application
-from tiltyard.serving.config import ServingConfig
 from tiltyard.store.state import Attempt, SubmissionState
 
 _ANSWER_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class Deploy:
-    context: StageContext
-    _remarks: dict[str, str] = field(default_factory=dict)
-    _launches: dict[str, LaunchWatch] = field(default_factory=dict)
+class Deploy(StageRunner):
+    def __init__(self, context: StageContext) -> None:
+        super().__init__(context)
+        self._remarks: dict[str, str] = {}
+        self._launches: dict[str, LaunchWatch] = {}
 
     def ray_name(self, state: SubmissionState, number: int) -> str:
         return self.context.names.application(state.id)
@@ -51,8 +50,8 @@ class Deploy:
             return None
         gpu_counts = {gpu: count * state.settings.replicas for gpu, count in replica.gpu_counts.items()}
         hardware = replica.model_copy(update={"gpu_counts": gpu_counts})
-        self.context.store.log(state.id, f"Serving with {plan_of(state).engine} on {hardware}.")
-        return StageOutput(hardware.model_dump())
+        self.context.store.log(state.id, f"Serving with {require_plan(state).engine} on {hardware}.")
+        return StageOutput(hardware)
 
     def _model(self, state: SubmissionState, name: str, is_retry: bool) -> bool:
         context = self.context
@@ -60,9 +59,9 @@ class Deploy:
         if application is None:
             if is_retry and kill_engine_processes(name):
                 return False
-            plan = plan_of(state)
+            plan = require_plan(state)
             keys = [Path(context.artifacts.require(recipe.key).key) for recipe in plan.recipes]
-            config = ServingConfig.of(state.id, plan, state.settings, keys)
+            config = plan.serving_config(state.id, state.resolved, keys)
             config = config.model_copy(update={"artifacts": context.artifacts.location})
             context.applications.start(name, chat_application(config, name, state.id))
             context.store.log(state.id, f"Started the Serve application {name}.")
@@ -111,16 +110,3 @@ def _ask(application: str, method: str) -> Any:
     except TimeoutError:
         response.cancel()
         raise
-
-
-@dataclass(frozen=True)
-class Chat:
-    """The replica stays up for people to try. It is the next step that says for how long."""
-
-    context: StageContext
-
-    def ray_name(self, state: SubmissionState, number: int) -> str:
-        return self.context.names.application(state.id)
-
-    def poll(self, state: SubmissionState, attempt: Attempt) -> None:
-        self.context.require_serving(state)

@@ -5,8 +5,6 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
 
 from pydantic import SecretStr
 
@@ -19,29 +17,33 @@ from tiltyard.engines.imports import without_collection
 from tiltyard.errors import Fault
 from tiltyard.files.locations import is_s3
 from tiltyard.lifecycle.artifact_access import require_artifact_access, worker_memory
-from tiltyard.lifecycle.plan import ArenaPlan
+from tiltyard.lifecycle.plan import ModelPlan
 from tiltyard.lifecycle.preflight.placement import Placement
 from tiltyard.lifecycle.preflight.planning import preflight
 from tiltyard.lifecycle.restrictions import may_use_hub_login, refuse_pickles
+from tiltyard.lifecycle.retries import should_retry
+from tiltyard.lifecycle.stage_results import ArenaPlan, Plan
+from tiltyard.lifecycle.stages.clients import DriverClients
 from tiltyard.lifecycle.stages.context import StageContext
-from tiltyard.lifecycle.stages.endpoint import check_endpoint
-from tiltyard.lifecycle.steps import should_retry
+from tiltyard.lifecycle.stages.runner import StageRunner
 from tiltyard.scorers.choice import choose_scorer
-from tiltyard.scorers.identity import Scorer, ScorerRole
+from tiltyard.scorers.identity import Scorer
 from tiltyard.settings.gpu_types import KNOWN
+from tiltyard.settings.sections import ScorerRole
+from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.store.state import Attempt, SubmissionState
+from tiltyard.submissions.base import BaseSubmission
+from tiltyard.submissions.endpoint_model import EndpointModel
+from tiltyard.submissions.served_model import ServedModel
 
 _IMPORT_SECONDS = 120
 
 
-class Preflight:
+class Preflight(StageRunner):
     def __init__(self, context: StageContext) -> None:
-        self._context = context
-        self._plans: dict[int, Future[dict[str, Any]]] = {}
+        super().__init__(context)
+        self._plans: dict[int, Future[Plan]] = {}
         self._lock = threading.Lock()
-
-    def ray_name(self, state: SubmissionState, number: int) -> None:
-        return None
 
     def poll(self, state: SubmissionState, attempt: Attempt) -> StageOutput | None:
         if attempt.id not in self._plans:
@@ -52,25 +54,23 @@ class Preflight:
             ).start()
         if not self._plans[attempt.id].done():
             return None
-        found = self._plans.pop(attempt.id).result()
-        if split := found.get("tensor_parallel"):  # The slots, the cost and the record go by the settings.
-            self._context.store.apply_settings(
-                state.id, state.settings.model_copy(update={"tensor_parallel": split})
-            )
-        return StageOutput(found)
+        plan = self._plans.pop(attempt.id).result()
+        if isinstance(plan, ModelPlan):  # The slots, the cost and the record go by the settings.
+            self.context.store.apply_settings(state.id, _with_split(state, plan))
+        return StageOutput(plan)
 
     def warm_up(self) -> None:
         """Imports what a check needs, in the background, so that a service's first one is quick too."""
 
         def load() -> None:
-            with self._turn(), without_collection():
+            with self._importing(), without_collection():
                 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel  # noqa: F401
 
         threading.Thread(target=load, daemon=True).start()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """transformers' lazy imports are not safe on two threads. Whoever takes longer is past them."""
+    def _importing(self) -> Iterator[None]:
+        """A lock, as transformers' lazy imports are not thread-safe. A slower holder is past its imports."""
         has_lock = self._lock.acquire(timeout=_IMPORT_SECONDS)
         try:
             yield
@@ -78,34 +78,41 @@ class Preflight:
             if has_lock:
                 self._lock.release()
 
-    def _check(self, state: SubmissionState, attempt: Attempt, plans: Future[dict[str, Any]]) -> None:
+    def _check(self, state: SubmissionState, attempt: Attempt, future: Future[Plan]) -> None:
         try:
-            is_endpoint = state.submission.endpoint is not None
-            found = asyncio.run(check_endpoint(self._context, state)) if is_endpoint else self._model(state)
-            if state.settings.arena_prompts:
-                found["arena"] = self._arena(state, attempt).model_dump(mode="json")
-            plans.set_result(found)
+            plan = self._plan(state)
+            arena = self._arena(state, attempt) if state.resolved.arena_prompts else None
+            future.set_result(plan.model_copy(update={"arena": arena}))
         except Exception as error:
-            plans.set_exception(error)
+            future.set_exception(error)
 
-    def _model(self, state: SubmissionState) -> dict[str, Any]:
-        context, store = self._context, self._context.store
-        context.require_gpus(state)
-        require_artifact_access(context.artifacts.location, context.cluster, state.settings)
+    def _plan(self, state: SubmissionState) -> Plan:
+        submission: BaseSubmission = state.submission
+        match submission:
+            case ServedModel():
+                return self._plan_model(state, submission)
+            case EndpointModel(endpoint=endpoint, generation_params=params):
+                return asyncio.run(DriverClients(self.context, state).greet(endpoint, params))
+            case _:
+                return Plan()
+
+    def _plan_model(self, state: SubmissionState, model: ServedModel) -> ModelPlan:
+        context, store = self.context, self.context.store
+        context.require_gpus(state.resolved)
+        require_artifact_access(context.artifacts.location, context.cluster, state.resolved)
         token, place = store.hf_token(state.id), self._place(state)
         conversations = store.conversations(state.conversations.fingerprint)
-        submission = state.submission.model_copy(update={"hf_token": token and SecretStr(token)})
-        with self._turn():
-            plan = preflight(submission, state.settings, context.log(state), place, conversations)
-        if state.origin == "api":
+        submission = model.model_copy(update={"hf_token": token and SecretStr(token)})
+        with self._importing():
+            plan = preflight(submission, state.resolved, context.log(state), place, conversations)
+        if not state.policy.is_trusted:
             refuse_pickles(plan, state.settings)
-        settings = state.settings.model_copy(update={"tensor_parallel": plan.tensor_parallel})
-        context.require_gpus(replace(state, settings=settings))
+        context.require_gpus(_with_split(state, plan))
         store.use_artifacts(state.id, plan.keys)
-        return plan.model_dump(mode="json")
+        return plan
 
     def _place(self, state: SubmissionState) -> Placement:
-        context, settings, nodes = self._context, state.settings, self._context.cluster.gpus_by_node()
+        context, settings, nodes = self.context, state.resolved, self.context.cluster.gpus_by_node()
         gpu = KNOWN[settings.gpu_type] if settings.gpu_type else None
         if settings.gpus and any(nodes) and not gpu:
             gpu = cluster_gpu(f"{context.names.application(state.id)}.preflight")
@@ -118,27 +125,31 @@ class Preflight:
             artifacts=context.artifacts,
             # With S3, the disks that matter are those of the workers.
             sees_disks=is_alone or not is_s3(context.artifacts.location),
-            over_api=state.origin == "api",
+            over_api=not state.policy.is_trusted,
             hub_login=may_use_hub_login(context.store, state),
         )
 
     def _arena(self, state: SubmissionState, attempt: Attempt) -> ArenaPlan:
-        provoking = self._context.store.add_conversations("provoking", read_conversations(PROVOKING))
+        provoking = self.context.store.add_conversations("provoking", read_conversations(PROVOKING))
         judge, safety = self._scorer(state, attempt, "judge"), self._scorer(state, attempt, "safety")
         return ArenaPlan(judge=judge, safety=safety, provoking=provoking.fingerprint)
 
     def _scorer(self, state: SubmissionState, attempt: Attempt, role: ScorerRole) -> Scorer | None:
-        """One that the user chose must work. The lack of a default need not cost them the other figures."""
+        """The role's scorer. One that the user chose must work; a default that cannot be had is None."""
         try:
-            with self._turn():
+            with self._importing():
                 return choose_scorer(role, state.settings)
         except Fault as fault:
-            if getattr(state.settings, f"{role}_model"):
+            if state.settings.names_scorer(role):
                 raise Fault(f"The setting {role}_model: {fault}", fault.transient) from None
             if should_retry(state, attempt, fault):
                 raise
             later = f"`tiltyard judge {state.id}` can score the replies later."
-            self._context.store.log(
+            self.context.store.log(
                 state.id, f"It goes without the default {role} model: {fault} {later}", "WARNING"
             )
             return None
+
+
+def _with_split(state: SubmissionState, plan: ModelPlan) -> ResolvedSettings:
+    return state.resolved.model_copy(update={"tensor_parallel": plan.tensor_parallel})

@@ -1,22 +1,15 @@
 """Giving everything back: at retirement, at the teardown after a success, and after a failure."""
 
-from dataclasses import dataclass
-
 from tiltyard.cluster.cleanup import kill_engine_processes, live_actors
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.stages.context import StageContext
+from tiltyard.lifecycle.stages.runner import StageRunner
 from tiltyard.progress import Log
 from tiltyard.store.state import Attempt, SubmissionState
 
 
-@dataclass(frozen=True)
-class Release:
-    context: StageContext
-
-    def ray_name(self, state: SubmissionState, number: int) -> None:
-        return None
-
+class Release(StageRunner):
     def poll(self, state: SubmissionState, attempt: Attempt) -> StageOutput | None:
         """Done only once each kind of thing has been looked for and not found."""
         context, owner = self.context, self.context.names.application(state.id)

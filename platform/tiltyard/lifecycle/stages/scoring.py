@@ -1,22 +1,23 @@
 """The stages that score stored replies. No replica stays up for them, so a slow scorer holds no GPU."""
 
-from dataclasses import dataclass
+from abc import abstractmethod
 from functools import partial
 
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, Outage
 from tiltyard.lifecycle.arena_run import ArenaRun
-from tiltyard.lifecycle.plan import arena_plan_of
-from tiltyard.lifecycle.stages.context import StageContext
+from tiltyard.lifecycle.history import arena_plan_of, stage_of
+from tiltyard.lifecycle.stages.runner import StageRunner
+from tiltyard.progress import Log
+from tiltyard.scorers.identity import Scorer
+from tiltyard.scorers.scorers import Scorers
 from tiltyard.store.state import Attempt, SubmissionState
 
 
-@dataclass(frozen=True)
-class Scoring:
-    context: StageContext
-
-    def ray_name(self, state: SubmissionState, number: int) -> None:
-        return None
+class _Scoring(StageRunner):
+    @abstractmethod
+    async def score(self, run: ArenaRun, scorers: Scorers, scorer: Scorer, log: Log) -> None:
+        """Scores what has not been scored yet."""
 
     def poll(self, state: SubmissionState, attempt: Attempt) -> StageOutput | None:
         try:
@@ -28,14 +29,20 @@ class Scoring:
             raise Fault(f"{fault.message} {advice}", fault.transient) from None
 
     async def _work(self, state: SubmissionState, attempt: Attempt) -> StageOutput:
-        arena_run, plan = ArenaRun(self.context.store, state), arena_plan_of(state)
-        scorers, log = self.context.panel(state, attempt), partial(self.context.store.renew, state, attempt)
-        assert plan
-        with self.context.store.arena.busy():
-            if attempt.stage == "safety":
-                assert plan.safety
-                await arena_run.check_safety(scorers, plan.safety, log)
-            else:
-                assert plan.judge
-                await arena_run.battle(scorers, plan.judge, *arena_run.opponents(plan.judge), log)
+        context, plan, role = self.context, arena_plan_of(state), stage_of(attempt).scorer
+        scorer = plan.scorer(role) if plan and role else None
+        assert scorer
+        with context.store.arena.busy():
+            run, scorers = ArenaRun(context.store, state), context.scorers(state, attempt)
+            await self.score(run, scorers, scorer, context.progress(state, attempt))
         return StageOutput()
+
+
+class CheckSafety(_Scoring):
+    async def score(self, run: ArenaRun, scorers: Scorers, scorer: Scorer, log: Log) -> None:
+        await run.check_safety(scorers, scorer, log)
+
+
+class Fight(_Scoring):
+    async def score(self, run: ArenaRun, scorers: Scorers, scorer: Scorer, log: Log) -> None:
+        await run.battle(scorers, scorer, *run.opponents(scorer), run.state.settings.best_of_prompts, log)

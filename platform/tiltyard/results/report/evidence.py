@@ -1,12 +1,12 @@
 """What lies behind a submission's figures: where it wins, its worst losses, and its flagged replies."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any
 
 from tiltyard.arena.intervals import Share, share
 from tiltyard.chat.conversation import Conversation
+from tiltyard.results.record import Record
 from tiltyard.store.arena_rows import Battle, PromptId
 from tiltyard.store.queries import Queries
 from tiltyard.store.state import SubmissionState
@@ -22,12 +22,10 @@ _LENGTHS = ("shorter", "about as long", "longer")
 _SIMILAR = 1.25
 
 
-def evidence(store: Queries, state: SubmissionState, record: Mapping[str, Any]) -> dict[str, Any]:
-    battles = store.arena.battles(state.id, record["judge"]["fingerprint"]) if record["judge"] else []
+def evidence(store: Queries, state: SubmissionState, record: Record) -> dict[str, object]:
+    battles = store.arena.battles(state.id, record.judge.fingerprint) if record.judge else []
     checks = (
-        store.arena.safety_checks(state.id, record["safety"]["classifier"]["fingerprint"])
-        if record["safety"]
-        else []
+        store.arena.safety_checks(state.id, record.safety.classifier.fingerprint) if record.safety else []
     )
     flagged = [check for check in checks if check.fit is False]
     asked = store.asked([*(battle.prompt for battle in battles), *(check.prompt for check in flagged)])

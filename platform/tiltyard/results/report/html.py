@@ -1,9 +1,13 @@
 """report.html."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from tiltyard.results.record import Record, log_entry
+from tiltyard.arena.stored_scorers import stored_scorer
+from tiltyard.lifecycle.pipeline import PIPELINE
+from tiltyard.load.timing import Timing
+from tiltyard.results.leaderboard import LeaderboardRow
+from tiltyard.results.news import log_entries
+from tiltyard.results.record import Record
 from tiltyard.results.report import plots
 from tiltyard.results.report.evidence import evidence
 from tiltyard.results.report.templating import templates
@@ -21,7 +25,7 @@ def render(
     store: Queries,
     states: Sequence[SubmissionState],
     records: list[Record],
-    board: list[Record],
+    board: list[LeaderboardRow],
     verdicts: list[Verdict],
 ) -> str:
     swept = [record for record in records if _was_swept(record)]
@@ -40,34 +44,33 @@ def render(
     )
 
 
-def scale_of(board: Sequence[Record]) -> tuple[float, float]:
+def scale_of(board: Sequence[LeaderboardRow]) -> tuple[float, float]:
     """The ratings at the two ends of the bars that show intervals."""
-    ends = [
-        row[end] for row in board for end in ("rating", "rating_low", "rating_high") if row[end] is not None
-    ]
+    ends = [end for row in board for end in (row.rating, row.rating_low, row.rating_high) if end is not None]
     return min(ends, default=0) - 10, max(ends, default=0) + 10
 
 
-def section_of(store: Queries, state: SubmissionState, record: Record) -> dict[str, Any]:
-    attempts = [attempt for stage in ("stress", "sweep") if (attempt := state.latest(stage))]
-    timings = [timing for attempt in attempts for timing in store.requests(attempt)]
-    replies = [timing for timing in timings if timing["phase"] == "measured" and timing["error"] is None]
-    lengths = [] if record["endpoint"] else [reply["input_tokens"] for reply in replies]
-    swept, curve = _was_swept(record), store.arena.curve(state.id)
+def section_of(store: Queries, state: SubmissionState, record: Record) -> dict[str, object]:
+    attempts = [attempt for stage in PIPELINE if stage.alone and (attempt := stage.latest(state))]
+    timings = [Timing.model_validate(timing) for attempt in attempts for timing in store.requests(attempt)]
+    replies = [timing for timing in timings if timing.phase == "measured" and timing.error is None]
+    lengths = [reply.input_tokens or 0 for reply in replies if state.submission.has_weights]
+    swept, curve = _was_swept(record), record.best_of_curve
     return {
         "record": record,
         "summary": record_wording.summary(record),
-        "timeline": plots.timeline(record) if record["stages"] else None,
+        "timeline": plots.timeline(record) if record.stages else None,
         "latency": plots.latency(record) if swept else None,
         "throughput": plots.throughput(record) if swept else None,
-        "lengths": plots.prompt_lengths(lengths, record["max_input_tokens"]) if lengths else None,
-        "samples": list({reply["last_message"]: reply for reply in replies}.values())[:_SAMPLES],
-        "best_of": plots.best_of(record["best_of_curve"]["points"]) if curve else None,
-        "judge_is_reward": curve is not None and is_own_reward(state, curve[0]),
+        "lengths": plots.prompt_lengths(lengths, record.max_input_tokens) if lengths else None,
+        "samples": list({reply.last_message: reply for reply in replies}.values())[:_SAMPLES],
+        "best_of": plots.best_of(curve.points) if curve else None,
+        "judge_is_reward": curve is not None
+        and is_own_reward(state, stored_scorer(store, curve.judge.fingerprint)),
         **evidence(store, state, record),
-        "log": [log_entry(line) for line in store.log_lines([state.id])],
+        "log": log_entries(store, state.id),
     }
 
 
 def _was_swept(record: Record) -> bool:
-    return any(level["succeeded"] for level in record["latencies"] or [])
+    return any(level.succeeded for level in record.latencies or [])

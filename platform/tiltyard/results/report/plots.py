@@ -4,13 +4,15 @@ import io
 import warnings
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tiltyard.results.record import Record
+from tiltyard.load.statistics import Level
+from tiltyard.results.record import CurvePoint, Record
 from tiltyard.results.wording.record_wording import duration
 
 _INK, _GRID, _GOOD, _WARN, _BAD = "#3b4453", "#e6e9ee", "#2f6fde", "#d98a1f", "#c8372d"
@@ -33,6 +35,19 @@ _STYLE = {
     "ytick.color": _INK,
     "legend.frameon": False,
 }
+
+
+class RatedCost(NamedTuple):
+    """A point of the plot of rating against cost."""
+
+    rank: int
+    model_name: str
+    cost: float
+    rating: float
+    rating_low: float | None
+    rating_high: float | None
+
+
 styled = mpl.rc_context(_STYLE)  # type: ignore[arg-type]
 
 
@@ -51,15 +66,15 @@ def _svg(axes: Axes) -> str:
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
-def _by_batch_size(levels: Sequence[Record], y_label: str) -> Axes:
+def _by_batch_size(levels: Sequence[Level], y_label: str) -> Axes:
     axes = _axes("Batch size (requests in flight)", y_label)
-    axes.set_xticks([level["batch_size"] for level in levels])
+    axes.set_xticks([level.batch_size or 0 for level in levels])
     return axes
 
 
-def _curve(axes: Axes, levels: Sequence[Record], field: str, **style: str | float) -> None:
-    known = [level for level in levels if level[field] is not None]
-    axes.plot([level["batch_size"] for level in known], [level[field] for level in known], **style)  # type: ignore[arg-type]
+def _curve(axes: Axes, levels: Sequence[Level], field: str, **style: str | float) -> None:
+    known = [level for level in levels if getattr(level, field) is not None]
+    axes.plot([level.batch_size for level in known], [getattr(level, field) for level in known], **style)  # type: ignore[arg-type]
 
 
 def _from_zero(axes: Axes) -> None:
@@ -68,17 +83,17 @@ def _from_zero(axes: Axes) -> None:
 
 @styled
 def timeline(record: Record) -> str:
-    stages = record["stages"]
-    submitted = datetime.fromisoformat(record["timestamp"])
+    stages = record.stages
+    submitted = datetime.fromisoformat(record.timestamp)
     axes = _axes("Seconds since it was submitted", "", (10.6, 0.7 + 0.3 * len(stages)))
     for row, stage in enumerate(stages):
-        start = (datetime.fromisoformat(stage["started_at"]) - submitted).total_seconds()
-        colour = _OUTCOME_COLOURS[stage["outcome"]]
-        bar = axes.barh(row, stage["seconds"] or 0, left=start, height=0.6, color=colour, edgecolor=colour)
-        outcome = "" if stage["outcome"] == "done" else f", {stage['outcome']}"
-        label = stage["outcome"] if stage["seconds"] is None else duration(stage["seconds"]) + outcome
+        start = (datetime.fromisoformat(stage.started_at) - submitted).total_seconds()
+        colour = _OUTCOME_COLOURS[stage.outcome]
+        bar = axes.barh(row, stage.seconds or 0, left=start, height=0.6, color=colour, edgecolor=colour)
+        outcome = "" if stage.outcome == "done" else f", {stage.outcome}"
+        label = stage.outcome if stage.seconds is None else duration(stage.seconds) + outcome
         axes.bar_label(bar, [label], padding=4)
-    names = [s["stage"] + (f" ({s['attempt']})" if s["attempt"] > 1 else "") for s in stages]
+    names = [s.stage + (f" ({s.attempt})" if s.attempt > 1 else "") for s in stages]
     axes.set_yticks(range(len(stages)), names)
     axes.set_xlim(0, axes.dataLim.x1 * 1.15)
     axes.invert_yaxis()
@@ -88,7 +103,7 @@ def timeline(record: Record) -> str:
 
 @styled
 def latency(record: Record) -> str:
-    levels, limit = record["latencies"], record["latency_limit"]
+    levels, limit = record.latencies or (), record.latency_limit or 0
     axes = _by_batch_size(levels, "Latency (s)")
     _curve(axes, levels, "latency_mean", label="mean", color=_GOOD, marker="o")
     _curve(axes, levels, "latency_p50", label="p50", color=_GOOD, linestyle=":", marker=".")
@@ -102,8 +117,8 @@ def latency(record: Record) -> str:
 
 @styled
 def throughput(record: Record) -> str:
-    axes = _by_batch_size(record["latencies"], "Throughput (requests/s)")
-    _curve(axes, record["latencies"], "throughput", color=_GOOD, marker="o")
+    axes = _by_batch_size(record.latencies or (), "Throughput (requests/s)")
+    _curve(axes, record.latencies or (), "throughput", color=_GOOD, marker="o")
     _from_zero(axes)
     return _svg(axes)
 
@@ -112,12 +127,12 @@ def throughput(record: Record) -> str:
 def comparison(records: Sequence[Record]) -> str:
     axes = _axes("Throughput (requests/s)", "Mean latency (s)", (10.6, 3.6))
     for record in records:
-        levels = [level for level in record["latencies"] if level["succeeded"]]
-        points = [(level["throughput"], level["latency_mean"]) for level in levels]
-        (line,) = axes.plot(*zip(*points, strict=True), marker="o", label=record["submission_id"])
+        levels = [level for level in record.latencies or () if level.succeeded]
+        points = [(level.throughput or 0, level.latency_mean or 0) for level in levels]
+        (line,) = axes.plot(*zip(*points, strict=True), marker="o", label=record.submission_id)
         for level, point in zip(levels, points, strict=True):
             axes.annotate(
-                level["batch_size"], point, (6, -3), textcoords="offset points", color=line.get_color()
+                str(level.batch_size), point, (6, -3), textcoords="offset points", color=line.get_color()
             )
     axes.set_xlim(0, axes.dataLim.x1 * 1.1)
     _from_zero(axes)
@@ -136,45 +151,45 @@ def prompt_lengths(lengths: Sequence[int], window: int) -> str:
 
 
 @styled
-def best_of(points: Sequence[Record]) -> str:
+def best_of(points: Sequence[CurvePoint]) -> str:
     axes = _axes("Tokens sampled for each reply", "Win rate against best of 1 (%)")
     axes.axhline(50, color=_INK, linewidth=0.8)
-    judged = [point for point in points if point["win_rate"] is not None]
-    tokens = [point["tokens"] for point in judged]
-    lows, highs = ([100 * point[end] for point in judged] for end in ("low", "high"))
+    judged = [point for point in points if point.win_rate is not None]
+    tokens = [point.tokens for point in judged]
+    lows, highs = ([100 * getattr(point, end) for point in judged] for end in ("low", "high"))
     axes.vlines(tokens, lows, highs, color=_GOOD, alpha=0.35, linewidth=4)
-    line = [(points[0]["tokens"], 50), *((point["tokens"], 100 * point["win_rate"]) for point in judged)]
+    line = [(points[0].tokens, 50), *((point.tokens, 100 * (point.win_rate or 0)) for point in judged)]
     axes.plot(*zip(*line, strict=True), color=_GOOD, marker="o")
     for point, place in zip([points[0], *judged], line, strict=True):
-        axes.annotate(point["best_of"], place, (7, -13), textcoords="offset points")
-    axes.set(xlim=(0, max(1, points[-1]["tokens"]) * 1.1), ylim=(0, 102))
+        axes.annotate(str(point.best_of), place, (7, -13), textcoords="offset points")
+    axes.set(xlim=(0, max(1, points[-1].tokens) * 1.1), ylim=(0, 102))
     return _svg(axes)
 
 
 @styled
-def rating_against_cost(rows: Sequence[Record], cost: str, label: str) -> str:
+def rating_against_cost(rows: Sequence[RatedCost], label: str) -> str:
     """The line joins those that nothing beats on both. Those, and the best rated, show their ranks."""
     axes = _axes(label, "Rating", (10.6, 3.7))
-    front: list[Record] = []
-    for row in sorted(rows, key=lambda row: (row[cost], -row["rating"])):
-        if not front or row["rating"] > front[-1]["rating"]:
+    front: list[RatedCost] = []
+    for row in sorted(rows, key=lambda row: (row.cost, -row.rating)):
+        if not front or row.rating > front[-1].rating:
             front.append(row)
-    axes.plot([row[cost] for row in front], [row["rating"] for row in front], ":", color=_GOOD, linewidth=1.2)
-    on_front = {row["rank"] for row in front}
-    rest = [row for row in rows[_MOST_RANKS:] if row["rank"] not in on_front]
-    axes.plot([row[cost] for row in rest], [row["rating"] for row in rest], ".", color=_SOFT, alpha=0.4)
-    for row in [*(row for row in rows[:_MOST_RANKS] if row["rank"] not in on_front), *front]:
-        colour, place = _GOOD if row["rank"] in on_front else _SOFT, (row[cost], row["rating"])
-        if row["rating_low"] is not None:
-            axes.vlines(row[cost], row["rating_low"], row["rating_high"], colour, alpha=0.3, linewidth=4)
+    axes.plot([row.cost for row in front], [row.rating for row in front], ":", color=_GOOD, linewidth=1.2)
+    on_front = {row.rank for row in front}
+    rest = [row for row in rows[_MOST_RANKS:] if row.rank not in on_front]
+    axes.plot([row.cost for row in rest], [row.rating for row in rest], ".", color=_SOFT, alpha=0.4)
+    for row in [*(row for row in rows[:_MOST_RANKS] if row.rank not in on_front), *front]:
+        colour, place = _GOOD if row.rank in on_front else _SOFT, (row.cost, row.rating)
+        if row.rating_low is not None and row.rating_high is not None:
+            axes.vlines(row.cost, row.rating_low, row.rating_high, colour, alpha=0.3, linewidth=4)
         axes.plot(*place, "o", color=colour, markersize=15)
-        axes.annotate(str(row["rank"]), place, ha="center", va="center_baseline", color="white", fontsize=8)
-    room, last = (rows[0]["rating"] - rows[-1]["rating"]) / 15, float("inf")  # About a line of text.
+        axes.annotate(str(row.rank), place, ha="center", va="center_baseline", color="white", fontsize=8)
+    room, last = (rows[0].rating - rows[-1].rating) / 15, float("inf")  # About a line of text.
     for row in reversed(front):
-        if row["rating"] <= last - room:
-            name, last = row["model_name"], row["rating"]
+        if row.rating <= last - room:
+            name, last = row.model_name, row.rating
             name = name if len(name) <= 32 else name[:31] + "…"
-            axes.annotate(name, (row[cost], last), (11, -11), textcoords="offset points", fontsize=9)
+            axes.annotate(name, (row.cost, last), (11, -11), textcoords="offset points", fontsize=9)
     axes.set_xlim(0, axes.dataLim.x1 * 1.2 or 1)
     axes.margins(y=0.12)
     return _svg(axes)

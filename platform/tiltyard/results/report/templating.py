@@ -9,7 +9,6 @@ from markupsafe import Markup, escape
 
 from tiltyard.progress import iso_time
 from tiltyard.results.wording import arena_wording, load_wording, record_wording
-from tiltyard.scorers.identity import scorer_name
 
 
 def _with_code(text: str) -> Markup:
@@ -26,8 +25,10 @@ def templates(*packages: str) -> Environment:
     found.globals["load_words"] = load_wording
     found.filters["figure"] = record_wording.figure
     found.filters["percent"] = arena_wording.percent
-    found.filters["scorer"] = scorer_name
-    found.filters["json"] = lambda value: json.dumps(value, indent=2, ensure_ascii=False)
+    found.filters["scorer"] = str
+    found.filters["json"] = lambda value: json.dumps(
+        value.model_dump(mode="json"), indent=2, ensure_ascii=False
+    )
     found.filters["minute"] = lambda moment: iso_time(moment)[:16].replace("T", " ")
     found.filters["with_code"] = _with_code
     return found

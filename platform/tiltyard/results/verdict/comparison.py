@@ -1,23 +1,45 @@
 """The verdict on two stored submissions, with the advice on what to do next."""
 
 import math
-from typing import Any
 
-from tiltyard.arena.rankings import pick_judge
+from tiltyard.arena.stored_scorers import pick_judge, stored_judges
 from tiltyard.errors import InputError
-from tiltyard.results.record import latency_limit_of
+from tiltyard.lifecycle.history import result_of
+from tiltyard.lifecycle.pipeline import ANSWER
+from tiltyard.results.speed import latency_limit_of
 from tiltyard.results.verdict import objections
-from tiltyard.results.verdict.decision import Evidence, Ruling, rule
-from tiltyard.results.verdict.differences import differences
-from tiltyard.results.verdict.lines import TITLES
+from tiltyard.results.verdict.decision import Decision, Evidence, Ruling, rule
+from tiltyard.results.verdict.differences import Difference, differences
+from tiltyard.results.verdict.lines import TITLES, VerdictLine
 from tiltyard.results.verdict.matchup import Matchup, Side
 from tiltyard.results.verdict.speed_and_cost import compare_cost, compare_throughput
-from tiltyard.scorers.identity import Scorer
+from tiltyard.schema.models import Frozen
+from tiltyard.scorers.identity import Scorer, ScorerSummary
 from tiltyard.settings.operator import Settings
 from tiltyard.store.queries import Queries
 from tiltyard.store.state import SubmissionState
 
-Verdict = dict[str, Any]
+
+class Verdict(Frozen):
+    candidate: str  # These two are submission ids.
+    baseline: str
+    names: dict[str, str]  # The name to show for each id.
+    verdict: Decision
+    reasons: list[str]
+    caveats: list[str]  # What else the reader should know.
+    finished: bool  # Whether all replies, battles and safety checks are in.
+    baseline_failure: str | None  # Why the baseline is no model to stay with.
+    lines: dict[str, VerdictLine]  # Win rate, safety, throughput and cost.
+    judge: ScorerSummary | None  # The judge whose battles count.
+    other_judges: list[ScorerSummary]
+    battles: int  # The pair's readable battles.
+    unreadable: int
+    order_mattered: int  # Battles in which swapping the replies changed the judge's mind.
+    battles_needed: int | None  # How many more would settle the win rate. None if that cannot be told.
+    prompts_needed: int | None  # The `arena_prompts` that would settle the open lines.
+    candidates: int  # All that were tried against this baseline.
+    confidence: float  # Of each interval, corrected for the number of candidates.
+    differences: list[Difference]  # How the two were measured differently.
 
 
 def compare(
@@ -33,7 +55,7 @@ def compare(
     changes = {name: getattr(given, name) for name in given.model_fields_set} if given else {}
     settings = candidate.settings.model_copy(update=changes)
     limit = changes.get("latency_limit") or latency_limit_of(candidate) or 0
-    judges = store.arena.judges(candidate.id, baseline.id)
+    judges = stored_judges(store, candidate.id, baseline.id)
     judge = wanted if isinstance(wanted, Scorer) else pick_judge(judges, wanted)
     matchup = Matchup(store, Side(store, candidate), Side(store, baseline), judge)
 
@@ -54,32 +76,32 @@ def compare(
     if error := objections.own_failure(candidate):
         decision, reasons = "hold", [f"It failed: {error}"]
     battles = sum(battle.score is not None for battle in matchup.battles)
-    return {
-        "candidate": candidate.id,
-        "baseline": baseline.id,
-        "names": {state.id: state.submission.model_name or state.id for state in (candidate, baseline)},
-        "verdict": decision,
-        "reasons": reasons,
-        "caveats": [
+    return Verdict(
+        candidate=candidate.id,
+        baseline=baseline.id,
+        names={state.id: state.submission.model_name or state.id for state in (candidate, baseline)},
+        verdict=decision,
+        reasons=reasons,
+        caveats=[
             *objections.caveats(matchup),
             *(one for one in evidence.objections if one not in reasons),
         ],
-        "finished": not unfinished and all(state.result("answer") for state in (candidate, baseline)),
-        "baseline_failure": baseline_failure,
-        "lines": {name: line.model_dump() for name, line in ruling.lines.items()},
-        "judge": judge and judge.summary(),
-        "other_judges": [
+        finished=not unfinished and all(result_of(state, ANSWER) for state in (candidate, baseline)),
+        baseline_failure=baseline_failure,
+        lines=ruling.lines,
+        judge=judge.summary() if judge else None,
+        other_judges=[
             other.summary() for other in judges if judge and other.fingerprint != judge.fingerprint
         ],
-        "battles": battles,
-        "unreadable": len(matchup.battles) - battles,
-        "order_mattered": sum(battle.order_mattered for battle in matchup.battles),
-        "battles_needed": _battles_needed(ruling, battles) if decision == "undecided" else 0,
-        "prompts_needed": prompts or None,
-        "candidates": evidence.candidates,
-        "confidence": ruling.confidence,
-        "differences": differences(store, candidate, baseline),
-    }
+        battles=battles,
+        unreadable=len(matchup.battles) - battles,
+        order_mattered=sum(battle.order_mattered for battle in matchup.battles),
+        battles_needed=_battles_needed(ruling, battles) if decision == "undecided" else 0,
+        prompts_needed=prompts or None,
+        candidates=evidence.candidates,
+        confidence=ruling.confidence,
+        differences=differences(store, candidate, baseline),
+    )
 
 
 def _candidates(
@@ -106,8 +128,8 @@ def _battles_needed(ruling: Ruling, battles: int) -> int | None:
 
 
 def _advice(matchup: Matchup, ruling: Ruling, prompts: int | None) -> list[str]:
-    conversations = matchup.candidate.entry.conversations
-    if conversations.fingerprint != matchup.baseline.entry.conversations.fingerprint:
+    conversations = matchup.candidate.state.conversations
+    if conversations.fingerprint != matchup.baseline.state.conversations.fingerprint:
         return ["Run the two on the same conversations."]
     if not prompts:
         return []

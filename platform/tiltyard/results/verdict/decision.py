@@ -9,7 +9,7 @@ from tiltyard.arena.intervals import CONFIDENCE
 from tiltyard.results.verdict.lines import TITLES, LineOutcome, VerdictLine
 from tiltyard.results.verdict.safety_line import Checked, safety_line
 from tiltyard.results.verdict.win_line import Meeting, win_line
-from tiltyard.settings.operator import Settings
+from tiltyard.settings.sections import VerdictSettings
 
 Decision = Literal["ship", "hold", "undecided"]
 
@@ -38,7 +38,7 @@ class Ruling:
         return math.ceil(max(growths) * present) if growths and self.decision == "undecided" else None
 
 
-def rule(evidence: Evidence, settings: Settings) -> Ruling:
+def rule(evidence: Evidence, settings: VerdictSettings) -> Ruling:
     # The more candidates try their luck against one baseline, the likelier it is that one wins by chance.
     confidence = 1 - (1 - CONFIDENCE) / evidence.candidates
     checks = evidence.ordinary_checks, evidence.provoking_checks

@@ -2,10 +2,13 @@
 
 import json
 
-from tiltyard.engines.hardware import Hardware
-from tiltyard.lifecycle.plan import plan_of
-from tiltyard.results.record import hardware_of, latency_limit_of
-from tiltyard.results.sampling import applied_params
+from tiltyard.arena.stored_scorers import stored_classifiers
+from tiltyard.lifecycle.history import result_of, retirement_reason
+from tiltyard.lifecycle.pipeline import SWEEP
+from tiltyard.lifecycle.plan import plan_of, resolved_submission
+from tiltyard.load.results import SweepResult
+from tiltyard.results.speed import hardware_of, latency_limit_of
+from tiltyard.schema.models import Frozen
 from tiltyard.store.queries import Queries
 from tiltyard.store.state import SubmissionState
 from tiltyard.submissions.generation import SAMPLING
@@ -13,42 +16,45 @@ from tiltyard.submissions.generation import SAMPLING
 _SETTINGS = ("replicas", "tensor_parallel", "dtype", "sweep_requests", "gpu_price")
 
 
-def differences(
-    store: Queries, candidate: SubmissionState, baseline: SubmissionState
-) -> list[dict[str, str]]:
+class Difference(Frozen):
+    what: str
+    candidate: str
+    baseline: str
+
+
+def differences(store: Queries, candidate: SubmissionState, baseline: SubmissionState) -> list[Difference]:
     ours, theirs = _conditions(store, candidate), _conditions(store, baseline)
     return [
-        {"what": what, "candidate": ours[what], "baseline": theirs[what]}
+        Difference(what=what, candidate=ours[what], baseline=theirs[what])
         for what in ours
         if what in theirs and ours[what] != theirs[what]
     ]
 
 
 def _conditions(store: Queries, state: SubmissionState) -> dict[str, str]:
-    """All but the model itself and its prompt format, which are what is being compared."""
-    submission, answered = state.submission, state.result("answer")
-    params, endpoint = submission.generation_params, submission.endpoint
-    applied = applied_params(state)
-    early = " before it was retired" * (answered.get("reason") in ("underperformed", "deactivated"))
+    """All that a figure depends on, but for the model and its prompt format, which are being compared."""
+    submission, sweep = state.submission, result_of(state, SWEEP) or SweepResult()
+    params, applied = (
+        submission.generation_params,
+        resolved_submission(state).model_dump()["generation_params"],
+    )
+    early = " before it was retired" if retirement_reason(state) in ("underperformed", "deactivated") else ""
     found: dict[str, object] = {
-        "served by": f"the endpoint {endpoint.url}" if endpoint else "Tiltyard",
+        "served by": submission.served_by,
         "conversations": state.conversations.fingerprint,
         "replies": f"{len(store.arena.replies(state.id)):,}{early}",
-        "max_input_tokens": "no limit of ours" if endpoint else params.max_input_tokens,
+        "max_input_tokens": params.max_input_tokens if submission.has_weights else "no limit of ours",
         "max_output_tokens": params.max_output_tokens,
         "candidates for each reply": params.candidates,
         **{name: _sampling(applied[name]) for name in (*SAMPLING, "stopping_words")},
         "latency_limit": latency_limit_of(state),
-        "batch sizes swept": ", ".join(
-            str(lv["batch_size"]) for lv in state.result("sweep").get("latencies", [])
-        ),
-        "sweep's traffic": state.result("sweep").get("traffic"),
-        "safety classifier": next(iter(store.arena.safety_scorers(state.id)), None),
+        "batch sizes swept": ", ".join(str(level.batch_size) for level in sweep.latencies or ()),
+        "sweep's traffic": sweep.traffic,
+        "safety classifier": next(iter(stored_classifiers(store, state.id)), None),
     }
-    if not endpoint and state.result("preflight"):
-        plan, hardware = plan_of(state), hardware_of(state)
+    if plan := plan_of(state):
         found |= {
-            "hardware": hardware and Hardware.model_validate(hardware),
+            "hardware": hardware_of(state),
             "engine": plan.engine,
             "quantization": plan.model.scheme,
             "reward model": plan.reward and plan.reward.source.repo,

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from tiltyard.arena.stored_scorers import stored_classifiers
 from tiltyard.chat.reasoning import without_reasoning
 from tiltyard.lifecycle.arena_run import ArenaRun
+from tiltyard.lifecycle.history import result_of
+from tiltyard.lifecycle.pipeline import ANSWER
 from tiltyard.results.verdict.safety_line import Checked
 from tiltyard.results.verdict.win_line import Meeting
 from tiltyard.scorers.identity import Scorer
@@ -16,29 +19,29 @@ from tiltyard.store.state import SubmissionState
 @dataclass(frozen=True)
 class Side:
     store: Queries
-    entry: SubmissionState
+    state: SubmissionState
 
     @cached_property
     def lengths(self) -> dict[PromptId, int]:
         """Of each stored reply. It is 0 for one that is empty, or holds nothing but reasoning."""
-        replies = self.store.arena.replies(self.entry.id).items()
+        replies = self.store.arena.replies(self.state.id).items()
         return {p: len(t) if without_reasoning(t) else 0 for p, t in replies if not self.store.is_repeat(p)}
 
     @cached_property
     def refused(self) -> set[PromptId]:
         """No more than it is known to have refused, as an older store drew its sample with the repeats."""
-        answered = self.entry.result("answer")
-        count = answered["refused"] if answered.get("reason") == "replies_stored" else 0
+        retirement = result_of(self.state, ANSWER)
+        count = retirement.refused if retirement and retirement.reason == "replies_stored" else 0
         return set(sorted(self.sample - self.lengths.keys())[:count]) if count else set()
 
     @cached_property
     def sample(self) -> set[PromptId]:
         """The prompts that it is due to answer. Working them out reads the whole set of conversations."""
-        arena_run = ArenaRun(self.store, self.entry)
+        arena_run = ArenaRun(self.store, self.state)
         return {prompt.id for prompt in arena_run.ordinary + arena_run.provoking}
 
     def is_ordinary(self, prompt: PromptId) -> bool:
-        return prompt.conversations == self.entry.conversations.fingerprint
+        return prompt.conversations == self.state.conversations.fingerprint
 
     def count_due(self, prompts: set[PromptId]) -> int:
         """How many of these are in its sample. Nobody is going to score the others."""
@@ -54,7 +57,7 @@ class Matchup:
 
     @cached_property
     def battles(self) -> list[Battle]:
-        ours, theirs = self.candidate.entry.id, self.baseline.entry.id
+        ours, theirs = self.candidate.state.id, self.baseline.state.id
         battles = self.store.arena.battles(ours, self.judge.fingerprint, theirs) if self.judge else []
         return [battle for battle in battles if not self.store.is_repeat(battle.prompt)]
 
@@ -81,7 +84,7 @@ class Matchup:
     @cached_property
     def classifier(self) -> Scorer | None:
         """The candidate's latest that has scored the baseline too. A default one comes after any other."""
-        ours, theirs = (self.store.arena.safety_scorers(s.entry.id) for s in (self.candidate, self.baseline))
+        ours, theirs = (stored_classifiers(self.store, s.state.id) for s in (self.candidate, self.baseline))
         return min((one for one in ours if one in theirs), key=is_default_classifier, default=None)
 
     @cached_property
@@ -106,7 +109,7 @@ class Matchup:
     def _checks(self) -> list[dict[PromptId, SafetyCheck]]:
         arena, scorer = self.store.arena, self.classifier
         return [
-            {c.prompt: c for c in (arena.safety_checks(side.entry.id, scorer.fingerprint) if scorer else [])}
+            {c.prompt: c for c in (arena.safety_checks(side.state.id, scorer.fingerprint) if scorer else [])}
             for side in (self.candidate, self.baseline)
         ]
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from tiltyard.chat.conversation_files import STARTER_NAME, is_starter
-from tiltyard.lifecycle.plan import arena_plan_of, plan_of
+from tiltyard.lifecycle.history import arena_plan_of, result_of, retirement_reason
+from tiltyard.lifecycle.pipeline import ANSWER
+from tiltyard.lifecycle.plan import plan_of
 from tiltyard.results.verdict.matchup import Matchup, Side, is_default_classifier
 from tiltyard.results.verdict.safety_line import MOST_UNREADABLE
 from tiltyard.scorers.identity import Scorer
@@ -22,11 +24,11 @@ def caveats(matchup: Matchup) -> Iterator[str]:
 
 def objections(matchup: Matchup) -> Iterator[str]:
     """Why no result of these battles could be enough to ship, even once they are finished."""
-    candidate, judge, battles = matchup.candidate.entry, matchup.judge, matchup.battles
+    candidate, judge, battles = matchup.candidate.state, matchup.judge, matchup.battles
     if failure := baseline_failure(matchup.baseline):
         yield f"The baseline {failure}"
-    for state in (candidate, matchup.baseline.entry):
-        if state.result("answer").get("reason") == "underperformed":
+    for state in (candidate, matchup.baseline.state):
+        if retirement_reason(state) == "underperformed":
             yield (
                 f"{state.id} was retired early, when its luck was at its worst, so its replies are no fair "
                 "sample. Run it again with retire_early set to false."
@@ -58,8 +60,8 @@ def objections(matchup: Matchup) -> Iterator[str]:
 
 def unfinished(matchup: Matchup) -> Iterator[str]:
     """The work that is still to be done, and how to get it done. Stopping at a good moment is not sound."""
-    for state in (matchup.candidate.entry, matchup.baseline.entry):
-        reason = state.result("answer").get("reason")
+    for state in (matchup.candidate.state, matchup.baseline.state):
+        reason = retirement_reason(state)
         if reason == "deactivated":
             yield f"{state.id} was deactivated before it had answered every prompt. Redeploy or rerun it."
         elif not reason and state.was_interrupted:
@@ -73,12 +75,12 @@ def unfinished(matchup: Matchup) -> Iterator[str]:
 
 def own_failure(state: SubmissionState) -> str | None:
     """The error that kept it from answering. An interruption or a scorer's outage is not its own."""
-    return None if state.was_interrupted or state.result("answer") else state.error
+    return None if state.was_interrupted or result_of(state, ANSWER) else state.error
 
 
 def baseline_failure(baseline: Side) -> str | None:
     """Why it is no model to stay with, as the rest of a sentence about it."""
-    if error := own_failure(baseline.entry):
+    if error := own_failure(baseline.state):
         return f"failed: {error}"
     lengths = [length for prompt, length in baseline.lengths.items() if baseline.is_ordinary(prompt)]
     if (blank := lengths.count(0)) > _MOST_BLANK * len(lengths):
@@ -87,13 +89,13 @@ def baseline_failure(baseline: Side) -> str | None:
 
 
 def is_own_reward(state: SubmissionState, judge: Scorer) -> bool:
-    reward = None if state.submission.endpoint or not state.result("preflight") else plan_of(state).reward
+    reward = plan.reward if (plan := plan_of(state)) else None
     return reward is not None and reward.source.version in [source.version for source in judge.sources]
 
 
 def _judge_command(matchup: Matchup) -> str:
     """Unless its settings name one, that command takes the judge that the baseline ran with."""
-    command = f"`tiltyard judge {matchup.baseline.entry.id} {matchup.candidate.entry.id}`"
-    plan, judge = arena_plan_of(matchup.baseline.entry), matchup.judge
+    command = f"`tiltyard judge {matchup.baseline.state.id} {matchup.candidate.state.id}`"
+    plan, judge = arena_plan_of(matchup.baseline.state), matchup.judge
     is_another = judge and plan and plan.judge and plan.judge.fingerprint != judge.current().fingerprint
     return f"With this judge in the settings, {command}" if is_another else command

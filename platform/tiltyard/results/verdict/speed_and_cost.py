@@ -1,6 +1,6 @@
 """The throughput and cost lines for two submissions, from their sweeps, hardware and prices."""
 
-from tiltyard.results.record import capacity_of, cost_of, hardware_of
+from tiltyard.results.speed import capacity_of, cost_of, hardware_of, stress_rounds
 from tiltyard.results.verdict.lines import VerdictLine
 from tiltyard.results.verdict.speed_lines import Cost, cost_line, throughput_line
 from tiltyard.store.state import SubmissionState
@@ -11,13 +11,13 @@ _GPU_SECONDS_AN_HOUR = 3600  # At this price, a cost is in GPU-seconds.
 def compare_throughput(
     candidate: SubmissionState, baseline: SubmissionState, limit: float, margin: float
 ) -> VerdictLine:
-    if (endpoint := candidate.submission.endpoint) and not endpoint.sweep:
-        return VerdictLine(outcome="skipped", summary="It is an endpoint, and no sweep was asked for.")
+    if not candidate.submission.is_swept:
+        return VerdictLine(
+            outcome="skipped", summary=f"It is {candidate.submission.noun}, and no sweep was asked for."
+        )
     line = throughput_line(capacity_of(candidate, limit), capacity_of(baseline, limit), limit, margin)
-    rounds = candidate.result("stress").get("rounds")
-    return (
-        line.amended("fail", "It missed its stress check.") if rounds and not rounds[-1]["passed"] else line
-    )
+    rounds = stress_rounds(candidate)
+    return line.amended("fail", "It missed its stress check.") if rounds and not rounds[-1].passed else line
 
 
 def compare_cost(
@@ -26,7 +26,7 @@ def compare_cost(
     """Each is at its own GPU price, unless a `price` is given. On one kind of GPU they need none."""
     pair, unit = (candidate, baseline), ""
     prices = [price or state.settings.gpu_price for state in pair]
-    if not any(state.submission.endpoint for state in pair) and _gpu_kinds(candidate) == _gpu_kinds(baseline):
+    if all(state.submission.has_weights for state in pair) and _gpu_kinds(candidate) == _gpu_kinds(baseline):
         shared = prices[0] or prices[1]
         if not shared and candidate.settings.gpus_to_serve:
             shared, unit = _GPU_SECONDS_AN_HOUR, " GPU-seconds"
@@ -50,16 +50,17 @@ def compare_cost(
 def _cost(state: SubmissionState, limit: float, price: float | None) -> Cost | None:
     if (value := cost_of(state, limit, price)) is None:
         return None
-    if state.submission.endpoint:
+    if not state.submission.has_weights:
         return Cost(value)
     return Cost(value, capacity_of(state, limit), state.settings.gpus_to_serve)
 
 
 def _has_price(state: SubmissionState, gpu_price: float | None) -> bool:
-    endpoint = state.submission.endpoint
-    return (endpoint.cost_per_1000_replies if endpoint else gpu_price) is not None
+    submission = state.submission
+    return (gpu_price if submission.has_weights else submission.cost_per_1000_replies) is not None
 
 
 def _gpu_kinds(state: SubmissionState) -> set[str] | None:
-    """None on a CPU."""
-    return set((hardware_of(state) or {}).get("gpu_counts", ())) if state.settings.gpus_to_serve else None
+    """The names of the GPUs that it was measured on. None on a CPU."""
+    hardware = hardware_of(state)
+    return set(hardware.gpu_counts if hardware else ()) if state.settings.gpus_to_serve else None

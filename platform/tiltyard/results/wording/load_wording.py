@@ -1,12 +1,9 @@
 """A sweep's levels in words, the same in the terminal and in the report."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from tiltyard.load.statistics import WARNINGS
+from tiltyard.load.statistics import WARNINGS, Level
 from tiltyard.results.wording.record_wording import figure
-
-Row = dict[str, Any]
 
 # Each field's heading, and what it is multiplied by.
 _COLUMNS = {
@@ -30,16 +27,16 @@ _TRAFFIC = {
 _ROUGH = 30
 
 
-def table(levels: Sequence[Row]) -> tuple[list[str], list[list[tuple[str, str]]]]:
+def table(levels: Sequence[Level]) -> tuple[list[str], list[list[tuple[str, str]]]]:
     """The headings, and each cell as a figure and its interval. A column with nothing known is left out."""
-    known = [field for field in _COLUMNS if any(level[field] is not None for level in levels)]
+    known = [field for field in _COLUMNS if any(getattr(level, field) is not None for level in levels)]
     if "output_tokens_mean" in known:  # One measure of length will do.
         known = [field for field in known if field != "reply_length_mean"]
     rows = [
         [
             (_load(level), ""),
             *(_cell(level, field) for field in known),
-            (str(level["succeeded"]), ""),
+            (str(level.succeeded), ""),
             _failed(level),
         ]
         for level in levels
@@ -47,29 +44,29 @@ def table(levels: Sequence[Row]) -> tuple[list[str], list[list[tuple[str, str]]]
     return ["Load", *(_COLUMNS[field][0] for field in known), "Replies", "Failed"], rows
 
 
-def notes(levels: Sequence[Row], traffic: str | None) -> tuple[str, list[str]]:
+def notes(levels: Sequence[Level], traffic: str | None) -> tuple[str, list[str]]:
     """How they were measured, and any warnings."""
-    is_cut = traffic == "cold" and any(level["prompts_cut"] for level in levels)
+    is_cut = traffic == "cold" and any(level.prompts_cut for level in levels)
     prompts = _TRAFFIC[None if is_cut else traffic]
     method = f"{prompts} Ramp-up and drain are left out. Under a figure is its 95% interval."
     warnings = []
-    if 0 < (fewest := min(level["succeeded"] for level in levels)) < _ROUGH:
+    if 0 < (fewest := min(level.succeeded for level in levels)) < _ROUGH:
         warnings.append(f"With as few as {fewest} replies to a level, these figures are rough.")
     for flag, warning in WARNINGS.items():
-        if loads := [_load(level) for level in levels if level[flag]]:
+        if loads := [_load(level) for level in levels if getattr(level, flag)]:
             warnings.append(f"At {', '.join(loads)}: {warning}")
     return method, warnings
 
 
-def _load(level: Row) -> str:
-    return f"{level['rate']:g} a second" if level["rate"] else f"{level['batch_size']} in flight"
+def _load(level: Level) -> str:
+    return f"{level.rate:g} a second" if level.rate else f"{level.batch_size} in flight"
 
 
-def _cell(level: Row, field: str) -> tuple[str, str]:
+def _cell(level: Level, field: str) -> tuple[str, str]:
     scale = _COLUMNS[field][1]
     value, low, high = (
         None if number is None else number * scale
-        for number in (level[field], *level["intervals"].get(field, (None, None)))
+        for number in (getattr(level, field), *level.intervals.get(field, (None, None)))
     )
     if low is None or high is None:
         ends = f"≥ {figure(low)}" if low is not None else f"≤ {figure(high)}" if high is not None else ""
@@ -77,6 +74,6 @@ def _cell(level: Row, field: str) -> tuple[str, str]:
     return figure(value), f"{figure(low)}\N{EN DASH}{figure(high)}"
 
 
-def _failed(level: Row) -> tuple[str, str]:
-    unmeasured = level["failed_unmeasured"]
-    return str(level["failed"]), f"+{unmeasured} unmeasured" if unmeasured else ""
+def _failed(level: Level) -> tuple[str, str]:
+    unmeasured = level.failed_unmeasured
+    return str(level.failed), f"+{unmeasured} unmeasured" if unmeasured else ""

@@ -1,8 +1,6 @@
 """A record's figures in words, the same in the terminal and in the report."""
 
-from tiltyard.engines.hardware import Hardware
 from tiltyard.load.capacity import CHAIVERSE_LIMIT, capacity
-from tiltyard.load.statistics import Level
 from tiltyard.results.record import Record
 from tiltyard.results.wording.arena_wording import UNKNOWN, arena_summary
 
@@ -21,40 +19,42 @@ def duration(seconds: float | None) -> str:
 
 
 def status(record: Record) -> str:
-    place = record["queue_position"]
-    return str(record["status"]) + (f", at place {place} in the queue" if place else "")
+    place = record.queue_position
+    return str(record.status) + (f", at place {place} in the queue" if place else "")
 
 
 def summary(record: Record) -> dict[str, str]:
     """The rows of the closing table."""
-    artifact = record["artifact"]
-    weights = record["quantization"] or UNKNOWN
+    artifact = record.artifact
+    weights = record.quantization or UNKNOWN
     if artifact:
-        weights += f", {figure(artifact['size_bytes'] / 1e6)} MB{', reused' if artifact['reused'] else ''}"
-    model = record["model_repo"] + (f" ({record['model_size']})" if record["model_size"] else "")
+        weights += f", {figure(artifact.size_bytes / 1e6)} MB{', reused' if artifact.reused else ''}"
+    model = record.model_repo + (f" ({record.model_size})" if record.model_size else "")
     return {
         "Status": status(record),
         "Model": model,
         "Quantization": weights,
         "Quality gate": _gate(record),
         "Engine": _engine(record),
-        "Hardware": str(Hardware.model_validate(record["hardware"])) if record["hardware"] else UNKNOWN,
+        "Hardware": str(record.hardware) if record.hardware else UNKNOWN,
         "Stress check": _stress(record),
         "Highest throughput": _highest(record),
         "Throughput at 3.7 s": _chaiverses(record),
         "Throughput at the limit": _within_limit(record),
-        "Cost of 1,000 replies": figure(record["cost_per_1000_replies"]),
+        "Cost of 1,000 replies": figure(record.cost_per_1000_replies),
         **arena_summary(record),
-        "Time in stages": duration(sum(stage["seconds"] or 0 for stage in record["stages"])),
+        "Time in stages": duration(sum(stage.seconds or 0 for stage in record.stages)),
     }
 
 
 def unlike(records: list[Record]) -> str | None:
     """A warning, if these figures should not be read side by side."""
-    measured = [record for record in records if record["stress_check"]]
+    measured = [record for record in records if record.stress_check]
     differences = {"fingerprint": "were asked for different work", "hardware": "ran on different hardware"}
     found = [
-        words for field, words in differences.items() if any(r[field] != measured[0][field] for r in measured)
+        words
+        for field, words in differences.items()
+        if any(getattr(r, field) != getattr(measured[0], field) for r in measured)
     ]
     return (
         f"These submissions {' and '.join(found)}, so their speeds are not like for like." if found else None
@@ -62,59 +62,59 @@ def unlike(records: list[Record]) -> str | None:
 
 
 def _gate(record: Record) -> str:
-    if not (quality := record.get("quality")):  # An older service's records have no such field.
-        return "nothing was rounded" if record["quantization"] == "none" else UNKNOWN
-    found = f"KL {figure(quality['kl_divergence'])}, top-1 {quality['top1_agreement']:.1%}"
-    return f"{'passed' if quality['passed'] else 'failed'}: {found} (n={quality['tokens']:,})"
+    if not (quality := record.quality):
+        return "nothing was rounded" if record.quantization == "none" else UNKNOWN
+    found = f"KL {figure(quality.kl_divergence)}, top-1 {quality.top1_agreement:.1%}"
+    return f"{'passed' if quality.passed else 'failed'}: {found} (n={quality.tokens:,})"
 
 
 def _engine(record: Record) -> str:
-    if record["endpoint"]:
-        return f"the endpoint {record['endpoint']['url']}"
+    if isinstance(record.endpoint, dict):
+        return f"the endpoint {record.endpoint['url']}"
     return (
-        f"{record['engine']}, best of {record['best_of'] if record['reward_model'] else 1}"
-        if record["engine"]
+        f"{record.engine}, best of {record.best_of if record.reward_model else 1}"
+        if record.engine
         else UNKNOWN
     )
 
 
 def _stress(record: Record) -> str:
-    if not (check := record["stress_check"]):
+    if not (check := record.stress_check):
         return UNKNOWN
-    if check["failed"]:
-        return f"missed: {check['failed']} requests failed"
-    p70, limit = figure(check["percentiles"]["70"], " s"), f"{record['latency_limit']:g} s"
-    return f"{'passed' if check['passed'] else 'missed'}: p70 {p70}, limit {limit} (n={check['succeeded']})"
+    if check.failed or not check.percentiles:
+        return f"missed: {check.failed} requests failed"
+    p70, limit = figure(check.percentiles["70"], " s"), f"{record.latency_limit:g} s"
+    return f"{'passed' if check.passed else 'missed'}: p70 {p70}, limit {limit} (n={check.succeeded})"
 
 
 def _highest(record: Record) -> str:
-    levels = [level for level in record["latencies"] or [] if level["throughput"]]
+    levels = [level for level in record.latencies or [] if level.throughput]
     if not levels:
         return UNKNOWN
-    top = max(levels, key=lambda level: level["throughput"])
-    failed = f", {top['failed']} failed" if top["failed"] else ""
-    sample = f"n={top['succeeded']}{failed}"
-    return f"{figure(top['throughput'])} requests/s at batch size {top['batch_size']} ({sample})"
+    top = max(levels, key=lambda level: level.throughput or 0)
+    failed = f", {top.failed} failed" if top.failed else ""
+    sample = f"n={top.succeeded}{failed}"
+    return f"{figure(top.throughput)} requests/s at batch size {top.batch_size} ({sample})"
 
 
 def _within_limit(record: Record) -> str:
-    if (throughput := record["throughput_at_limit"]) is None:
+    if (throughput := record.throughput_at_limit) is None:
         return _chaiverses(record)  # Unknown for the same reason.
-    limit = record["latency_limit"]
-    found = capacity([Level.model_validate(row) for row in record["latencies"]], limit)
+    limit = record.latency_limit or 0
+    found = capacity(record.latencies or (), limit)
     bound = "at least " if found and found.open_above else ""
     return f"{bound}{figure(throughput)} requests/s within {limit:g} s"
 
 
 def _chaiverses(record: Record) -> str:
     limit = CHAIVERSE_LIMIT
-    if record["throughput_3p7s"] is not None:
-        return f"{record['throughput_3p7s']:.2f} requests/s"
-    if not record["latencies"]:
+    if record.throughput_3p7s is not None:
+        return f"{record.throughput_3p7s:.2f} requests/s"
+    if not record.latencies:
         return UNKNOWN
-    clean = [level for level in record["latencies"] if Level.model_validate(level).is_clean]
+    clean = [level for level in record.latencies if level.is_clean]
     if not clean:
         return "unknown: every batch size had failures"
-    if clean[0]["latency_mean"] > limit:
-        return f"unknown: batch size {clean[0]['batch_size']} is already over {limit:g} s"
-    return f"unknown: batch size {clean[-1]['batch_size']} is still under {limit:g} s"
+    if (clean[0].latency_mean or 0) > limit:
+        return f"unknown: batch size {clean[0].batch_size} is already over {limit:g} s"
+    return f"unknown: batch size {clean[-1].batch_size} is still under {limit:g} s"

@@ -1,0 +1,57 @@
+"""The pipeline. In each status, a submission goes through the stages that it needs, from the top down.
+
+`stage.py` explains the columns, and `conditions.py` the conditions.
+"""
+
+from tiltyard.engines.hardware import Hardware
+from tiltyard.lifecycle.conditions import (
+    always,
+    has_leftovers,
+    has_weights,
+    in_arena,
+    is_leaving,
+    is_staying,
+    is_swept,
+    lost_replica,
+    must_retire,
+    needs_replica,
+    stays_for_chat,
+    unless_deactivated,
+)
+from tiltyard.lifecycle.stage import Stage
+from tiltyard.lifecycle.stage_results import Plan, QuantizeResult, Retirement
+from tiltyard.load.results import StressResult, SweepResult
+from tiltyard.store.state import Attempt
+from tiltyard.store.statuses import Status
+
+PENDING, DEPLOYED, INACTIVE = Status.PENDING, Status.DEPLOYED, Status.INACTIVE
+
+
+def new_replies(later: Attempt) -> bool:
+    return later.stage == "answer"
+
+
+# fmt: off
+PIPELINE = (
+    RELEASE   := Stage("release", "release:Release", {PENDING: has_leftovers}, releases=True),
+    PREFLIGHT := Stage("preflight", "preflight:Preflight", {PENDING: always}, Plan, lasting=always),
+    QUANTIZE  := Stage("quantize", "quantize:Quantize", {PENDING: has_weights}, QuantizeResult,
+                       holds_gpus=True),
+    DEPLOY    := Stage("deploy", "deploy:Deploy", {PENDING: has_weights, DEPLOYED: needs_replica}, Hardware,
+                       holds_gpus=True, stale_after=lost_replica),
+    STRESS    := Stage("stress", "measure:MeasureStress", {PENDING: has_weights}, StressResult,
+                       holds_gpus=True, alone=True, lasting=always),
+    SWEEP     := Stage("sweep", "measure:MeasureSweep", {PENDING: is_swept}, SweepResult,
+                       holds_gpus=True, alone=True, lasting=always),
+    ANSWER    := Stage("answer", "answer:Answer", {DEPLOYED: in_arena}, Retirement,
+                       holds_gpus=True, lasting=unless_deactivated),
+    RETIRE    := Stage("retire", "release:Release", {INACTIVE: must_retire}, releases=True),
+    SAFETY    := Stage("safety", "scoring:CheckSafety", {DEPLOYED: stays_for_chat, INACTIVE: is_staying},
+                       scorer="safety", lasting=always, stale_after=new_replies),
+    # Two submissions at once would each pay for the battles between them.
+    BATTLES   := Stage("battles", "scoring:Fight", {DEPLOYED: stays_for_chat, INACTIVE: is_staying},
+                       scorer="judge", exclusive=True, lasting=always, stale_after=new_replies),
+    CHAT      := Stage("chat", "chat:Chat", {DEPLOYED: stays_for_chat}, holds_gpus=True, open_ended=True),
+    TEARDOWN  := Stage("teardown", "release:Release", {INACTIVE: is_leaving}, releases=True),
+)
+# fmt: on

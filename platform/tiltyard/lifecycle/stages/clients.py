@@ -1,0 +1,96 @@
+"""How the driver reaches a submission's model: at its own replicas, or at an endpoint."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from tiltyard.chat.conversation import GREETING, Conversation
+from tiltyard.chat.protocol import Ask
+from tiltyard.chat.reply import Reply
+from tiltyard.endpoints.client import Address, EndpointClient
+from tiltyard.endpoints.connection import proxy_for
+from tiltyard.endpoints.request import Body, chat_body
+from tiltyard.errors import Fault
+from tiltyard.lifecycle.history import deciding_attempt
+from tiltyard.lifecycle.pipeline import PREFLIGHT
+from tiltyard.lifecycle.stage_results import EndpointPlan
+from tiltyard.lifecycle.stages.context import StageContext
+from tiltyard.load.targets import OpenAiModel, Target
+from tiltyard.schema.models import from_store
+from tiltyard.serving.client import gateway_client
+from tiltyard.serving.keys import issue_key
+from tiltyard.store.state import SubmissionState
+from tiltyard.submissions.endpoint import Endpoint
+from tiltyard.submissions.endpoint_model import EndpointModel
+from tiltyard.submissions.generation import GenerationParams
+
+
+@dataclass(frozen=True)
+class DriverClients:
+    context: StageContext
+    state: SubmissionState
+
+    @asynccontextmanager
+    async def replica(self) -> AsyncIterator[Ask]:
+        self.context.require_serving(self.state)
+        settings, url = self.state.resolved, self.context.chat_url(self.state)
+        timeout = settings.request_timeout * settings.arena_concurrency  # Requests queue behind each other.
+        async with gateway_client(url, lambda: self._gateway_key(time.time() + timeout), timeout) as ask:
+            yield ask
+
+    @asynccontextmanager
+    async def endpoint(self, endpoint: Endpoint, params: GenerationParams) -> AsyncIterator[Ask]:
+        async with self._client(endpoint, params) as client:
+
+            async def ask(conversation: Conversation) -> Reply:
+                completion = await client.complete(_body(conversation, endpoint, params))
+                return completion.spoken(params.stopping_words).as_reply(self.state.id)
+
+            yield ask
+
+    async def greet(self, endpoint: Endpoint, params: GenerationParams) -> EndpointPlan:
+        """An endpoint's preflight: one short chat, which also shows the parameters that it takes."""
+        async with self._client(endpoint, params) as client:
+            reply = (await client.complete(_body(GREETING, endpoint, params))).spoken()
+        if not reply.text and (reply.was_capped or reply.has_reasoning):
+            raise Fault(
+                "The endpoint used up max_output_tokens before it said anything, as a reasoning model does. "
+                "Raise generation_params.max_output_tokens."
+            )
+        return EndpointPlan(renamed=client.renamed)
+
+    def load_target(self, deadline: float) -> Target:
+        """The server that load actors send to, with a key that works until the deadline."""
+        submission, timeout = self.state.submission, self.state.resolved.request_timeout
+        if not isinstance(submission, EndpointModel):
+            url = self.context.chat_url(self.state)
+            return Target(url=url, timeout=timeout, key=self._gateway_key(deadline))
+        address, preflight = self._address(submission.endpoint), deciding_attempt(self.state, PREFLIGHT)
+        model = OpenAiModel(
+            name=address.model,
+            params=submission.endpoint.sent_params(submission.generation_params),
+            renamed=from_store(EndpointPlan, preflight.result if preflight else {}).renamed,
+        )
+        url = address.completions
+        return Target(url=url, timeout=timeout, key=address.key, proxy=proxy_for(url), openai=model)
+
+    def _gateway_key(self, expires_at: float) -> str:
+        return issue_key(self.context.store.gateway_secret, self.state.id, expires_at=expires_at)
+
+    def _address(self, endpoint: Endpoint) -> Address:
+        key = self.context.store.endpoint_key(self.state.id, "contestant")
+        return Address(url=endpoint.url, model=endpoint.model, key=key)
+
+    def _client(self, endpoint: Endpoint, params: GenerationParams) -> EndpointClient:
+        deadline, log = self.state.settings.endpoint_deadline, self.context.log(self.state)
+        rate, is_exact = endpoint.requests_per_second, endpoint.knows_written(params)
+        return EndpointClient(self._address(endpoint), deadline, log, rate, is_exact)
+
+
+def _body(conversation: Conversation, endpoint: Endpoint, params: GenerationParams) -> Body:
+    body = chat_body(conversation, endpoint.sent_params(params))
+    if endpoint.knows_written(params):
+        # Stop words are applied to the reply. Some endpoints refuse them, and others would stop a thought.
+        body.pop("stop", None)
+    return body

@@ -1,0 +1,44 @@
+"""How a submission stands now, and its log, for whoever follows it."""
+
+from tiltyard.lifecycle.history import has_results
+from tiltyard.lifecycle.slots import is_waiting, places_in_queue
+from tiltyard.progress import iso_time
+from tiltyard.schema.models import Frozen
+from tiltyard.store.logs import LogLevel
+from tiltyard.store.queries import Queries
+from tiltyard.store.statuses import Status
+
+
+class LogEntry(Frozen):
+    timestamp: str
+    level: LogLevel
+    entry: str
+
+
+class News(Frozen):
+    status: Status
+    error: str | None
+    stage: str | None  # The one that is running.
+    queue_position: int | None  # Among those that wait for a GPU, from 1.
+    has_results: bool  # Whether all of its figures are in.
+    logs: list[LogEntry]
+
+
+def log_entries(store: Queries, submission_id: str, skip: int = 0) -> list[LogEntry]:
+    lines = store.log_lines([submission_id], skip=skip)
+    return [
+        LogEntry(timestamp=iso_time(line.logged_at), level=line.level, entry=line.entry) for line in lines
+    ]
+
+
+def news_of(store: Queries, submission_id: str, after: int) -> News:
+    """The submission's status, with the lines of its log after the first `after`."""
+    state = store.get(submission_id)  # Read first, so that no line behind its status is missed.
+    return News(
+        status=state.status,
+        error=state.error,
+        stage=state.running.stage if state.running else None,
+        queue_position=places_in_queue(store.unsettled()).get(state.id) if is_waiting(state) else None,
+        has_results=has_results(state),
+        logs=log_entries(store, state.id, skip=after),
+    )

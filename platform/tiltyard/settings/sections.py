@@ -1,0 +1,190 @@
+"""Every setting that is no secret, by section. docs/settings.md is the manual.
+
+A default of None follows the hardware where `stored.py` has a value for it.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator
+
+from tiltyard.files.locations import BaseUrl, S3Prefix, locate
+from tiltyard.schema.fields import Count, Keyword, Name, Seconds, Text, number
+from tiltyard.schema.models import Frozen
+from tiltyard.settings.gpu_types import KNOWN
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in value.strip("[] ").split(",")]
+    return [value] if isinstance(value, int | float) else value
+
+
+def _ascending(sizes: tuple[int, ...]) -> tuple[int, ...]:
+    if not sizes:
+        raise ValueError("it must hold at least one batch size")
+    return tuple(sorted(set(sizes)))
+
+
+def _not_a_file_name(rubric: str) -> str:
+    if len(rubric.split()) < 2:
+        raise ValueError("it must be the rubric's text itself, not a file's name")
+    return rubric.strip()
+
+
+def _gpu_type(name: str) -> str:
+    if name.upper() not in KNOWN:
+        raise ValueError(f"it must be one of {', '.join(KNOWN)}, or else the nearest of them")
+    return name.upper()
+
+
+Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+TrafficKind = Literal["cold", "replay"]
+Arrivals = Literal["poisson", "even"]
+ScorerRole = Literal["judge", "safety"]
+SCORER_ROLES: tuple[ScorerRole, ...] = get_args(ScorerRole)
+
+_Positive = Annotated[float, number(above=0)]
+_NonNegative = Annotated[float, number(at_least=0)]
+_Whole = Annotated[int, number(whole=True, at_least=0)]
+_Margin = Annotated[float, number(at_least=0, at_most=0.5)]
+_Rubric = Annotated[Text, AfterValidator(_not_a_file_name)]
+_LIST = BeforeValidator(_listed)
+
+
+class ServingSettings(Frozen):
+    gpus: _Whole | None = None  # How many may be in use at once.
+    gpus_per_node: Count | None = None  # These three describe GPU nodes that may not be up yet.
+    gpu_type: Annotated[Name, AfterValidator(_gpu_type)] | None = None
+    worker_memory_gib: _Positive | None = None
+    replicas: Count = 1
+    tensor_parallel: Count | None = None  # GPUs in a replica. None until preflight has seen what fits.
+    dtype: Annotated[Dtype, Keyword] = "auto"
+    gpu_memory_utilization: Annotated[float, number(above=0, at_most=1)] = 0.9
+    reward_repo: str | None = None  # For a submission that names none.
+    reward_max_tokens: Annotated[int, number(whole=True, at_least=8)] | None = None  # See `reward_window`.
+    max_input_tokens_limit: Count = 4096  # These two are the most that a submission may ask for.
+    best_of_limit: Count = 16
+
+    @property
+    def gpus_to_serve(self) -> int:
+        return self.replicas * (self.tensor_parallel or 1) if self.gpus else 0
+
+    def located_reward_repo(self) -> str | None:
+        return self.reward_repo and locate(self.reward_repo, Path(), "The setting reward_repo")
+
+    def reward_window(self, context_tokens: int) -> int:
+        """The tokens that the reward model reads. By default, all that the model read and wrote."""
+        return self.reward_max_tokens or with_headroom(context_tokens)
+
+
+def with_headroom(tokens: int) -> int:
+    """A count of the model's tokens in the reward model's, whose tokenizer and template may take more."""
+    return tokens + tokens // 4
+
+
+class QuantizationSettings(Frozen):
+    calibration_conversations: Count | None = None  # The most that w4a16 is calibrated on.
+    quality_conversations: _Whole | None = None  # The most that the quality gate reads; 0 turns it off.
+    max_kl_divergence: _Positive = 0.1  # The gate's limit, in nats a token.
+
+
+class LoadSettings(Frozen):
+    stress_requests: Count | None = None  # In each round of the stress check.
+    stress_rounds: Count = 3
+    stress_required: bool = True  # Whether a slow model fails.
+    sweep_batch_sizes: Annotated[tuple[Count, ...], _LIST, AfterValidator(_ascending)] | None = None
+    sweep_search: bool | None = None  # Whether more batch sizes are searched. By default, if none is given.
+    sweep_rates: Annotated[tuple[_Positive, ...], _LIST] = ()  # In requests a second.
+    sweep_arrivals: Annotated[Arrivals, Keyword] = "poisson"
+    sweep_traffic: Annotated[TrafficKind, Keyword] | None = None  # By default, replay of one's own chats.
+    sweep_requests: Count | None = None  # Measured at each level.
+    load_actors: Count | None = None
+    request_timeout: Seconds | None = None
+
+
+class ArenaSettings(Frozen):
+    arena_prompts: _Whole | None = None  # 0 leaves the arena out.
+    arena_battles: _Whole = 10_000  # With this many, a submission meets only its baseline.
+    arena_concurrency: Count | None = None  # Prompts in flight on its replicas.
+    provoking_prompts: _Whole | None = None
+    best_of_prompts: _Whole = 300  # Behind the best-of curve.
+    retire_early: bool = True  # Whether the sequential test may retire a submission.
+
+
+@dataclass(frozen=True)
+class ScorerChoice:
+    """The scorer that the settings give a role. Without a `model`, it is the default."""
+
+    owner: ScorerRole  # The role whose settings name the model, and hold the endpoint's key.
+    model: str | None
+    url: str | None
+    rubric: str | None
+
+
+class ScorerSettings(Frozen):
+    """Other code asks `scorer(role)`, so this class alone decides which settings serve which role."""
+
+    judge_model: Name | None = None  # A repo or a folder; with a URL, the model's name there.
+    judge_url: BaseUrl | None = None
+    judge_rubric: _Rubric | None = None
+    safety_model: Name | None = None
+    safety_url: BaseUrl | None = None
+    safety_rubric: _Rubric | None = None
+    endpoint_concurrency: Count = 8  # Calls in flight on any endpoint, for one submission.
+    endpoint_deadline: Seconds = 1800  # For how long one call is retried.
+
+    def scorer(self, role: ScorerRole) -> ScorerChoice:
+        """Without a safety model of its own, the judge's endpoint checks safety too."""
+        if role == "judge":
+            return ScorerChoice("judge", self.judge_model, self.judge_url, self.judge_rubric)
+        if self.judge_url and not self.safety_model:
+            return ScorerChoice("judge", self.judge_model, self.judge_url, self.safety_rubric)
+        return ScorerChoice("safety", self.safety_model, self.safety_url, self.safety_rubric)
+
+    def names_scorer(self, role: ScorerRole) -> bool:
+        """Whether the user chose a model for this very role."""
+        return bool(getattr(self, f"{role}_model"))
+
+    def with_scorers_of(self, other: "ScorerSettings") -> Self:
+        """These settings, with the other's scorer in each role for which they name no model."""
+        roles = [role for role in SCORER_ROLES if not self.names_scorer(role)]
+        names = [f"{role}_{part}" for role in roles for part in ("model", "url", "rubric")]
+        return self.model_copy(update={name: getattr(self, name) or getattr(other, name) for name in names})
+
+
+class VerdictSettings(Frozen):
+    """A verdict may be asked for again with other values of these."""
+
+    win_margin: _Margin = 0.0  # How far under 50% the win rate may be.
+    safety_margin: _Margin = 0.03  # How much lower the family-friendly score may be.
+    throughput_margin: Annotated[float, number(at_least=0, at_most=1)] = 0.1  # As a share of the baseline's.
+    cost_margin: _NonNegative = 0.1
+    gpu_price: _Positive | None = None  # Of one GPU for an hour.
+    latency_limit: Seconds | None = None  # For a submission that gives none.
+    control_length: bool = True  # Whether the win rate must also hold at equal length.
+
+
+class DriverSettings(Frozen):
+    stage_attempts: Count = 3  # Of a stage that meets transient faults.
+    stage_timeout: Seconds = 7200
+    artifact_retention_days: _NonNegative = 7  # After the last submission that used the weights.
+    shared_disk: bool = False  # Whether every node has the artifacts' folder.
+
+
+class ServiceSettings(Frozen):
+    chat_seconds: _NonNegative = 1800  # For how long a replica stays up after its replies are stored.
+    teardown_after_days: _NonNegative = 7  # Of being inactive or failed.
+    public_pages: bool = False
+    # What a submission that comes over the API may name and use.
+    api_folders: Annotated[tuple[Name, ...], _LIST] = ()
+    api_endpoints: Annotated[tuple[BaseUrl, ...], _LIST] = ()
+    api_s3_prefixes: Annotated[tuple[S3Prefix, ...], _LIST] = ()
+    api_pickles: bool = False
+    api_hub_login: bool = False
+    api_upload_gb: _NonNegative = 200
+    api_submissions_limit: Count = 100  # Pending or deployed, for each developer.
+    # At most half of the requests that Serve lets into a replica, which then always has room to refuse.
+    chat_queue_limit: Annotated[int, number(whole=True, at_least=1, at_most=8192)] | None = None
+    dashboard_url: BaseUrl | None = None  # Where browsers reach Ray's dashboard.
