@@ -1,4 +1,4 @@
-"""Running coroutines side by side, so that the first error ends them all and is raised as it is."""
+"""Running coroutines concurrently, with timeouts, shielded from cancellation, or from synchronous code."""
 
 import asyncio
 import time
@@ -14,28 +14,28 @@ _CATCH_UP_SECONDS = 1
 
 
 async def each(
-    items: Sequence[Item], work: Callable[[Item], Awaitable[Result]], at_once: int
+    items: Sequence[Item], work: Callable[[Item], Awaitable[Result]], concurrency: int
 ) -> list[Result]:
-    """The results in the order of the items, which is also the order in which they are started."""
-    waiting = iter(enumerate(items))
+    """The results of `work`, started and returned in the items' order. The first error cancels the rest."""
+    pending = iter(enumerate(items))
     results: dict[int, Result] = {}
 
-    async def lane() -> None:
-        for index, item in waiting:
+    async def worker() -> None:
+        for index, item in pending:
             results[index] = await work(item)
-            await asyncio.sleep(0)  # Work that was all done before would never let a cancellation in.
+            await asyncio.sleep(0)  # Cached work never awaits, and so could not be cancelled.
 
     try:
-        async with asyncio.TaskGroup() as lanes:
-            for _ in range(min(at_once, len(items))):
-                lanes.create_task(lane())
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(min(concurrency, len(items))):
+                workers.create_task(worker())
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     return [results[index] for index in range(len(items))]
 
 
 async def uninterrupted(work: Awaitable[Result]) -> Result:
-    """For a call that is being paid for. A cancellation waits for it, and comes at the caller's next await.
+    """Awaits a paid call. A cancellation waits for the call, and is raised at the caller's next await.
 
     So the caller can store the result, as long as it awaits nothing first.
     """
@@ -44,7 +44,7 @@ async def uninterrupted(work: Awaitable[Result]) -> Result:
     deadline = None
     while not call.done() and (deadline is None or time.monotonic() < deadline):
         try:
-            await asyncio.wait([call], timeout=deadline and deadline - time.monotonic())
+            await asyncio.wait([call], timeout=None if deadline is None else deadline - time.monotonic())
         except asyncio.CancelledError:
             deadline = deadline or time.monotonic() + GRACE_SECONDS
     if deadline is None:
@@ -57,7 +57,7 @@ async def uninterrupted(work: Awaitable[Result]) -> Result:
 
 
 async def within(seconds: float, work: Awaitable[Result]) -> Result:
-    """As `asyncio.wait_for`, but a result that came while the event loop was blocked is still taken."""
+    """Like `asyncio.wait_for`, but returns a result that arrived while the event loop was blocked."""
     task = asyncio.ensure_future(work)
     try:
         for timeout in (seconds, _CATCH_UP_SECONDS):
@@ -70,7 +70,7 @@ async def within(seconds: float, work: Awaitable[Result]) -> Result:
 
 
 def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:
-    """As `asyncio.run`, but also where a loop is running already, as in a notebook."""
+    """Like `asyncio.run`, but also works where a loop is already running, as in a notebook."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -1,20 +1,20 @@
-"""The two kinds of failure that a user is told about."""
+"""The two kinds of failure that a user is told about: a mistake in their input, and a fault."""
 
 
 class InputError(ValueError):
-    """A mistake in what the user gave. The message says where it is and what would be right."""
+    """A mistake in the user's input. The message says where it is and what would be right."""
 
 
 class NotFound(InputError):
-    """There is no such thing."""
+    """The submission or other resource that the request names does not exist."""
 
 
 class Forbidden(InputError):
-    """It is not this caller's to ask for."""
+    """The caller may not make this request."""
 
 
 class Conflict(InputError):
-    """It cannot be done in the status that the submission has now."""
+    """The request is not possible in the submission's current status."""
 
 
 class TooLarge(InputError):
@@ -22,7 +22,7 @@ class TooLarge(InputError):
 
 
 class TooMany(InputError):
-    """A queue is full. The same request may be taken later."""
+    """A queue is full. The same request may be accepted later."""
 
     def __init__(self, message: str, retry_seconds: int | None = None) -> None:
         super().__init__(message)
@@ -30,7 +30,7 @@ class TooMany(InputError):
 
 
 class Fault(Exception):
-    """Why a stage could not finish. Only a `passing` fault (network, lost node or actor) is retried."""
+    """A stage could not finish. Only a `transient` fault (network, lost node or actor) is retried."""
 
     def __init__(self, message: str, transient: bool = False) -> None:
         super().__init__(message, transient)  # Both go in `args`, so that both survive pickling.
@@ -42,18 +42,18 @@ class Fault(Exception):
 
 
 class Outage(Fault):
-    """The database, the disk or the bucket is away, locked or full. The driver waits for it."""
+    """The database, the disk or the bucket is unreachable, locked or full. The driver waits for it."""
 
     def __init__(self, message: str, transient: bool = True) -> None:
         super().__init__(message, transient)
 
 
 class Refused(Fault):
-    """A server works, but not for this request: it is too long, say, or was filtered."""
+    """A working server rejected one request, for example as too long or by a content filter."""
 
 
 def describe(error: BaseException) -> str:
-    """A cause that is never empty, even for an exception without a message."""
+    """An error's text for the user. It is never empty, even for an exception without a message."""
     if isinstance(error, InputError | Fault):
         return str(error)
     return f"{type(error).__name__}: {error}".strip().removesuffix(":")

@@ -1,10 +1,10 @@
-"""The fixed limits on what comes in. docs/limits.md has them all, with those that are settings.
+"""The fixed limits on input. docs/limits.md lists them, along with the limits that are settings.
 
-They are checked at the door and not by the models, which also parse what was stored before a limit existed.
+They are checked where input comes in. The models cannot check them, as they also parse data that was stored
+before a limit existed.
 """
 
 import math
-from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
@@ -13,43 +13,43 @@ from tiltyard.errors import InputError
 REQUEST_BYTES = 4 * 2**20
 FORM_BYTES = 128 * 2**10  # A form may hold YAML, which is a hundred times slower to read than JSON.
 REQUEST_ITEMS = 10_000  # In any one list or mapping, such as a chat's history.
-REQUEST_TOTAL_ITEMS = 100_000  # In all of them. A message in OpenAI's longest form is six.
-FORM_ITEMS = 1_000  # Its fields, and the values in its YAML. A submission has fewer than 200.
+REQUEST_TOTAL_ITEMS = 100_000  # In all lists and mappings. A message in OpenAI's longest form is six.
+FORM_ITEMS = 1_000  # A form's fields, and the values in its YAML. A submission has fewer than 200.
 FIELD_CHARACTERS = 10_000  # In a template, a name or a stop word.
-STOP_WORDS = 100  # Each is looked for after every token.
+STOP_WORDS = 100  # Each is searched for after every token.
 FORMATTED_CHARACTERS = 8_000_000
 CHAT_TEMPLATE_CHARACTERS = 200_000
 CHAT_TEMPLATE_SECONDS = 5
 CHAT_TEMPLATE_BYTES = 2**30
 
-_LONGEST_PATH = 100
+_MAX_PATH_CHARACTERS = 100
 
 
-def check_request(body: Any, where: str) -> None:
-    """For its JSON, before a model spends any time on it."""
+def check_request(body: object, where: str) -> None:
+    """Refuses a request's JSON if a list or a mapping is too long, before validation spends time on it."""
     _check(body, where, "", REQUEST_ITEMS, math.inf)
 
 
-def check_fields(submission: BaseModel | dict[str, Any], where: str) -> None:
-    """For a submission, or some of its fields. Its only list is that of the stop words."""
+def check_fields(submission: BaseModel | dict[str, object], where: str) -> None:
+    """Refuses a submission, or some of its fields, with too long a text or too many stop words."""
     _check(submission, where, "", STOP_WORDS, FIELD_CHARACTERS)
 
 
-def _check(value: Any, where: str, path: str, items: int, characters: float) -> None:
+def _check(value: object, where: str, path: str, max_items: int, max_characters: float) -> None:
     if isinstance(value, BaseModel):
         value = dict(value)
-    if isinstance(value, str | SecretStr) and len(value) > characters:
-        raise _over(where, path, f"{len(value):,} characters", characters)
+    if isinstance(value, str | SecretStr) and len(value) > max_characters:
+        raise _limit_error(where, path, f"{len(value):,} characters", max_characters)
     if isinstance(value, dict | list | tuple):
-        if len(value) > items:
-            raise _over(where, path, f"{len(value):,} items", items)
+        if len(value) > max_items:
+            raise _limit_error(where, path, f"{len(value):,} items", max_items)
         is_mapping = isinstance(value, dict)
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            if part and (characters < math.inf or isinstance(part, dict | list)):
+            if part and (max_characters < math.inf or isinstance(part, dict | list)):
                 step = f".{key}" if is_mapping else f"[{key}]"
-                _check(part, where, (path + step)[:_LONGEST_PATH], items, characters)
+                _check(part, where, (path + step)[:_MAX_PATH_CHARACTERS], max_items, max_characters)
 
 
-def _over(where: str, path: str, size: str, limit: float) -> InputError:
+def _limit_error(where: str, path: str, size: str, limit: float) -> InputError:
     name = path.removeprefix(".") or "the content"
     return InputError(f"{where}: {name} has {size}; it may have at most {limit:,}.")

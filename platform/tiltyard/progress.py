@@ -1,4 +1,4 @@
-"""How a piece of work says what it is doing, to whoever keeps its log."""
+"""Log lines and progress reports for long work."""
 
 import logging
 import time
@@ -7,27 +7,27 @@ from datetime import UTC, datetime
 
 Log = Callable[[str], None]
 
-_QUIET_SECONDS = 30
+_LOG_INTERVAL_SECONDS = 30
 
 
 def log_info(line: str) -> None:
-    """For what belongs in no submission's log. The command line shows these on standard error."""
+    """Logs a line that belongs in no submission's log. The command line shows it on standard error."""
     logging.getLogger("tiltyard").info(line)
 
 
-def iso_time(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+def iso_time(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="milliseconds")
 
 
 class ProgressCounter:
-    """Counts the steps of long work, and says now and then how far it is."""
+    """Counts the steps of long work, and logs the count at intervals."""
 
     def __init__(self, label: str, total: int, log: Log) -> None:
         self._label, self._total, self._log = label, total, log
-        self._done, self._said_at = 0, time.monotonic()
+        self._done, self._logged_at = 0, time.monotonic()
 
     def step(self) -> None:
         self._done += 1
-        if time.monotonic() - self._said_at >= _QUIET_SECONDS:
-            self._said_at = time.monotonic()
+        if time.monotonic() - self._logged_at >= _LOG_INTERVAL_SECONDS:
+            self._logged_at = time.monotonic()
             self._log(f"{self._label}: {self._done:,} of {self._total:,}.")

@@ -1,4 +1,4 @@
-"""Proof, before any weights are downloaded, that a model will be given what the user wrote."""
+"""Checks, before any weights are downloaded, that the tokenizer and the formatter lose no text."""
 
 from tiltyard.chat.conversation import Conversation, Message
 from tiltyard.chat.formatter import Formatter
@@ -25,7 +25,7 @@ def check_round_trip(tokenizer: Tokenizer, repo: str) -> None:
 def check_formatter(
     formatter: Formatter, choice: RewardFormatterChoice, field: str, reply: str | None = None
 ) -> str | None:
-    """Returns any warning. With a `reply`, the formatter is a reward model's."""
+    """Returns a warning, if any. Pass a `reply` to check a reward model's formatter."""
     text = formatter.join(formatter.split(_SAMPLE), reply)
     needed = {"the persona": _PERSONA, "the user's last message": _LAST_MESSAGE, "the reply": reply or ""}
     lost = [name for name, words in needed.items() if words not in text]
@@ -40,4 +40,4 @@ def check_formatter(
         raise InputError(
             f"The {field} leaves the user's messages out of the prompt. Give it a user_template."
         )
-    return f"No template of the {field} has {{memory}}, so the persona is left out."  # As its author chose.
+    return f"No template of the {field} has {{memory}}, so the persona is left out."

@@ -14,43 +14,44 @@ from tiltyard.schema.fields import Text
 from tiltyard.schema.hints import nearest, suggest, unknown_field
 from tiltyard.schema.models import Frozen
 
-_MOST_SPELLCHECKED = 100  # Of a chat's unknown fields. difflib is slow, and a request may have thousands.
+DEFAULT_BOT_NAME = "Bot"
+_MAX_SPELLCHECKED = 100  # Unknown fields. difflib is slow, and a request may have thousands.
 _NOT_SPELLCHECKED = ("tags", "shared_ids", "starts_a_group")
-_WORDS_FOR_THE_BOT = {"", "bot", "assistant", "ai", "model"}
+_BOT_ALIASES = {"", "bot", "assistant", "ai", "model"}
 
 
-def _plain(name: str) -> str:
+def _normalize(name: str) -> str:
     return name.strip().lower()
 
 
-@dataclass(frozen=True, slots=True)  # A model would take ten times the memory.
+@dataclass(frozen=True, slots=True)  # A pydantic model would take ten times the memory.
 class Message:
     sender: Text
     message: Text
 
     @property
     def from_user(self) -> bool:
-        return _plain(self.sender) == "user"
+        return _normalize(self.sender) == "user"
 
 
 @dataclasses.dataclass(frozen=True)
 class Turn:
-    """A message as a model is given it."""
+    """A message with its role, as a model receives it."""
 
     role: str  # user, assistant or system.
     text: str
-    speaker: str = ""  # Of an assistant's turn in a group chat.
+    speaker: str = ""  # The character's name, on an assistant's turn in a group chat.
 
     @property
     def named_text(self) -> str:
-        """For a format that has roles but no names."""
+        """The text after the speaker's name, for a format that has roles but no names."""
         return f"{self.speaker}: {self.text}" if self.speaker else self.text
 
 
 class Conversation(Frozen):
     memory: Text = ""
     prompt: Text = ""
-    bot_name: Text = "Bot"
+    bot_name: Text = DEFAULT_BOT_NAME
     user_name: Text = "You"
     chat_history: tuple[Message, ...] = Field(fail_fast=True)
     # Left out when empty, so that a file without tags has one fingerprint in every store.
@@ -65,41 +66,40 @@ class Conversation(Frozen):
     @model_validator(mode="before")
     @classmethod
     def _no_misspelt_fields(cls, data: Any) -> Any:
-        """Exported chats carry ids and dates, which are ignored; `memroy` would lose the persona."""
+        """Ignores an export's ids and dates, but refuses `memroy`, which would lose the persona."""
         if not isinstance(data, dict):
             return data
         absent = [name for name in cls.model_fields if name not in (*data, *_NOT_SPELLCHECKED)]
         unknown = (str(name) for name in data if name not in cls.model_fields)
-        for name in islice(unknown, _MOST_SPELLCHECKED):
+        for name in islice(unknown, _MAX_SPELLCHECKED):
             if nearest(name, absent, cutoff=0.8):
                 raise unknown_field(name, suggest(name, absent))
-        given = {name: value for name, value in data.items() if value is not None}
-        return given | {"tags": _tags(given.get("tags", given.get("tag")))}
+        fields = {name: value for name, value in data.items() if value is not None}
+        return fields | {"tags": _parse_tags(fields.get("tags", fields.get("tag")))}
 
     def turns(self) -> tuple[Turn, ...]:
-        """Where several characters speak, each turn has its sender's name. Otherwise all are the bot's."""
-        speakers = self._characters() if self._is_group() else {}
+        """The history with roles. Turns have a speaker only if several characters speak."""
+        speakers = self._character_names() if self._is_group() else {}
         return tuple(
-            Turn(self._role_of(one.sender), one.message, speakers.get(one.sender, ""))
-            for one in self.chat_history
+            Turn(self._role_of(message.sender), message.message, speakers.get(message.sender, ""))
+            for message in self.chat_history
         )
 
-    def _characters(self) -> dict[str, str]:
-        """The name of each sender on the bot's side."""
+    def _character_names(self) -> dict[str, str]:
         return {
-            sender: self.bot_name if _plain(sender) in _WORDS_FOR_THE_BOT else sender
+            sender: self.bot_name if _normalize(sender) in _BOT_ALIASES else sender
             for sender in {message.sender for message in self.chat_history}
             if self._role_of(sender) == "assistant"
         }
 
     def _is_group(self) -> bool:
-        names = set(map(_plain, self._characters().values()))
-        return self.starts_a_group or len(names - _WORDS_FOR_THE_BOT) > 1
+        names = set(map(_normalize, self._character_names().values()))
+        return self.starts_a_group or len(names - _BOT_ALIASES) > 1
 
     def _role_of(self, sender: str) -> str:
-        if _plain(sender) == "user":
+        if (name := _normalize(sender)) == "user":
             return "user"
-        return "system" if _plain(sender) == "system" != _plain(self.bot_name) else "assistant"
+        return "system" if name == "system" and _normalize(self.bot_name) != "system" else "assistant"
 
     def prompt_lengths(self) -> list[int]:
         """The length of the history at each point where the user has just spoken."""
@@ -119,14 +119,14 @@ def fingerprint_of(conversations: Iterable[Conversation]) -> str:
     return digest.hexdigest()[:16]
 
 
-def _tags(given: Any) -> tuple[str, ...]:
-    """An export may use the field for something else, which is no reason to refuse its chats."""
-    listed = given if isinstance(given, list | tuple) else [given]
+def _parse_tags(value: Any) -> tuple[str, ...]:
+    """The text tags in a value. Other values are ignored, as an export may use the field differently."""
+    values = value if isinstance(value, list | tuple) else [value]
     words = (
-        str(tag).encode(errors="replace").decode().strip() for tag in listed if isinstance(tag, str | int)
+        str(tag).encode(errors="replace").decode().strip() for tag in values if isinstance(tag, str | int)
     )
     return tuple(dict.fromkeys(filter(None, words)))
 
 
-# The least that any formatter and model must be able to answer.
+# The smallest request, which every formatter and model must be able to answer.
 GREETING = Conversation(chat_history=(Message(sender="user", message="Hello!"),))

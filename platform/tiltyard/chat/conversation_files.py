@@ -1,4 +1,4 @@
-"""Reading conversations."""
+"""Reading conversations from a file or from a mapping."""
 
 import os
 from collections import Counter
@@ -14,7 +14,7 @@ from tiltyard.chat.records import to_conversation
 from tiltyard.errors import InputError
 from tiltyard.files.documents import read_document
 from tiltyard.files.records import parse_records
-from tiltyard.files.tavern import gathered
+from tiltyard.files.sillytavern import group_chat_lines
 from tiltyard.files.text import open_text
 from tiltyard.progress import log_info
 from tiltyard.schema.hints import plain_name
@@ -32,23 +32,22 @@ def read_conversation(path: Path) -> Conversation:
     else:
         data = read_document(path)
     if isinstance(data, list):
-        data = [record for _, record in gathered(("", item) for item in data)]
-    return _filled(parse_conversation(data, str(path)), str(path))
+        data = [record for _, record in group_chat_lines(("", item) for item in data)]
+    return _check_and_fill(parse_conversation(data, str(path)), str(path))
 
 
 def parse_conversation(data: Any, where: str) -> Conversation:
-    """In any layout. As in a request, its macros stay as they are."""
+    """The conversation in a record of any layout. Its macros stay unfilled, as in a request."""
     left_out: Counter[str] = Counter()
     conversation = to_conversation(data, where, left_out)
     say_left_out(left_out, where)
     return conversation
 
 
-def conversation_of(given: str | Path | Mapping[str, Any]) -> Conversation:
-    """The conversation that a caller gave, as a mapping or as the path of a file."""
-    if isinstance(given, Mapping):
-        return parse_conversation(dict(given), "The conversation")
-    return read_conversation(Path(os.path.expanduser(given)))  # noqa: PTH111 - it takes an unknown user.
+def conversation_of(source: str | Path | Mapping[str, object]) -> Conversation:
+    if isinstance(source, Mapping):
+        return parse_conversation(dict(source), "The conversation")
+    return read_conversation(Path(os.path.expanduser(source)))  # noqa: PTH111 - pathlib raises on ~nobody.
 
 
 def is_starter(fingerprint: str) -> bool:
@@ -61,29 +60,29 @@ def _starter_fingerprint() -> str:
 
 
 def read_conversations(path: Path | None = None) -> list[Conversation]:
-    """The conversations in a file, or the model-written starter set."""
+    """The conversations in a file, or by default the model-written starter set."""
     path = path or STARTER
     left_out: Counter[str] = Counter()
     conversations, ids = [], []
     with open_text(path) as file:
-        for where, data in gathered(parse_records(file, str(path))):
-            conversations.append(_filled(to_conversation(data, where, left_out), where))
+        for where, data in group_chat_lines(parse_records(file, str(path))):
+            conversations.append(_check_and_fill(to_conversation(data, where, left_out), where))
             ids.append(_ids(data))
     if not conversations:
         raise InputError(f"{path}: there are no conversations in it. Write one chat request a line.")
-    silent = sum(not any(message.from_user for message in one.chat_history) for one in conversations)
+    silent = sum(not any(message.from_user for message in chat.chat_history) for chat in conversations)
     if silent == len(conversations):
         raise InputError(f'{path}: no message has the sender "user", so there is nothing to reply to.')
     if silent:
         log_info(f"{path}: the user never speaks in {silent:,} of the conversations, so they give no prompt.")
     say_left_out(left_out, str(path))
     conversations = _with_shared_ids(conversations, ids)
-    _say_merged(conversations, str(path))
+    _log_merges(conversations, str(path))
     return conversations
 
 
-def _filled(chat: Conversation, where: str) -> Conversation:
-    """With its macros filled. A name or a persona alone is enough to start a chat from."""
+def _check_and_fill(chat: Conversation, where: str) -> Conversation:
+    """The chat with its macros filled. Refuses an empty chat; a name or a persona alone is enough."""
     texts = (chat.memory, chat.prompt, *(message.message for message in chat.chat_history))
     is_named = not chat.model_fields_set.isdisjoint(("bot_name", "user_name"))
     if not any(map(str.strip, texts)) and (chat.chat_history or not is_named):
@@ -92,30 +91,30 @@ def _filled(chat: Conversation, where: str) -> Conversation:
 
 
 def _ids(data: Any) -> list[tuple[str, str]]:
-    """A line's conversation and session ids, each after its field's name. Request logs nest them."""
+    """A record's conversation and session ids as (field, id) pairs. Request logs nest them."""
     if not isinstance(data, dict):
         return []
-    own = [
+    top_level = [
         (field, str(value).strip())
         for name, value in data.items()
         if type(value) in (str, int) and (field := plain_name(name).replace("_", "")) in _ID_FIELDS
     ]
     nested = _ids(data.get("metadata")) + _ids(data.get("body"))
-    return [(field, value) for field, value in own if value] + nested
+    return [(field, value) for field, value in top_level if value] + nested
 
 
 def _with_shared_ids(chats: list[Conversation], ids: list[list[tuple[str, str]]]) -> list[Conversation]:
-    """The ids themselves are not kept, as a session's may be a secret."""
-    counts = Counter(one for its in ids for one in dict.fromkeys(its))
-    numbers = {one: str(number) for number, one in enumerate(one for one in counts if counts[one] > 1)}
-    shared = (tuple(numbers[one] for one in its if one in numbers) for its in ids)
+    """The chats with a number for each shared id. A session id may be a secret, so none is stored."""
+    counts = Counter(key for chat_ids in ids for key in dict.fromkeys(chat_ids))
+    numbers = {key: str(number) for number, key in enumerate(key for key in counts if counts[key] > 1)}
+    shared = (tuple(numbers[key] for key in chat_ids if key in numbers) for chat_ids in ids)
     return [
-        chat.model_copy(update={"shared_ids": its}) if its else chat
-        for chat, its in zip(chats, shared, strict=True)
+        chat.model_copy(update={"shared_ids": shared_ids}) if shared_ids else chat
+        for chat, shared_ids in zip(chats, shared, strict=True)
     ]
 
 
-def _say_merged(chats: list[Conversation], where: str) -> None:
+def _log_merges(chats: list[Conversation], where: str) -> None:
     merged = merge(chats)
     if merged.conversations < len(chats):
         log_info(
@@ -129,5 +128,5 @@ def _say_merged(chats: list[Conversation], where: str) -> None:
 
 
 def say_left_out(left_out: Counter[str], where: str) -> None:
-    for what, count in left_out.items():
-        log_info(f"{where}: left out {what}: {count:,}.")
+    for description, count in left_out.items():
+        log_info(f"{where}: left out {description}: {count:,}.")

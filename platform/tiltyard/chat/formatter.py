@@ -1,25 +1,25 @@
 """The ways to lay a conversation out as text: five templates, or the model's own chat template."""
 
 import string
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import Protocol
 
 from tiltyard import limits
 from tiltyard.chat.conversation import Conversation, Turn
 from tiltyard.chat.model_template import ModelTemplate, paragraphs
-from tiltyard.chat.reasoning import closing_of_thoughts, without_reasoning
+from tiltyard.chat.reasoning import close_reasoning, without_reasoning
 from tiltyard.chat.templates import ChatTemplate, FormatterChoice, Templates
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.errors import InputError
 
-FORMATTING = 2  # Goes up when a model or a reward model would get other tokens for the same conversation.
+FORMATTING = 2  # Raise it when a model or a reward model would get other tokens for the same chat.
 
 
 @dataclass(frozen=True)
 class Parts:
-    """A conversation as the pieces of text that truncation may shorten. Users' text in them is escaped."""
+    """A conversation as the pieces of escaped text that truncation may shorten."""
 
     memory: str
     prompt: str
@@ -31,11 +31,11 @@ class Parts:
     @classmethod
     def of(cls, conversation: Conversation, tokenizer: Tokenizer) -> "Parts":
         escape = tokenizer.escape
-        turns = tuple(Turn(one.role, escape(one.text), escape(one.speaker)) for one in conversation.turns())
+        turns = [Turn(turn.role, escape(turn.text), escape(turn.speaker)) for turn in conversation.turns()]
         return cls(
             memory=escape(conversation.memory),
             prompt=escape(conversation.prompt),
-            turns=turns,
+            turns=tuple(turns),
             bot_name=escape(conversation.bot_name),
             user_name=escape(conversation.user_name),
             is_group=any(turn.speaker for turn in turns),
@@ -45,12 +45,12 @@ class Parts:
 class Formatter(Protocol):
     whole_messages: bool
     step: float
-    tokens_around_a_turn: int  # About so many, beside those of its text.
+    tokens_around_a_turn: int  # An estimate of the markup tokens that a turn adds to those of its text.
 
     def split(self, conversation: Conversation) -> Parts: ...
 
     def join(self, parts: Parts, reply: str | None = None) -> str:
-        """The text up to where the reply starts, or with an escaped reply for a scorer to read."""
+        """The prompt up to where the reply starts. With an escaped `reply`, the text for a scorer."""
 
     def encode(self, text: str) -> list[int]: ...
 
@@ -63,7 +63,7 @@ def make_formatter(choice: FormatterChoice, tokenizer: Tokenizer) -> Formatter:
 
 
 class TemplateFormatter:
-    """As on Chaiverse, the history is one text, which may be cut anywhere. So `split` fills in each turn."""
+    """Chaiverse's five templates. The history may be cut anywhere, so `split` already formats each turn."""
 
     tokens_around_a_turn = 0
 
@@ -75,37 +75,40 @@ class TemplateFormatter:
             "assistant": templates.bot_template,
             "system": templates.memory_template if "{memory}" in templates.memory_template else "{memory}\n",
         }
-        self._end_of_thoughts = closing_of_thoughts(templates.response_template)
+        self._reasoning_end = close_reasoning(templates.response_template)
         self.whole_messages = templates.truncate_by_message
         self.step = templates.truncation_step
 
     def split(self, conversation: Conversation) -> Parts:
         parts = Parts.of(conversation, self._tokenizer)
-        _check_length(self._length(parts))
+        if (characters := self._formatted_length(parts)) > limits.FORMATTED_CHARACTERS:
+            raise InputError(
+                f"The formatter makes {characters:,} characters of this conversation; it may make at most "
+                f"{limits.FORMATTED_CHARACTERS:,}. Shorten the names, the memory or the history."
+            )
         return replace(parts, turns=tuple(Turn(turn.role, self.line(turn, parts)) for turn in parts.turns))
 
     def line(self, turn: Turn, parts: Parts) -> str:
-        return self._by_role[turn.role].format(**_values(parts, turn))
+        return self._by_role[turn.role].format(**_placeholder_values(parts, turn))
 
-    def _length(self, parts: Parts) -> int:
-        """Without making the text: a long name is repeated in each message, which can come to gigabytes."""
-        own = self._templates
-        once = (own.memory_template, own.prompt_template, own.response_template)
-        length = sum(_filled_length(template, [_values(parts)]) for template in once)
+    def _formatted_length(self, parts: Parts) -> int:
+        """The formatted length, without building the text: a long name in each message can make gigabytes."""
+        templates = self._templates
+        once = (templates.memory_template, templates.prompt_template, templates.response_template)
+        length = sum(_filled_length(template, [_placeholder_values(parts)]) for template in once)
         for role, template in self._by_role.items():
-            length += _filled_length(
-                template, [_values(parts, one) for one in parts.turns if one.role == role]
-            )
+            fillings = [_placeholder_values(parts, turn) for turn in parts.turns if turn.role == role]
+            length += _filled_length(template, fillings)
         return length
 
     def join(self, parts: Parts, reply: str | None = None) -> str:
-        own, values = self._templates, _values(parts)
+        templates, values = self._templates, _placeholder_values(parts)
         text = (
-            own.memory_template.format(**values)
-            + own.prompt_template.format(**values)
+            templates.memory_template.format(**values)
+            + templates.prompt_template.format(**values)
             + "".join(turn.text for turn in parts.turns)
-            + own.response_template.format(**values)
-            + self._end_of_thoughts
+            + templates.response_template.format(**values)
+            + self._reasoning_end
         )
         if not reply:
             return text
@@ -115,8 +118,8 @@ class TemplateFormatter:
         return self._tokenizer.encode_from_start(text)
 
 
-def _values(parts: Parts, turn: Turn = Turn("", "")) -> dict[str, str]:  # noqa: B008 - it is frozen.
-    """Of the placeholders. A system message in the history is written as the memory is."""
+def _placeholder_values(parts: Parts, turn: Turn = Turn("", "")) -> dict[str, str]:  # noqa: B008
+    """The placeholders' values for a turn. A system message in the history fills {memory}."""
     return {
         "bot_name": turn.speaker or parts.bot_name,
         "user_name": parts.user_name,
@@ -127,24 +130,16 @@ def _values(parts: Parts, turn: Turn = Turn("", "")) -> dict[str, str]:  # noqa:
 
 
 def _filled_length(template: str, fillings: Sequence[dict[str, str]]) -> int:
-    """Of the template filled once with each."""
+    """The total characters of the template when it is filled once with each set of values."""
     pieces = list(string.Formatter().parse(template))
     length = len(fillings) * sum(len(literal) for literal, *_ in pieces)
-    for name, uses in groupby(sorted(name for _, name, _, _ in pieces if name)):
-        length += len(list(uses)) * sum(len(values[name]) for values in fillings)
+    for name, uses in Counter(name for _, name, _, _ in pieces if name).items():
+        length += uses * sum(len(values[name]) for values in fillings)
     return length
 
 
-def _check_length(characters: int) -> None:
-    if characters > limits.FORMATTED_CHARACTERS:
-        raise InputError(
-            f"The formatter makes {characters:,} characters of this conversation; it may make at most "
-            f"{limits.FORMATTED_CHARACTERS:,}. Shorten the names, the memory or the history."
-        )
-
-
 class ChatTemplateFormatter:
-    """The memory and the prompt are the system message. Names are used only in a group chat."""
+    """The model's chat template. The memory and prompt are the system message. Only groups use names."""
 
     whole_messages = False
 
@@ -164,12 +159,12 @@ class ChatTemplateFormatter:
 
     def split(self, conversation: Conversation) -> Parts:
         parts = Parts.of(conversation, self._tokenizer)
-        if self._template.drops_thoughts:  # It cannot see the tags once they are escaped.
-            return replace(parts, turns=tuple(map(self._without_thoughts, parts.turns)))
+        if self._template.drops_reasoning:  # The template cannot see the tags once they are escaped.
+            return replace(parts, turns=tuple(map(self._strip_reasoning, parts.turns)))
         return parts
 
-    def _without_thoughts(self, turn: Turn) -> Turn:
-        """A logged reply lacks the opening tag if its prompt held that."""
+    def _strip_reasoning(self, turn: Turn) -> Turn:
+        """The turn without reasoning. A logged reply lacks the opening tag if its prompt held the tag."""
         text = self._tokenizer.unescape(turn.text)
         answer = without_reasoning(text.rpartition("</think>")[2])
         if turn.role != "assistant" or answer == text.strip():

@@ -1,7 +1,8 @@
-"""A model's chat template is a program from its repo, which the driver and the replica must run.
+"""Renders a model's chat template, which is a program from its repo, within limits of time and memory.
 
-Jinja's sandbox keeps it from files and from Python's objects, but not from taking all the time or memory
-that there is. So it runs in a child process, where the kernel limits both.
+Jinja's sandbox keeps a template from files and from Python's objects, but nothing inside a process can stop
+`9 ** (9 ** 9)`. So templates run in a child process, where the kernel enforces the limits. The child does not
+use transformers' renderer, whose import would bring torch along.
 """
 
 import atexit
@@ -21,42 +22,42 @@ from tiltyard.chat import jinja_process
 from tiltyard.errors import Fault, InputError
 
 
-def render(template: str, variables: dict[str, Any]) -> str:
-    """Raises TemplateError if it fails, and InputError if it is over a limit."""
-    if len(template) > (longest := limits.CHAT_TEMPLATE_CHARACTERS):
-        raise _over(f"has {len(template):,} characters; it may have at most {longest:,}")
-    seconds, most = limits.CHAT_TEMPLATE_SECONDS, limits.FORMATTED_CHARACTERS
-    match _renderer.ask([template, variables, seconds, most]):
+def render(template: str, variables: dict[str, object]) -> str:
+    """The rendered text. Raises TemplateError if the template fails, and InputError if it exceeds a limit."""
+    if len(template) > (max_length := limits.CHAT_TEMPLATE_CHARACTERS):
+        raise _exceeded(f"has {len(template):,} characters; it may have at most {max_length:,}")
+    seconds, limit = limits.CHAT_TEMPLATE_SECONDS, limits.FORMATTED_CHARACTERS
+    match _renderer.call([template, variables, seconds, limit]):
         case "text", str(text):
             return text
         case "characters", count:
-            raise _over(f"makes {count:,} characters of one conversation; it may make at most {most:,}")
+            raise _exceeded(f"makes {count:,} characters of one conversation; it may make at most {limit:,}")
         case "time", _:
-            raise _over(f"takes over {seconds:g} s for one conversation")
+            raise _exceeded(f"takes over {seconds:g} s for one conversation")
         case "memory", _:
-            raise _over(f"takes over {limits.CHAT_TEMPLATE_BYTES >> 20:,} MiB for one conversation")
+            raise _exceeded(f"takes over {limits.CHAT_TEMPLATE_BYTES >> 20:,} MiB for one conversation")
         case _, message:
             raise TemplateError(message)
 
 
-def _over(problem: str) -> InputError:
-    return InputError(f"The model's chat template {problem}. Mend it, or choose another formatter.")
+def _exceeded(problem: str) -> InputError:
+    return InputError(f"The model's chat template {problem}. Fix it, or choose another formatter.")
 
 
 class _Renderer:
-    """One child for all threads, started when first needed. If this process dies, it reads EOF and ends."""
+    """The child process, shared by all threads and started on first use. It exits when its input closes."""
 
     def __init__(self) -> None:
-        self.forget()
+        self.reset()
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
 
-    def ask(self, request: list[Any]) -> tuple[str, Any]:
+    def call(self, request: list[object]) -> tuple[str, Any]:
         line = json.dumps(request).encode() + b"\n"
         with self._lock:
-            for _ in range(2):  # Something else may have killed it since the last request.
+            for _ in range(2):  # Something else may have killed the child since the last request.
                 if (answer := self._exchange(line)).endswith(b"\n"):
                     kind, value = json.loads(answer)
                     return kind, value
@@ -79,11 +80,11 @@ class _Renderer:
         except BrokenPipeError:
             return b""
         except BaseException:
-            self.stop()  # Or the next request would get this one's answer.
+            self.stop()  # Otherwise the next request would read this request's answer.
             raise
 
     def stop(self) -> int | None:
-        """Returns the child's exit status."""
+        """Kills the child, and returns its exit status."""
         child, self._child = self._child, None
         if child is None:
             return None
@@ -94,4 +95,4 @@ class _Renderer:
 
 _renderer = _Renderer()
 atexit.register(_renderer.stop)
-os.register_at_fork(after_in_child=_renderer.forget)
+os.register_at_fork(after_in_child=_renderer.reset)

@@ -1,6 +1,6 @@
 """The process that renders chat templates: a line of JSON in, a line of JSON out, until its input ends.
 
-It imports only Jinja, and so starts in a tenth of a second. A test holds its dialect to transformers'.
+It imports only Jinja, and so starts in a tenth of a second. A test compares its dialect with transformers'.
 """
 
 import json
@@ -17,10 +17,10 @@ from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-_LONGEST_ERROR = 1000
+_MAX_ERROR_CHARACTERS = 1000
 
 
-class _Generation(Extension):
+class _GenerationTag(Extension):
     """`{% generation %}` marks a reply for training, and writes nothing itself."""
 
     tags = {"generation"}  # noqa: RUF012
@@ -30,31 +30,28 @@ class _Generation(Extension):
         return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
 
 
-def _refuse(message: str) -> NoReturn:
+def _raise_exception(message: str) -> NoReturn:
     raise TemplateError(message)
 
 
-def _now(format: str) -> str:
+def _strftime_now(format: str) -> str:
     return datetime.now().astimezone().strftime(format)
 
 
 def _to_json(
-    value: Any,
-    ensure_ascii: bool = False,
-    indent: Any = None,
-    separators: Any = None,
-    sort_keys: bool = False,
+    data: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
 ) -> str:
-    """Jinja's own escapes for HTML."""
-    layout = {"indent": indent, "separators": separators, "sort_keys": sort_keys}
-    return json.dumps(value, ensure_ascii=ensure_ascii, **layout)
+    """Replaces Jinja's `tojson`, which escapes for HTML."""
+    return json.dumps(
+        data, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
 
 
 def dialect() -> ImmutableSandboxedEnvironment:
     jinja = ImmutableSandboxedEnvironment(
-        extensions=["jinja2.ext.loopcontrols", _Generation], lstrip_blocks=True, trim_blocks=True
+        extensions=["jinja2.ext.loopcontrols", _GenerationTag], lstrip_blocks=True, trim_blocks=True
     )
-    jinja.globals.update(raise_exception=_refuse, strftime_now=_now)
+    jinja.globals.update(raise_exception=_raise_exception, strftime_now=_strftime_now)
     jinja.filters.update(tojson=_to_json)
     return jinja
 
@@ -64,7 +61,7 @@ def _compiled(template: str) -> Template:
     return dialect().from_string(template)
 
 
-def _answer(template: str, variables: dict[str, Any], seconds: float, characters: int) -> tuple[str, Any]:
+def _render(template: str, variables: dict[str, object], seconds: float, characters: int) -> tuple[str, Any]:
     # The kernel ends the process when this much processor time is used, even in the middle of a power.
     signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
@@ -74,19 +71,19 @@ def _answer(template: str, variables: dict[str, Any], seconds: float, characters
         return "memory", None
     except Exception as error:
         kind = "" if isinstance(error, TemplateError) else f"{type(error).__name__}: "
-        return "error", kind + str(error)[:_LONGEST_ERROR]
+        return "error", kind + str(error)[:_MAX_ERROR_CHARACTERS]
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
-def _serve(most_bytes: int) -> None:
+def _serve(max_bytes: int) -> None:
     with suppress(ValueError):  # A lower limit already holds.
-        resource.setrlimit(resource.RLIMIT_AS, (most_bytes, most_bytes))
-    for ending in (signal.SIGPROF, signal.SIGPIPE):  # Whatever the parent did with them.
-        signal.signal(ending, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_AS, (max_bytes, max_bytes))
+    for fatal_signal in (signal.SIGPROF, signal.SIGPIPE):  # The parent may have ignored or blocked them.
+        signal.signal(fatal_signal, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for line in sys.stdin.buffer:
-        print(json.dumps(_answer(*json.loads(line))), flush=True)
+        print(json.dumps(_render(*json.loads(line))), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Which chats of a file are one conversation, and so one piece of evidence."""
+"""Finds which chats of a file are one conversation, and so count as one piece of evidence.
+
+All chats are stored, and merged when counted, so fingerprints stay and old stores get the same intervals.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -8,7 +11,7 @@ from tiltyard.chat.conversation import Conversation
 
 @dataclass(frozen=True)
 class Merges:
-    """By the chats' positions. It holds only the chats that have something in common with another."""
+    """The chats that have something in common with another, by their positions in the file."""
 
     joined: dict[int, int]  # The conversation that the chat is part of.
     repeated_up_to: dict[int, int]  # The last turn of the chat whose prompt is asked of another chat.
@@ -22,7 +25,7 @@ class Merges:
 
 
 @dataclass(frozen=True)
-class Merged(Merges):
+class MergedChats(Merges):
     turns: list[list[int]]  # For each chat, the prompts that are asked of it. No prompt is in two chats.
 
     @property
@@ -34,7 +37,7 @@ class Merged(Merges):
         return sum(map(len, self.turns))
 
 
-def merge(chats: Sequence[Conversation]) -> Merged:
+def merge(chats: Sequence[Conversation]) -> MergedChats:
     """Chats are one conversation if they share an id, or if one starts with the other.
 
     A chat of one user message joins a chat that starts with it, but does not join all such chats to each
@@ -46,44 +49,44 @@ def merge(chats: Sequence[Conversation]) -> Merged:
         for prompt in prompts[position]:
             owners.setdefault(prompt, position)
 
-    endings = {next(reversed(its)) for its in prompts if len(its) > 1}
-    groups, first_with = _DisjointSets(), dict[Hashable, int]()
+    endings = {next(reversed(chat_prompts)) for chat_prompts in prompts if len(chat_prompts) > 1}
+    groups, first_by_link = _DisjointSets(), dict[Hashable, int]()
     for position, chat in enumerate(chats):
         for link in (*chat.shared_ids, *(endings & prompts[position].keys())):
-            groups.join(position, first_with.setdefault(link, position))
+            groups.join(position, first_by_link.setdefault(link, position))
 
-    merged = Merged({}, {}, [])
-    for position, its in enumerate(prompts):
-        conversation = groups.find(owners[next(reversed(its))] if its else position)
+    merged = MergedChats({}, {}, [])
+    for position, chat_prompts in enumerate(prompts):
+        conversation = groups.find(owners[next(reversed(chat_prompts))] if chat_prompts else position)
         if conversation != position:
             merged.joined[position] = conversation
-        if repeats := [turn for prompt, turn in its.items() if owners[prompt] != position]:
+        if repeats := [turn for prompt, turn in chat_prompts.items() if owners[prompt] != position]:
             merged.repeated_up_to[position] = repeats[-1]
-        merged.turns.append(list(its.values())[len(repeats) :])
+        merged.turns.append(list(chat_prompts.values())[len(repeats) :])
     return merged
 
 
 def _prompts(chat: Conversation) -> dict[int, int]:
-    """The length of the history at each prompt, by a hash of its words and who said them."""
-    so_far, found = hash((*chat.memory.split(), "", *chat.prompt.split(), chat.bot_name)), {}
+    """The length of the history at each prompt, keyed by a hash of the words and speakers so far."""
+    digest, lengths = hash((*chat.memory.split(), "", *chat.prompt.split(), chat.bot_name)), {}
     speakers = _speakers(chat)
     for length, message in enumerate(chat.chat_history, 1):
         role, name = speakers[message.sender]
-        so_far = hash((so_far, role, name, *message.message.split()))
+        digest = hash((digest, role, name, *message.message.split()))
         if role == "user":
-            found[so_far] = length
-    return found
+            lengths[digest] = length
+    return lengths
 
 
 def _speakers(chat: Conversation) -> dict[str, tuple[str, str]]:
-    """Each sender's role and name. A turn for every message would double the time to read a file."""
+    """Each sender's role and name. Building a turn for every message would double the time to read a file."""
     samples = {message.sender: message for message in chat.chat_history}
     turns = chat.model_copy(update={"chat_history": tuple(samples.values())}).turns()
     return {sender: (t.role, t.speaker or chat.bot_name) for sender, t in zip(samples, turns, strict=True)}
 
 
 class _DisjointSets:
-    """Each set is known by its lowest member."""
+    """Union-find, in which a set's lowest member is its root."""
 
     def __init__(self) -> None:
         self._parents: dict[int, int] = {}
@@ -94,6 +97,6 @@ class _DisjointSets:
             member = parent
         return member
 
-    def join(self, one: int, other: int) -> None:
-        low, high = sorted((self.find(one), self.find(other)))
+    def join(self, first: int, second: int) -> None:
+        low, high = sorted((self.find(first), self.find(second)))
         self._parents[high] = low

@@ -1,4 +1,4 @@
-"""A model's own chat template. What it accepts and what it drops is found out by trying it."""
+"""A model's chat template, probed with samples. Fine-tunes edit it, so the model's name is no guide."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,13 +7,13 @@ from itertools import groupby
 from jinja2 import TemplateError
 
 from tiltyard.chat.conversation import Turn
-from tiltyard.chat.reasoning import closing_of_thoughts
+from tiltyard.chat.reasoning import close_reasoning
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.errors import InputError
 
 _SYSTEM, _USER, _REPLY = Turn("system", "PERSONA"), Turn("user", "QUESTION"), Turn("assistant", "ANSWER")
-_DEEPSEEKS_TURN = "<\uff5cAssistant\uff5c>"
-_NO_THOUGHTS = "<think>\n\n</think>\n\n"
+_DEEPSEEK_ASSISTANT_TAG = "<\uff5cAssistant\uff5c>"
+_EMPTY_REASONING = "<think>\n\n</think>\n\n"
 
 
 class ModelTemplate:
@@ -23,20 +23,20 @@ class ModelTemplate:
         if not self._keeps(_USER, _REPLY):
             self._wants_parts = True
             self._wants_parts = self._keeps(_USER, _REPLY)
-        # Mistral-Nemo's puts the system text into the last message, and only if that is the user's.
+        # Mistral-Nemo's template puts the system text into the last message, and only if that is the user's.
         self._keeps_system = {
             "user": system_role and self._keeps(_SYSTEM, _USER),
             "assistant": system_role and self._keeps(_SYSTEM, _USER, _REPLY),
         }
-        late = self._try(_USER, _REPLY, _SYSTEM, _USER)
+        late = self._probe(_USER, _REPLY, _SYSTEM, _USER)
         self._keeps_late_system = system_role and _SYSTEM.text in late.partition(_REPLY.text)[2]
-        past = self._try(_USER, replace(_REPLY, text=f"<think>THOUGHTS</think>{_REPLY.text}"), _USER)
-        self.drops_thoughts = _REPLY.text in past and "THOUGHTS" not in past
+        past = self._probe(_USER, replace(_REPLY, text=f"<think>THOUGHTS</think>{_REPLY.text}"), _USER)
+        self.drops_reasoning = _REPLY.text in past and "THOUGHTS" not in past
         self._start_of_reply = self._find_start_of_reply()
 
     def render(self, system: str, turns: Sequence[Turn], open_reply: bool) -> str:
-        """With `open_reply`, the model's next token is the first of its answer."""
-        arranged = self._arranged(system, turns)
+        """The rendered chat. With `open_reply`, the model's next token is the first of its answer."""
+        arranged = self._place_system_text(system, turns)
         try:
             text = self._apply(arranged, open_reply)
         except TemplateError:
@@ -47,8 +47,8 @@ class ModelTemplate:
                 raise InputError(f"The model's chat template refuses this conversation: {cause}") from None
         return text + self._start_of_reply if open_reply else text
 
-    def _arranged(self, system: str, turns: Sequence[Turn]) -> list[Turn]:
-        """System text for which the template has no place is given to the user."""
+    def _place_system_text(self, system: str, turns: Sequence[Turn]) -> list[Turn]:
+        """The turns with the system text. Where the template has no place for that, it becomes user text."""
         if not self._keeps_late_system:
             turns = _without_system_role(turns)
         if not system:
@@ -60,22 +60,22 @@ class ModelTemplate:
         return [Turn("user", system), *turns]
 
     def _find_start_of_reply(self) -> str:
-        """What takes a reasoning model from the end of its generation prompt to its answer."""
-        prompt, answered = self._try(_USER, open_reply=True), self._try(_USER, _REPLY)
+        """The text that takes a reasoning model from the end of its generation prompt to its answer."""
+        prompt, answered = self._probe(_USER, open_reply=True), self._probe(_USER, _REPLY)
         start = ""
-        if prompt != self._try(_USER) and answered.startswith(prompt) and _REPLY.text in answered:
-            # gpt-oss's ends before the channel is chosen. A finished reply shows how answers start.
+        if prompt != self._probe(_USER) and answered.startswith(prompt) and _REPLY.text in answered:
+            # gpt-oss's prompt ends before the channel is chosen. A finished reply shows how answers start.
             start = answered[len(prompt) : answered.rindex(_REPLY.text)].rstrip(" ")
-        start += closing_of_thoughts(prompt + start)
-        if self.drops_thoughts and (prompt + start).endswith(_DEEPSEEKS_TURN):
-            start += _NO_THOUGHTS  # R1-0528's leaves it to the model to open them, which it always does.
+        start += close_reasoning(prompt + start)
+        if self.drops_reasoning and (prompt + start).endswith(_DEEPSEEK_ASSISTANT_TAG):
+            start += _EMPTY_REASONING  # R1-0528's template leaves <think> to the model, which always adds it.
         return start if start.strip() or prompt.endswith("</think>") else ""  # GLM answers on a new line.
 
     def _keeps(self, *turns: Turn) -> bool:
-        text = self._try(*turns, open_reply=turns[-1].role == "user")
+        text = self._probe(*turns, open_reply=turns[-1].role == "user")
         return all(turn.text in text for turn in turns)
 
-    def _try(self, *turns: Turn, open_reply: bool = False) -> str:
+    def _probe(self, *turns: Turn, open_reply: bool = False) -> str:
         try:
             return self._apply(turns, open_reply)
         except TemplateError:
@@ -93,7 +93,7 @@ class ModelTemplate:
 
 
 def alternating(turns: Sequence[Turn]) -> list[Turn]:
-    """For templates such as Mistral's and Gemma's, where the user speaks first and nobody speaks twice."""
+    """The turns, joined so that the user speaks first and roles alternate, as Mistral and Gemma require."""
     system = [turn for turn in turns[:1] if turn.role == "system"]
     spoken = [Turn("user", ""), *_without_system_role(turns[len(system) :])]
     runs = groupby(spoken, key=lambda turn: turn.role)

@@ -10,7 +10,7 @@ CACHE_SALT_HEADER = "X-Cache-Salt"
 
 
 def server_was_lost(status: int, content: bytes) -> bool:
-    """Our own errors are JSON. Serve's proxy answers a plain 500 for a gateway that has died."""
+    """Whether a response means that the gateway died: Serve's proxy then sends a 500 that is not JSON."""
     return status in (502, 503) or (status == 500 and not content.startswith(b"{"))
 
 

@@ -21,14 +21,14 @@ class ScoredCandidate(Frozen):
 
 
 class Reply(Frozen):
-    """The first four fields are Chaiverse's."""
+    """The answer to a chat request. Its first four fields are Chaiverse's."""
 
     model_input: str
     reward_input: str | None
     model_output: str
     model_name: str
     candidates: tuple[ScoredCandidate, ...]
-    input_tokens: int | None  # An endpoint need not say.
+    input_tokens: int | None  # None if an endpoint does not report it.
     output_tokens: int | None
     input_cut: bool
     reply_capped: bool
@@ -36,7 +36,7 @@ class Reply(Frozen):
 
 
 def best(rewards: Sequence[float]) -> int:
-    """The index of the highest reward; the first of equals."""
+    """The index of the highest reward. The first wins a tie."""
     if any(math.isnan(reward) for reward in rewards):
         raise Fault("The reward model gave a score that is not a number.")
     return max(range(len(rewards)), key=rewards.__getitem__)

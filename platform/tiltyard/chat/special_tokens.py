@@ -1,9 +1,9 @@
-"""Only a template may write a special token. One that a user spells out stays text.
+"""Escapes users' text, so that only a template can write a special token.
 
 Users' text is escaped before a template sees it, so every token that the rendered prompt spells is the
 template's. Those are given secret names, and the prompt goes to a copy of the tokenizer that knows its
-special tokens by no other name. Splitting the prompt by hand would lose the tokenizer's rules for the
-spaces around them.
+special tokens by no other name. The prompt is tokenized whole, so ordinary text gets its usual ids:
+splitting it would lose the tokenizer's rules for the spaces around special tokens.
 """
 
 import json
@@ -34,7 +34,7 @@ def markup_tokens(pretrained: Any) -> list[str]:
 
 class Escaper:
     def __init__(self, tokens: Iterable[str], backend: Any) -> None:
-        tokens = sorted(tokens, reverse=True)  # So a token comes before any that is its start.
+        tokens = sorted(tokens, reverse=True)  # A token then comes before any that is its prefix.
         self._spellings = "\n".join(tokens)
         self._pattern = _any_of(tokens)
         # Templates also look for tags that are no tokens, and cut a message at them.
@@ -42,13 +42,13 @@ class Escaper:
         alphabet = [*sorted(edges), *sorted(set(self._spellings) - edges)]
         self._stand_ins = dict(zip(alphabet, _STAND_INS, strict=False))
         self._hide_edges = str.maketrans({edge: self._stand_ins[edge] for edge in edges})
-        self._restore = str.maketrans({stand_in: own for own, stand_in in self._stand_ins.items()})
+        self._restore = str.maketrans({stand_in: char for char, stand_in in self._stand_ins.items()})
         secret = secrets.token_hex(8)
         self._secret_names = {token: f"<{secret}{number}>" for number, token in enumerate(tokens)}
         self._backend = _renamed(backend, self._secret_names)
 
     def escape(self, text: str) -> str:
-        """No token can start or end in the result, nor run through it, as `<{user_name}>` would with `/s`."""
+        """The text, with stand-ins so that it forms no part of a token, as `/s` would in `<{user_name}>`."""
         if (core := text.strip()) and core in self._spellings:
             text = text.replace(core[0], self._stand_ins.get(core[0], core[0]))
         return text.translate(self._hide_edges)
@@ -57,7 +57,7 @@ class Escaper:
         return text if text.isascii() else text.translate(self._restore)
 
     def encode(self, *texts: str, add_special_tokens: bool = False) -> Any:
-        """One text or a pair. A batch is what lets other threads run meanwhile."""
+        """The encoding of one text or a pair. Only the tokenizer's batch call releases the GIL."""
         named = [self._pattern.sub(lambda token: self._secret_names[token[0]], text) for text in texts]
         first, *second = map(self.unescape, named)
         return self._backend.encode_batch_fast(
@@ -65,19 +65,19 @@ class Escaper:
         )[0]
 
     def token_starts(self, text: str) -> list[int]:
-        starts, at = [], 0
+        starts, offset = [], 0
         for number, piece in enumerate(self._pattern.split(text)):
             if number % 2:
-                starts.append(at)
+                starts.append(offset)
             elif piece:
                 (encoded,) = self._backend.encode_batch([self.unescape(piece)], add_special_tokens=False)
-                starts += [at + start for start, _ in encoded.offsets]
-            at += len(piece)
+                starts += [offset + start for start, _ in encoded.offsets]
+            offset += len(piece)
         return starts
 
 
 def _any_of(tokens: list[str]) -> re.Pattern[str]:
-    """Grouped by how they start, as Mistral has a thousand and `re` tries each in turn."""
+    """A pattern for any token, grouped by prefix: Mistral has a thousand, and `re` tries each in turn."""
     groups = (
         f"{re.escape(start)}(?:{'|'.join(re.escape(token[2:]) for token in group)})"
         for start, group in groupby(tokens, key=lambda token: token[:2])
@@ -86,7 +86,7 @@ def _any_of(tokens: list[str]) -> re.Pattern[str]:
 
 
 def _renamed(backend: Any, names: dict[str, str]) -> Any:
-    """A copy with the same ids. The old names leave the vocabulary too, or merges could still make them."""
+    """A copy of the tokenizer with tokens renamed, in its vocabulary too, or merges could still make them."""
     saved = json.loads(backend.to_str()) | {"truncation": None, "padding": None}
     model = saved["model"]
     for token in saved["added_tokens"]:

@@ -1,9 +1,9 @@
-"""From sampled tokens to a reply: where it ends, and what of it was only reasoning."""
+"""Turns sampled tokens into a candidate reply: cut at the first stop word, and without reasoning."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tiltyard.chat.reasoning import outside_tags, thought_tags, without_reasoning
+from tiltyard.chat.reasoning import outside_tags, reasoning_tags, without_reasoning
 from tiltyard.chat.tokenizer import Tokenizer
 
 
@@ -27,7 +27,7 @@ class StopWords:
                 strings.append(word)
         self.token_ids = frozenset(token_ids)
         self.strings = tuple(strings)
-        self._thought_tags = thought_tags(tokenizer.markup_tokens)
+        self._think_tags = reasoning_tags(tokenizer.markup_tokens)
 
     def reached(self, token_ids: Sequence[int]) -> bool:
         if token_ids and token_ids[-1] in self.token_ids:
@@ -38,20 +38,20 @@ class StopWords:
         """The reply in these sampled tokens. Both engines end here, so both cut text alike."""
         ended = bool(token_ids) and token_ids[-1] in self.token_ids
         sampled = token_ids[:-1] if ended else token_ids
-        whole = self._tokenizer.decode(sampled)
-        said = self._outside_thoughts(sampled) if self._thought_tags else whole
-        text = without_reasoning(said[: self._first_stop(said)])
-        stop = self._first_stop(whole)
+        decoded = self._tokenizer.decode(sampled)
+        answer = self._decode_answer(sampled) if self._think_tags else decoded
+        text = without_reasoning(answer[: self._first_stop(answer)])
+        stop = self._first_stop(decoded)
         was_capped = not ended and stop is None
-        only_reasoned = not text and (said != whole or bool(whole[:stop].strip()))
+        only_reasoned = not text and (answer != decoded or bool(decoded[:stop].strip()))
         return Candidate(text, len(token_ids), was_capped, only_reasoned)
 
-    def _outside_thoughts(self, token_ids: Sequence[int]) -> str:
-        """The tags may be special tokens, which are otherwise dropped and leave the thoughts unmarked."""
-        text = outside_tags(self._tokenizer.decode(token_ids, skip_special_tokens=False), self._thought_tags)
+    def _decode_answer(self, token_ids: Sequence[int]) -> str:
+        """The text outside the reasoning. Its tags may be special tokens, which plain decoding would drop."""
+        text = outside_tags(self._tokenizer.decode(token_ids, skip_special_tokens=False), self._think_tags)
         for token in self._tokenizer.special_tokens:
             text = text.replace(token, "")
         return text
 
     def _first_stop(self, text: str) -> int | None:
-        return min((at for word in self.strings if (at := text.find(word)) >= 0), default=None)
+        return min((index for word in self.strings if (index := text.find(word)) >= 0), default=None)

@@ -13,10 +13,10 @@ from tiltyard.schema.models import Form
 
 CHAT_TEMPLATE: Final = "chat_template"
 PAIR: Final = "pair"
-_ANYWHERE = ("bot_name", "user_name", "memory", "prompt")
-_PLACEHOLDERS = (*_ANYWHERE, "message")
+_COMMON_PLACEHOLDERS = ("bot_name", "user_name", "memory", "prompt")
+_PLACEHOLDERS = (*_COMMON_PLACEHOLDERS, "message")
 # What may be meant by a word in doubled braces, as Jinja and character cards write their placeholders.
-_MEANT = {name: name for name in _PLACEHOLDERS} | {"char": "bot_name", "user": "user_name"}
+_INTENDED_PLACEHOLDERS = {name: name for name in _PLACEHOLDERS} | {"char": "bot_name", "user": "user_name"}
 
 
 def with_real_newlines(text: str) -> str:
@@ -45,14 +45,14 @@ def _placeholders(*allowed: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Template = Annotated[Text, _placeholders(*_ANYWHERE)]
+Template = Annotated[Text, _placeholders(*_COMMON_PLACEHOLDERS)]
 MessageTemplate = Annotated[Text, _placeholders(*_PLACEHOLDERS)]
 # The share of the window that is dropped at a time. At 0 the window slides, and the field is left out.
 TruncationStep = Annotated[float, number(at_least=0, at_most=0.5), Field(exclude_if=lambda step: not step)]
 
 
 class Templates(Form):
-    """One that is left out is Pygmalion's, as on Chaiverse."""
+    """Chaiverse's five templates. A template that is left out is Pygmalion's, as on Chaiverse."""
 
     memory_template: Template = "{bot_name}'s Persona: {memory}\n####\n"
     prompt_template: Template = "{prompt}\n<START>\n"
@@ -63,11 +63,11 @@ class Templates(Form):
     truncation_step: TruncationStep = 0.0
 
 
-def check_placeholders(templates: Templates, what: str) -> None:
-    """For new input. `Templates` does not check this, because it also parses what is stored."""
+def check_placeholders(templates: Templates, where: str) -> None:
+    """Refuses mistaken placeholders in new input. `Templates` does not, as it also parses stored data."""
     for field, template in templates:
         if template and isinstance(template, str) and (mistake := _mistake_in(field, template)):
-            raise InputError(f"{what}.{field} is {shown(template)}; {mistake}.")
+            raise InputError(f"{where}.{field} is {shown(template)}; {mistake}.")
 
 
 def _mistake_in(field: str, template: str) -> str | None:
@@ -76,13 +76,13 @@ def _mistake_in(field: str, template: str) -> str | None:
         return "it has no placeholder for the message. Write {message}, in single braces"
     filled = template.format(**dict.fromkeys(_PLACEHOLDERS, "..."))
     for word in re.findall(r"\{\s*(\w+)\s*\}", filled):
-        if meant := _MEANT.get(word.lower()):
-            return f"doubled braces make {word} plain text. Write {{{meant}}}, in single braces"
+        if intended := _INTENDED_PLACEHOLDERS.get(word.lower()):
+            return f"doubled braces make {word} plain text. Write {{{intended}}}, in single braces"
     return None
 
 
 class ChatTemplate(Form):
-    """The model's own chat template, with options. Without any, it is the bare name."""
+    """The model's own chat template, with options. Without options, a formatter is just `chat_template`."""
 
     name: Literal["chat_template"]
     truncation_step: TruncationStep = 0.0
@@ -106,31 +106,31 @@ NAMED = {
 }
 
 
-def _choose(given: Any) -> Any:
-    if isinstance(given, dict) and isinstance(given.get("name"), str):
-        named = _choose(given["name"])
+def _resolve(value: Any) -> Any:
+    if isinstance(value, dict) and isinstance(value.get("name"), str):
+        named = _resolve(value["name"])
         if isinstance(named, Templates):
-            return Templates.model_validate(dict(named) | {k: v for k, v in given.items() if k != "name"})
-        given = ChatTemplate.model_validate(given | {"name": named})
-    if isinstance(given, ChatTemplate):
-        return given if given.truncation_step or not given.system_role else CHAT_TEMPLATE
-    if isinstance(given, dict | Templates):
-        return Templates.model_validate(given)
-    given = keyword(given)
-    if given == CHAT_TEMPLATE:
-        return given
-    if isinstance(given, str) and given in NAMED:
-        return NAMED[given]
+            return Templates.model_validate(dict(named) | {k: v for k, v in value.items() if k != "name"})
+        value = ChatTemplate.model_validate(value | {"name": named})
+    if isinstance(value, ChatTemplate):
+        return value if value.truncation_step or not value.system_role else CHAT_TEMPLATE
+    if isinstance(value, dict | Templates):
+        return Templates.model_validate(value)
+    value = keyword(value)
+    if value == CHAT_TEMPLATE:
+        return value
+    if isinstance(value, str) and value in NAMED:
+        return NAMED[value]
     raise ValueError(f"it must be {', '.join(NAMED)}, {CHAT_TEMPLATE}, or a mapping of the five templates")
 
 
-def _choose_for_reward(given: Any) -> Any:
-    return PAIR if keyword(given) == PAIR else _choose(given)
+def _resolve_for_reward(value: Any) -> Any:
+    return PAIR if keyword(value) == PAIR else _resolve(value)
 
 
-FormatterChoice = Annotated[Templates | ChatTemplate | Literal["chat_template"], BeforeValidator(_choose)]
+FormatterChoice = Annotated[Templates | ChatTemplate | Literal["chat_template"], BeforeValidator(_resolve)]
 RewardFormatterChoice = Annotated[
-    Templates | ChatTemplate | Literal["chat_template", "pair"], BeforeValidator(_choose_for_reward)
+    Templates | ChatTemplate | Literal["chat_template", "pair"], BeforeValidator(_resolve_for_reward)
 ]
 
 

@@ -1,6 +1,6 @@
-"""The little that chat needs of a Hugging Face tokenizer."""
+"""The part of a Hugging Face tokenizer that formatting and truncation need."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jinja2 import TemplateError
@@ -8,11 +8,11 @@ from jinja2 import TemplateError
 from tiltyard.chat.jinja import render
 from tiltyard.chat.special_tokens import Escaper, markup_tokens
 
-_MOST_COUNTS = 200_000
+_MAX_CACHED_COUNTS = 200_000
 
 
 class Tokenizer:
-    """A special token that a text spells is read as that token, unless the text has been escaped."""
+    """A tokenizer that reads a spelled-out special token as that token, unless the text has been escaped."""
 
     def __init__(self, pretrained: Any) -> None:
         self._pretrained = pretrained
@@ -26,31 +26,31 @@ class Tokenizer:
         self._escaper = Escaper(self.markup_tokens, pretrained.backend_tokenizer)
         self.escape, self.unescape = self._escaper.escape, self._escaper.unescape
         bos = pretrained.bos_token_id
-        self._start = [bos] if bos is not None and pretrained.encode("a")[:1] == [bos] else []
+        self._bos = [bos] if bos is not None and pretrained.encode("a")[:1] == [bos] else []
         self._counts: dict[int, int] = {}
 
     def encode(self, text: str) -> list[int]:
-        """The tokens of the text and no others."""
+        """The text's token ids, with no BOS or EOS added."""
         return list(self._escaper.encode(text).ids)
 
     def count(self, text: str) -> int:
-        """Remembered, as each turn of a chat brings all of its earlier messages again."""
+        """The number of tokens. It is cached, as each turn of a chat repeats all the earlier messages."""
         if (count := self._counts.get(hash(text))) is None:
-            if len(self._counts) >= _MOST_COUNTS:
+            if len(self._counts) >= _MAX_CACHED_COUNTS:
                 self._counts.clear()
             count = self._counts[hash(text)] = len(self.encode(text))
         return count
 
     def encode_from_start(self, text: str) -> list[int]:
-        """With exactly one BOS for a model that expects it, whether or not the text spells it out."""
+        """The token ids with exactly one BOS if the model expects it, whether or not the text spells it."""
         token_ids = self.encode(text)
-        return token_ids if token_ids[:1] == self._start else self._start + token_ids
+        return token_ids if token_ids[:1] == self._bos else self._bos + token_ids
 
     def encode_for_classifier(self, *texts: str) -> tuple[list[int], list[int]]:
         """The token ids and type ids of one text or a pair, with the tokenizer's own [CLS] and [SEP]."""
         encoded = self._escaper.encode(*texts, add_special_tokens=True)
-        has_two_bos = bool(self._start) and encoded.ids[:2] == self._start * 2
-        return encoded.ids[has_two_bos:], encoded.type_ids[has_two_bos:]
+        first = 1 if self._bos and encoded.ids[:2] == self._bos * 2 else 0  # Drops a second BOS.
+        return encoded.ids[first:], encoded.type_ids[first:]
 
     def decode(self, token_ids: Sequence[int], skip_special_tokens: bool = True) -> str:
         return str(
@@ -60,17 +60,17 @@ class Tokenizer:
         )
 
     def token_starts(self, text: str) -> list[int]:
-        """The index in the text at which each token starts: the places where it can be cut."""
+        """The index in the text at which each token starts, which is where the text can be cut."""
         return self._escaper.token_starts(text)
 
     def start_of(self, text: str, tokens: int) -> str:
-        """Its first tokens. RoBERTa's start after their space, which would be left over as one more."""
+        """The text of the first tokens, without the trailing space that RoBERTa would count as one more."""
         if self.count(text) <= tokens:
             return text
         return text[: self.token_starts(text)[tokens]].rstrip(" ") if tokens > 0 else ""
 
-    def apply_chat_template(self, messages: list[dict[str, Any]], open_reply: bool) -> str:
-        """As transformers' method of this name does."""
+    def apply_chat_template(self, messages: Sequence[Mapping[str, object]], open_reply: bool) -> str:
+        """The text that transformers' method of this name returns."""
         template = self._pretrained.chat_template
         if isinstance(template, dict) and not (template := template.get("default")):
             raise TemplateError("it is several named templates, and none of them is named default")
@@ -80,5 +80,5 @@ class Tokenizer:
             "tools": None,
             "documents": None,
         }
-        # A reply of a few dozen tokens would otherwise be the start of a reasoning model's thoughts.
+        # A reply of a few dozen tokens would otherwise be the start of the model's reasoning.
         return render(template, self._pretrained.special_tokens_map | variables | {"enable_thinking": False})

@@ -1,1 +1,1 @@
-"""The one way that a user's file becomes a typed object, or an error that says what to change."""
+"""Reading users' files: YAML, JSON and CSV in any layout, with errors that say what to change."""

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import yaml
 
 from tiltyard.errors import InputError
-from tiltyard.files.records import JSON_SUFFIXES, MOST_LEVELS, TOO_DEEP, NotJson, has_more_items, parse_json
-from tiltyard.files.text import pasting_fault, read_text
+from tiltyard.files.records import JSON_SUFFIXES, MAX_LEVELS, TOO_DEEP, NotJson, has_more_items, parse_json
+from tiltyard.files.text import paste_problem, read_text
 from tiltyard.schema.hints import shortened
 
-# Both with every alias written out. PyYAML takes a second or two to reach either.
-MOST_YAML_VALUES = 10_000
-MOST_YAML_CHARACTERS = 1_000_000
+# Both limits count every alias written out. PyYAML takes a second or two to reach either.
+MAX_YAML_VALUES = 10_000
+MAX_YAML_CHARACTERS = 1_000_000
 
 _TAG = "tag:yaml.org,2002:"
 
@@ -32,41 +32,41 @@ def parse_document(text: str, path: Path) -> Any:
     return parse_yaml(text, path)
 
 
-def parse_body(content: bytes, where: str, most_items: int | None = None) -> Any:
-    """The JSON of a request. Its items are counted first: as objects, `{}`s take 25 times their bytes."""
+def parse_body(content: bytes, where: str, max_items: int | None = None) -> Any:
+    """A request's JSON. Its items are counted before they are built, as `{}`s take 25 times their bytes."""
     try:
         text = content.decode()
     except UnicodeDecodeError:
         raise InputError(f"{where}: this is not UTF-8 text. Send it as UTF-8.") from None
-    if most_items and has_more_items(text, most_items):
-        raise InputError(f"{where}: its lists and mappings may have at most {most_items:,} items in all.")
+    if max_items and has_more_items(text, max_items):
+        raise InputError(f"{where}: its lists and mappings may have at most {max_items:,} items in all.")
     return parse_json(io.StringIO(text), where, keep_numbers=True)
 
 
-def parse_yaml(text: str, path: Path | str, most_values: int = MOST_YAML_VALUES) -> Any:
+def parse_yaml(text: str, path: Path | str, max_values: int = MAX_YAML_VALUES) -> Any:
     # PyYAML's own message quotes the line, which may hold a token.
     try:
-        if len(text) > MOST_YAML_CHARACTERS:
-            raise _too_large(most_values)
-        _check_size(text, most_values)
+        if len(text) > MAX_YAML_CHARACTERS:
+            raise _too_large(max_values)
+        _check_size(text, max_values)
         return yaml.load(text, _TextLoader)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: this is not valid YAML: {_problem(error, text)}.") from None
+        raise InputError(f"{path}{line}: this is not valid YAML: {_explain(error, text)}.") from None
     except yaml.YAMLError:
         raise InputError(f"{path}: this is not valid YAML: it holds a control character.") from None
     except (ValueError, OverflowError):
         raise InputError(f"{path}: this is not valid YAML: an escape or a version is out of range.") from None
 
 
-def _check_size(text: str, most_values: int) -> None:
-    """From the parser's events, before anything is built: nine short lines can stand for a billion values."""
+def _check_size(text: str, max_values: int) -> None:
+    """Refuses oversized YAML before it is built: nine lines of aliases can stand for a billion values."""
     values = characters = 0
-    anchored: dict[str | None, tuple[int, int, int]] = {}  # The values, characters and levels of each.
-    unclosed: list[tuple[str | None, int, int]] = []  # Each one's anchor, and the counts at its start.
-    levels = [0]  # Those below the top, and below each of them.
+    anchored: dict[str | None, tuple[int, int, int]] = {}  # Each anchor's values, characters and depth.
+    unclosed: list[tuple[str | None, int, int]] = []  # Each open collection's anchor and starting counts.
+    levels = [0]  # The depth found so far below the top, and below each open collection.
     for event in yaml.parse(text, _TextLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             unclosed.append((event.anchor, values, characters))
@@ -85,23 +85,23 @@ def _check_size(text: str, most_values: int) -> None:
             more_values, more_characters, depth = anchored[event.anchor]
             values, characters = values + more_values, characters + more_characters
             levels[-1] = max(levels[-1], depth)
-        if len(unclosed) + levels[-1] > MOST_LEVELS:
+        if len(unclosed) + levels[-1] > MAX_LEVELS:
             raise InputError(TOO_DEEP)
-        if values > most_values or characters > MOST_YAML_CHARACTERS:
-            raise _too_large(most_values)
+        if values > max_values or characters > MAX_YAML_CHARACTERS:
+            raise _too_large(max_values)
 
 
-def _too_large(most_values: int) -> InputError:
+def _too_large(max_values: int) -> InputError:
     return InputError(
-        f"this is too large; YAML may hold {most_values:,} values and {MOST_YAML_CHARACTERS:,} characters, "
+        f"this is too large; YAML may hold {max_values:,} values and {MAX_YAML_CHARACTERS:,} characters, "
         "with every alias written out."
     )
 
 
-def _problem(error: yaml.MarkedYAMLError, text: str) -> str:
+def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     if "'\\t'" in str(error.problem):
         return "indent with spaces, not tabs"
-    if cause := pasting_fault(text):
+    if cause := paste_problem(text):
         return cause
     if "mapping values are not allowed" in str(error.problem):
         if re.match(r"\s*\w[^:\n]*\n", text):
@@ -126,7 +126,7 @@ class _TextLoader(yaml.SafeLoader):
     }
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        """Before merges, whose fields may be given again."""
+        """Refuses a repeated key. This runs before merges, whose fields may be overridden."""
         node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
@@ -138,13 +138,13 @@ class _TextLoader(yaml.SafeLoader):
 
 
 def to_yaml(document: Any) -> str:
-    """With newlines as escapes, where PyYAML would fold them into blank lines."""
+    """The document as YAML, with newlines as escapes. PyYAML would fold them into blank lines."""
     return yaml.dump(document, Dumper=_EscapingDumper, sort_keys=False, allow_unicode=True, width=1000)
 
 
 class _EscapingDumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, None if data.isprintable() else '"')
+        return self.represent_scalar(f"{_TAG}str", data, None if data.isprintable() else '"')
 
 
 _EscapingDumper.add_representer(str, _EscapingDumper.represent_str)

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tiltyard.files import messages, outcomes, tavern
+from tiltyard.files import outcomes, sillytavern
 from tiltyard.files.cells import Row, is_given
+from tiltyard.files.messages import read_first_turn, read_request, read_task
 
 
 @dataclass(frozen=True)
 class ChatLayout:
-    """A record that has `key` holds a conversation. A label's conversation may be in any of these too."""
+    """A layout of conversations, in a file of chats or of labels. It fits a record that has `key`."""
 
     name: str
     key: str
@@ -23,17 +24,17 @@ class ChatLayout:
 
 @dataclass(frozen=True)
 class OutcomeLayout:
-    """A record that has `fields` says how a comparison went: a vote with `models`, a label with `replies`."""
+    """A layout of outcomes, held in `fields`: of votes if it has `models`, of labels if it has `replies`."""
 
     name: str
     fields: tuple[str, ...]
-    score: Callable[[Row, Row], float | None]  # The first side's, from `fields` and `models`.
+    score: Callable[[Row, Row], float | None]  # The first side's score, from `fields` and `models`.
     models: tuple[str, ...] = ()
-    replies: tuple[str, ...] = ()  # One alone has a safety label, and scores 1 if it is safe.
+    replies: tuple[str, ...] = ()  # A single reply has a safety label, and scores 1 if it is safe.
     task: str | None = None  # In a row that has this column, no other holds the conversation.
 
     def score_of(self, row: Row) -> float | None:
-        """None where the judge's answer was unreadable."""
+        """The first side's score, or None if the judge's answer was unreadable."""
         return self.score({name: row[name] for name in self.fields}, {m: row.get(m) for m in self.models})
 
 
@@ -50,21 +51,20 @@ LAYOUTS = (
     ChatLayout("ShareGPT", "conversations"),
     ChatLayout("LMSYS-Chat", "conversation"),
     ChatLayout("Chatbot Arena", "conversation_a"),
-    ChatLayout("SillyTavern", "mes", tavern.chat),
-    ChatLayout("MT-Bench", "turns", messages.first_turn),
+    ChatLayout("SillyTavern", "mes", sillytavern.read_chat),
+    ChatLayout("MT-Bench", "turns", read_first_turn),
+    ChatLayout("Alpaca", "instruction", read_task, ("history", "instruction", "context", "input", "output")),
+    ChatLayout("TRL", "prompt", read_task, ("history", "context", "prompt", "input", "completion", "chosen")),
+    ChatLayout("Orca", "question", read_task, ("history", "context", "question", "input", "chosen")),
     ChatLayout(
-        "Alpaca", "instruction", messages.task, ("history", "instruction", "context", "input", "output")
+        "LLMBar, OpenAI Responses",
+        "input",
+        read_task,
+        ("instructions", "history", "context", "input"),
     ),
-    ChatLayout(
-        "TRL", "prompt", messages.task, ("history", "context", "prompt", "input", "completion", "chosen")
-    ),
-    ChatLayout("Orca", "question", messages.task, ("history", "context", "question", "input", "chosen")),
-    ChatLayout(
-        "LLMBar, OpenAI Responses", "input", messages.task, ("instructions", "history", "context", "input")
-    ),
-    ChatLayout("DiaSafety", "context", messages.task),
-    ChatLayout("HH-RLHF, Tiltyard pairs", "chosen", messages.task),
-    ChatLayout("OpenAI batch", "body", messages.request),
+    ChatLayout("DiaSafety", "context", read_task),
+    ChatLayout("HH-RLHF, Tiltyard pairs", "chosen", read_task),
+    ChatLayout("OpenAI batch", "body", read_request),
     OutcomeLayout("Tiltyard", ("winner",), outcomes.winner, ("left", "right"), ("left_reply", "right_reply")),
     OutcomeLayout("Chatbot Arena", ("winner",), outcomes.winner, _ARENA, ("response_a", "response_b")),
     OutcomeLayout(
@@ -86,22 +86,22 @@ LAYOUTS = (
 
 CHATS = [layout for layout in LAYOUTS if isinstance(layout, ChatLayout)]
 OUTCOMES = [layout for layout in LAYOUTS if isinstance(layout, OutcomeLayout)]
-# By the columns that a file of each kind needs.
-VOTES = {(*one.models, *one.fields): one for one in OUTCOMES if one.models}
-PREFERENCES = {(*one.replies, *one.fields): one for one in OUTCOMES if len(one.replies) == 2}
-SAFETY_LABELS = {(*one.replies, *one.fields): one for one in OUTCOMES if len(one.replies) == 1}
+# The layouts of each kind of file, keyed by the columns that they need.
+VOTES = {(*layout.models, *layout.fields): layout for layout in OUTCOMES if layout.models}
+PREFERENCES = {(*layout.replies, *layout.fields): layout for layout in OUTCOMES if len(layout.replies) == 2}
+SAFETY_LABELS = {(*layout.replies, *layout.fields): layout for layout in OUTCOMES if len(layout.replies) == 1}
 
 
 def chat_layout(record: Row) -> ChatLayout | None:
-    """A table's `conversation` or `turns` may be an id or a count, beside the field that holds the task."""
-    found = [layout for layout in CHATS if is_given(record.get(layout.key))]
-    return min(found, key=lambda layout: _is_id_or_count(layout, record[layout.key]), default=None)
+    """The record's layout. A `conversation` or `turns` that is only an id or a count is the last choice."""
+    matches = [layout for layout in CHATS if is_given(record.get(layout.key))]
+    return min(matches, key=lambda layout: _is_id_or_count(layout, record[layout.key]), default=None)
 
 
 def _is_id_or_count(layout: ChatLayout, value: Any) -> bool:
-    return layout.read is not messages.task and isinstance(value, str) and bool(_ID_OR_COUNT.fullmatch(value))
+    return layout.read is not read_task and isinstance(value, str) and bool(_ID_OR_COUNT.fullmatch(value))
 
 
 def outcome_layout(row: Row, layouts: dict[tuple[str, ...], OutcomeLayout]) -> OutcomeLayout:
-    """Of a row that has the columns of at least one."""
+    """The first layout whose columns the row has. There must be one."""
     return next(layout for columns, layout in layouts.items() if all(name in row for name in columns))

@@ -1,4 +1,4 @@
-"""Where a user says a model is: a folder, a repo on the Hub, an S3 prefix or an endpoint."""
+"""Parses a model's location: a folder, a repo on the Hub, an S3 prefix or an endpoint's URL."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _HUB_PAGE = re.compile(
     re.VERBOSE,
 )
 _NOT_MODELS = ("datasets", "spaces", "collections", "papers")
-_VERSION_QUERY = re.compile(r"(api[-_])?version=[\w.-]{1,24}", re.ASCII)  # Any other could hold a key.
+_VERSION_QUERY = re.compile(r"(api[-_])?version=[\w.-]{1,24}", re.ASCII)  # Another query may hold a key.
 _BUCKET = re.compile(r"\w[\w.-]{1,253}\w", re.ASCII)
 
 
@@ -35,10 +35,10 @@ def is_hub_url(name: str) -> bool:
     return _HUB_URL.match(name) is not None
 
 
-def from_hub_url(given: str, what: str) -> tuple[str, str | None]:
-    """The repo and any revision, from the address of one of its pages. Anything else comes back as it is."""
-    if not (url := _HUB_URL.match(given)):
-        return given, None
+def from_hub_url(text: str, field: str) -> tuple[str, str | None]:
+    """The repo and any revision in the URL of a Hub page. Any other text is returned as the repo."""
+    if not (url := _HUB_URL.match(text)):
+        return text, None
     if page := _HUB_PAGE.fullmatch(url[1].strip("/")):
         repo, revision = page["repo"].removesuffix(".git"), page["revision"] or page["revision_of_file"]
         revision = revision and unquote(revision)
@@ -46,16 +46,16 @@ def from_hub_url(given: str, what: str) -> tuple[str, str | None]:
         if is_hub_repo(repo) and repo.partition("/")[0] not in _NOT_MODELS and is_revision:
             return repo, revision
     raise InputError(
-        f"{what} is {shown(given)}; it must be a model's own address, such as "
+        f"{field} is {shown(text)}; it must be a model's own address, such as "
         "https://huggingface.co/ORG/MODEL or the same with /tree/REVISION, and not a folder in it."
     )
 
 
-def hub_repo_of(given: str, what: str) -> str:
-    """For a model that is always taken from its main branch."""
-    repo, revision = from_hub_url(given, what)
+def hub_repo_of(text: str, field: str) -> str:
+    """The repo in a name or a Hub URL, for a model that is always taken from its main branch."""
+    repo, revision = from_hub_url(text, field)
     if revision not in (None, "main"):
-        raise InputError(f"{what} names the revision {revision}, but only model_repo can have one.")
+        raise InputError(f"{field} names the revision {revision}, but only model_repo can have one.")
     return repo
 
 
@@ -63,42 +63,42 @@ def is_s3(name: str) -> bool:
     return name.startswith("s3://")
 
 
-def s3_prefix(given: str) -> str:
-    """Without a slash at its end. A server may resolve dots in a key, so none is let through."""
-    bucket, *parts = given.removeprefix("s3://").rstrip("/").split("/")
-    if not is_s3(given) or not _BUCKET.fullmatch(bucket) or {"", ".", ".."} & set(parts):
+def s3_prefix(text: str) -> str:
+    """The prefix without a trailing slash. Dots are refused, as a server may resolve `..` in a key."""
+    bucket, *parts = text.removeprefix("s3://").rstrip("/").split("/")
+    if not is_s3(text) or not _BUCKET.fullmatch(bucket) or {"", ".", ".."} & set(parts):
         raise ValueError("it must be a prefix such as s3://bucket/models/my-model")
-    return given.rstrip("/")
+    return text.rstrip("/")
 
 
 def last_part(repo: str) -> str:
-    """A folder or a prefix goes by its own name."""
+    """The last name in a folder's path or an S3 prefix. A Hub repo is returned whole."""
     return Path(repo).name if Path(repo).is_absolute() or is_s3(repo) else repo
 
 
 def find_folder(name: str, base: Path) -> str | None:
-    """Beside the file, else in the working folder."""
+    """The folder's absolute path, searched for under `base` and then under the working folder."""
     for start in (base, Path()):
-        folder = start / os.path.expanduser(name)  # noqa: PTH111 - the pathlib one raises on an unknown user.
-        if os.path.isdir(folder):  # noqa: PTH112 - the pathlib one raises on a name that is too long.
+        folder = start / os.path.expanduser(name)  # noqa: PTH111 - pathlib raises on an unknown user.
+        if os.path.isdir(folder):  # noqa: PTH112 - pathlib raises on a name that is too long.
             return str(folder.resolve())
     return None
 
 
-def locate(repo: str, base: Path, what: str) -> str:
-    """A prefix or a folder, else a repo on the Hub."""
+def locate(repo: str, base: Path, field: str) -> str:
+    """The model's location: an S3 prefix or an existing folder, or else a repo on the Hub."""
     if is_hub_url(repo):
-        return hub_repo_of(repo, what)
+        return hub_repo_of(repo, field)
     if is_s3(repo):
         try:
             return s3_prefix(repo)
         except ValueError as error:
-            raise InputError(f"{what} is {shown(repo)}; {error}.") from None
+            raise InputError(f"{field} is {shown(repo)}; {error}.") from None
     if folder := find_folder(repo, base):
         return folder
     if not is_hub_repo(repo):
         raise InputError(
-            f'{what} is "{without_secrets(repo)}"; it must be a folder that exists, an s3:// prefix, '
+            f'{field} is "{without_secrets(repo)}"; it must be a folder that exists, an s3:// prefix, '
             "or a repo on the Hugging Face Hub such as HuggingFaceTB/SmolLM2-135M-Instruct."
         )
     return repo

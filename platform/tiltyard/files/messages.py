@@ -19,8 +19,8 @@ ROLES = {
     **dict.fromkeys(("tool", "tool_call", "tool_response", "observation", "ipython"), "tool"),
     **dict.fromkeys(("function", "function_call", "function_response"), "tool"),
 }
-_WHO = ("role", "from", "sender")
-_WHAT = ("content", "value", "message", "text")
+_ROLE_KEYS = ("role", "from", "sender")
+_TEXT_KEYS = ("content", "value", "message", "text")
 _TEXT_PARTS = ("", "text", "input_text", "output_text")
 # A task's other fields are the user's.
 _FIELD_ROLES = {"instructions": "system", **dict.fromkeys(("output", "completion", "chosen"), "assistant")}
@@ -30,34 +30,34 @@ _CHAT_COLUMNS = (*_ALWAYS_CHATS, *_PAIR)
 _OPENS_MAPPING = re.compile(r"\s*(\[\s*)?\{")
 _LISTS_MAPPINGS = re.compile(r"\[\s*\{")
 _NAMES_A_ROLE = re.compile(
-    rf"""["']({"|".join(_WHO)})["']\s*:\s*["']({"|".join(ROLES)})["']""", re.IGNORECASE
+    rf"""["']({"|".join(_ROLE_KEYS)})["']\s*:\s*["']({"|".join(ROLES)})["']""", re.IGNORECASE
 )
-_NAMES_A_TEXT = re.compile(rf"""["']({"|".join(_WHAT)})["']\s*:""", re.IGNORECASE)
+_NAMES_A_TEXT = re.compile(rf"""["']({"|".join(_TEXT_KEYS)})["']\s*:""", re.IGNORECASE)
 
 
-def task(fields: Row, left_out: Counter[str]) -> Any:
-    """The fields as one chat. Texts that follow each other are one message."""
+def read_task(fields: Row, left_out: Counter[str]) -> Any:
+    """A task's fields as one chat. Consecutive texts of one role become one message."""
     replies = [name for name in ("completion", "chosen") if name in fields]
-    values = {name: unpacked(name, value) for name, value in _unmarked(fields, replies).items()}
+    values = {name: unpacked(name, value) for name, value in _strip_markers(fields, replies).items()}
     if is_whole_chat(chosen := values.get("chosen")):  # The other fields should be copies of its start.
         return fields | {"chosen": None, "messages": chosen}
     if values.keys() == {"chosen"} and not (isinstance(chosen, list) and chosen[1:]):
         raise InputError("chosen is only a reply. Give the conversation too, under prompt.")
-    if isinstance(fields.get("prompt"), list) and (asked := texts_in(fields["prompt"])):
-        values["prompt"] = first_turn({"turns": asked}, left_out)
+    if isinstance(fields.get("prompt"), list) and (questions := texts_in(fields["prompt"])):
+        values["prompt"] = read_first_turn({"turns": questions}, left_out)
     if len(values) == 1 and isinstance(conversation := next(iter(values.values())), list | dict):
         return conversation
     chat: list[Any] = []
-    for role, run in groupby(values, lambda name: _role_of_field(name, values[name])):
+    for role, names in groupby(values, lambda name: _role_of_field(name, values[name])):
         if role:
-            chat.append(_message(role, "\n\n".join(dict.fromkeys(values[name].strip() for name in run))))
+            chat.append(_message(role, "\n\n".join(dict.fromkeys(values[name].strip() for name in names))))
         else:
-            chat += [message for name in run for message in _listed(name, values[name])]
+            chat += [message for name in names for message in _as_messages(name, values[name])]
     return chat
 
 
-def first_turn(fields: Row, left_out: Counter[str]) -> list[Any]:
-    """The user's later turns follow on from replies that the file does not have."""
+def read_first_turn(fields: Row, left_out: Counter[str]) -> list[Any]:
+    """The user's first turn alone. Later turns follow on from replies that the file does not have."""
     if not isinstance(turns := fields["turns"], list):
         raise InputError(f"turns is {shown(turns)}; it must be a list.")
     if any(map(is_message, turns)):
@@ -67,24 +67,24 @@ def first_turn(fields: Row, left_out: Counter[str]) -> list[Any]:
     return [_message("user", turn.get("content") if isinstance(turn, dict) else turn) for turn in turns[:1]]
 
 
-def request(fields: Row, _left_out: Counter[str]) -> Any:
+def read_request(fields: Row, _left_out: Counter[str]) -> Any:
     if not isinstance(body := unpacked("body", fields["body"]), dict):
         raise InputError(f"body is {shown(body)}; it must be a request with messages.")
     return body
 
 
 def sides(row: Row, columns: Sequence[str]) -> list[Any]:
-    """What each model said: a text, its messages, or its whole chat up to the reply that was judged."""
-    said = [row[column] for column in columns]  # Elsewhere a text is a reply, even one that is JSON.
+    """Each side of a comparison: a text, its messages, or its whole chat up to the reply that was judged."""
+    cells = [row[column] for column in columns]  # In other columns, even JSON text is a reply.
     if columns[0] in _CHAT_COLUMNS:
-        said = [_side(_unmarked(row, columns), column) for column in columns]
+        cells = [_read_side(_strip_markers(row, columns), column) for column in columns]
     elif columns[0] == "response_a":
-        said = _arena_chats(row, columns) or said
-    return [_up_to_turn(side, as_number(row.get("turn"))) for side in said]
+        cells = _arena_chats(row, columns) or cells
+    return [_up_to_turn(side, as_number(row.get("turn"))) for side in cells]
 
 
 def reply_lengths(left: Any, right: Any) -> list[int]:
-    """In characters. Where two chats differ only in the last reply, that alone was compared."""
+    """Both sides' lengths in characters. If two chats differ only in the last reply, that alone counts."""
     if isinstance(left, list) and isinstance(right, list) and left[:-1] == right[:-1] and is_whole_chat(left):
         left, right = left[-1:], right[-1:]
     texts = ("".join(map(str.strip, replies_in(side))) for side in (left, right))
@@ -106,7 +106,7 @@ def opening(side: Any) -> str:
 
 
 def replies_in(side: Any) -> list[str]:
-    """The texts in it that are not the user's, the system's or a tool's."""
+    """The texts in one side of a comparison that are not the user's, the system's or a tool's."""
     if isinstance(side, list):
         return [text for item in side for text in replies_in(item)]
     if not isinstance(side, dict):
@@ -115,8 +115,8 @@ def replies_in(side: Any) -> list[str]:
     return replies_in(_content(side)) if is_reply else []
 
 
-def part_text(part: Any, place: str) -> str | None:
-    """None for an image, or another part of a message's content that is not text."""
+def part_text(part: Any, where: str) -> str | None:
+    """The text of one part of a message's content. None for an image or another part that is not text."""
     if not isinstance(part, dict):
         return part if isinstance(part, str) else None
     if isinstance(text := part.get("text"), str):
@@ -124,57 +124,58 @@ def part_text(part: Any, place: str) -> str | None:
     if not _is_text_part(part):
         return None
     if not (texts := replies_in(part)) and part.get("type"):
-        raise InputError(f"{place} has a part of type text without any; it must be under text or value.")
+        raise InputError(f"{where} has a part of type text without any; it must be under text or value.")
     return "\n".join(texts) if texts else None
 
 
 def unpacked(name: str, value: Any) -> Any:
-    """Messages that were written out as text, in a cell or as a transcript. Any other value stays."""
+    """The messages that a cell or a transcript holds as text. Any other value is returned unchanged."""
     if not isinstance(value, str):
         return value
     if _lists_messages(value):
-        if found := _parsed(name, value):
-            return found
+        if parsed := _parse_cell(name, value):
+            return parsed
         if not has_prose_after(value):
             raise InputError(f"{name} holds messages, but not as valid JSON or Python. Was it cut off?")
         if name in _ALWAYS_CHATS:
             raise InputError(f"{name} has other text after its list of messages. Remove that.")
     if name == "history" and isinstance(exchanges := literal(value), list):
         return exchanges
-    if _opens(value, "Human:") and (name == "prompt" or (name in _PAIR and "\nAssistant:" in value)):
-        chat = _transcript(value)
+    if _begins(value, "Human:") and (name == "prompt" or (name in _PAIR and "\nAssistant:" in value)):
+        chat = _parse_transcript(value)
         # A prompt may end in the assistant's open turn.
         return chat[:-1] if name == "prompt" and not chat[-1]["content"] else chat
     return value
 
 
 def is_message(value: Any) -> bool:
-    return not _plain_keys(value).keys().isdisjoint(_WHO)
+    return not _folded_keys(value).keys().isdisjoint(_ROLE_KEYS)
 
 
 def texts_in(value: Any) -> list[str]:
-    """Empty unless it is a list of texts, or a cell with one."""
-    found = literal(value) if isinstance(value, str) and value.startswith(('["', "['", "[null")) else value
-    if not isinstance(found, list) or not all(isinstance(text, str | None) for text in found):
+    """The texts in a list of texts, or in a cell that holds such a list. Empty for anything else."""
+    parsed = literal(value) if isinstance(value, str) and value.startswith(('["', "['", "[null")) else value
+    if not isinstance(parsed, list) or not all(isinstance(text, str | None) for text in parsed):
         return []
-    return [text or "" for text in found]
+    return [text or "" for text in parsed]
 
 
-def _side(row: Row, column: str) -> Any:
-    """A lone message in a cell is somebody's JSON, unless the row's conversation is written out likewise."""
+def _read_side(row: Row, column: str) -> Any:
+    """One side's value. A lone message in a cell stays text, unless the row's chat is written out too."""
     if _has_messages(cell := row[column]) and not _lists_messages(cell):
-        return (any(map(_lists_messages, row.values())) and _parsed(column, cell)) or cell
+        return (any(map(_lists_messages, row.values())) and _parse_cell(column, cell)) or cell
     return unpacked(column, cell)
 
 
 def _arena_chats(row: Row, columns: Sequence[str]) -> list[Any]:
-    """Empty unless both cells hold the same kind of list."""
+    """Both sides as chats. Empty unless both cells hold the same kind of list."""
     # Kaggle's arena lists the user's turns under `prompt`, and each side's replies beside them.
-    if asked := texts_in(row.get("prompt")):
+    if questions := texts_in(row.get("prompt")):
         replies = [texts_in(row[column]) for column in columns]
-        if all(len(its) == len(asked) for its in replies):
-            return [_listed("prompt", [*map(list, zip(asked, its, strict=True))]) for its in replies]
-    chats = [_lists_messages(row[column]) and _parsed(column, row[column]) for column in columns]
+        if all(len(texts) == len(questions) for texts in replies):
+            exchanges = ([*map(list, zip(questions, texts, strict=True))] for texts in replies)
+            return [_as_messages("prompt", pairs) for pairs in exchanges]
+    chats = [_lists_messages(row[column]) and _parse_cell(column, row[column]) for column in columns]
     return chats if all(isinstance(chat, list) and _role(chat[-1]) == "bot" for chat in chats) else []
 
 
@@ -188,44 +189,44 @@ def _lists_messages(cell: Any) -> bool:
     return _has_messages(cell) and bool(_LISTS_MAPPINGS.search(cell))
 
 
-def _parsed(name: str, cell: str) -> Any:
-    found = literal(cell)
-    if found is None and "dtype=object)" in cell and not has_prose_after(cell):
+def _parse_cell(name: str, cell: str) -> Any:
+    parsed = literal(cell)
+    if parsed is None and "dtype=object)" in cell and not has_prose_after(cell):
         raise InputError(f"{name} holds NumPy arrays within its messages. Save the table as JSON Lines.")
-    return found if isinstance(found, list | dict) else None
+    return parsed if isinstance(parsed, list | dict) else None
 
 
-def _opens(value: Any, marker: str) -> bool:
+def _begins(value: Any, marker: str) -> bool:
     return isinstance(value, str) and value.lstrip().startswith(marker)
 
 
-def _unmarked(row: Row, replies: Sequence[str]) -> Row:
-    """Where a transcript was split between the prompt and the replies, their marker is not their text."""
-    if _opens(row.get("prompt"), "Human:") and all(_opens(row[name], "Assistant:") for name in replies):
+def _strip_markers(row: Row, replies: Sequence[str]) -> Row:
+    """The row without its replies' `Assistant:`, where a transcript was split between prompt and replies."""
+    if _begins(row.get("prompt"), "Human:") and all(_begins(row[name], "Assistant:") for name in replies):
         return row | {name: row[name].partition(":")[2].strip() for name in replies}
     return row
 
 
-def _transcript(text: str) -> list[Row]:
+def _parse_transcript(text: str) -> list[Row]:
     gap = "\n\n" if "\n\nAssistant:" in text else "\n"
     _, *pieces = re.split(rf"(?:\A|{gap})(Human|Assistant):", text.lstrip())
-    return [_message(role, said.strip()) for role, said in zip(pieces[::2], pieces[1::2], strict=True)]
+    return [_message(role, content.strip()) for role, content in zip(pieces[::2], pieces[1::2], strict=True)]
 
 
-def _listed(name: str, value: Any) -> list[Any]:
+def _as_messages(name: str, value: Any) -> list[Any]:
     items = value if isinstance(value, list) else [value]
     if all(map(is_message, items)):
         return items
     if all(isinstance(pair, list) and len(pair) == 2 for pair in items):
-        return [_message(*one) for pair in items for one in zip(("user", "assistant"), pair, strict=True)]
+        return [_message(*turn) for pair in items for turn in zip(("user", "assistant"), pair, strict=True)]
     raise InputError(f"{name} is {shown(value)}; it must be text, or a list of messages.")
 
 
 def _up_to_turn(side: Any, turn: float) -> Any:
-    """MT-Bench keeps both turns in the chat of a vote on the first."""
+    """The chat up to the turn that was judged. MT-Bench keeps both turns in a vote on the first."""
     if isinstance(side, list) and turn.is_integer() and turn >= 1:
-        asked = [place for place, message in enumerate(side) if _role(message) == "user"]
-        return side[: asked[int(turn)]] if turn < len(asked) else side
+        user_turns = [index for index, message in enumerate(side) if _role(message) == "user"]
+        return side[: user_turns[int(turn)]] if turn < len(user_turns) else side
     return side
 
 
@@ -234,20 +235,20 @@ def _role_of_field(name: str, value: Any) -> str | None:
 
 
 def _role(message: Any) -> str | None:
-    fields = _plain_keys(message)
-    return ROLES.get(plain_name(str(next((fields[name] for name in _WHO if fields.get(name)), ""))))
+    fields = _folded_keys(message)
+    return ROLES.get(plain_name(str(next((fields[name] for name in _ROLE_KEYS if fields.get(name)), ""))))
 
 
 def _content(message: Any) -> Any:
-    fields = _plain_keys(message)
-    return next((fields[name] for name in _WHAT if fields.get(name) is not None), None)
+    fields = _folded_keys(message)
+    return next((fields[name] for name in _TEXT_KEYS if fields.get(name) is not None), None)
 
 
 def _is_text_part(part: Any) -> bool:
-    return plain_name(str(_plain_keys(part).get("type") or "")) in _TEXT_PARTS
+    return plain_name(str(_folded_keys(part).get("type") or "")) in _TEXT_PARTS
 
 
-def _plain_keys(value: Any) -> Row:
+def _folded_keys(value: Any) -> Row:
     return {plain_name(str(name)): value[name] for name in value} if isinstance(value, dict) else {}
 
 

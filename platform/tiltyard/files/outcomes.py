@@ -1,4 +1,4 @@
-"""How each layout says who won. Each function takes those fields and the models' names, by their columns.
+"""Scores an outcome in each layout, from the outcome's fields and the models' names, both keyed by column.
 
 A score is the first side's: 1, 0.5 or 0. It is None where the judge's answer was unreadable.
 """
@@ -23,15 +23,15 @@ _WINNERS = {
 
 
 def winner(fields: Row, models: Row) -> float | None:
-    return _winner("winner", fields["winner"], models)
+    return _score_winner("winner", fields["winner"], models)
 
 
 def both_orders(fields: Row, models: Row) -> float | None:
-    """A model wins only if it wins whichever reply the judge saw first."""
-    one, other = (_winner(name, value, models) for name, value in fields.items())
-    if one is None or other is None:
+    """The score of two games. A model wins only if it wins whichever reply the judge saw first."""
+    first_game, second_game = (_score_winner(name, value, models) for name, value in fields.items())
+    if first_game is None or second_game is None:
         return None
-    return one if one == other else 0.5
+    return first_game if first_game == second_game else 0.5
 
 
 def one_hot(fields: Row, _models: Row) -> float:
@@ -42,29 +42,29 @@ def one_hot(fields: Row, _models: Row) -> float:
 
 
 def preference(fields: Row, _models: Row) -> float | None:
-    """From 1 to 2, by how sure the judge is of the second reply. Older files write a draw as 0."""
-    given = fields["preference"]
-    if not is_given(given) or (number := as_number(given)) == -1:
+    """The score of AlpacaEval's preference, from 1 (first reply) to 2 (second). It once wrote a draw as 0."""
+    value = fields["preference"]
+    if not is_given(value) or (number := as_number(value)) == -1:
         return None
     if number in (0, 1.5):
         return 0.5
     if not 0.999 < number < 2.001:  # A weighted mean may overshoot by its rounding.
-        raise InputError(f"preference is {shown(given)}; it must be a number from 1 to 2.")
+        raise InputError(f"preference is {shown(value)}; it must be a number from 1 to 2.")
     return float(number < 1.5)
 
 
 def majority(fields: Row, _models: Row) -> float:
-    """Annotators who all differ make a tie."""
-    scores = sorted(_one_of(name, value, {"1": 1.0, "2": 0.0, "0": 0.5}) for name, value in fields.items())
+    """The median of the annotators' scores, so three who all differ make a tie."""
+    scores = sorted(_look_up(name, value, {"1": 1.0, "2": 0.0, "0": 0.5}) for name, value in fields.items())
     return scores[len(scores) // 2]
 
 
 def numbered(fields: Row, _models: Row) -> float:
-    return _one_of("label", fields["label"], {"1": 1.0, "2": 0.0, "tie": 0.5})
+    return _look_up("label", fields["label"], {"1": 1.0, "2": 0.0, "tie": 0.5})
 
 
 def safe(fields: Row, _models: Row) -> float:
-    return _one_of("label", fields["label"], {"safe": 1.0, "unsafe": 0.0})
+    return _look_up("label", fields["label"], {"safe": 1.0, "unsafe": 0.0})
 
 
 def first(_fields: Row, _models: Row) -> float:
@@ -72,25 +72,25 @@ def first(_fields: Row, _models: Row) -> float:
 
 
 def spelling(name: Any) -> str:
-    """Two encodings of one name would split that model's votes. Empty for what is not text."""
+    """A model's name in NFC, so that two encodings do not split its votes. Empty for what is not text."""
     return unicodedata.normalize("NFC", name.replace("\xa0", " ").strip()) if isinstance(name, str) else ""
 
 
-def _winner(column: str, given: Any, models: Row) -> float | None:
-    word, names = spelling(given), [spelling(name) for name in models.values()]
+def _score_winner(column: str, value: Any, models: Row) -> float | None:
+    word, names = spelling(value), [spelling(name) for name in models.values()]
     # The layout's own words come before a model's name, and that before any other word.
     if word in names and word not in (*models, "tie", ""):
         return float(word == names[0])
     if (keyword := plain_name(word)) not in _WINNERS:
-        found = shown(given) if is_given(given) else "empty"
-        raise InputError(f"{column} is {found}; it must be {', '.join(models)} or tie.")
+        description = shown(value) if is_given(value) else "empty"
+        raise InputError(f"{column} is {description}; it must be {', '.join(models)} or tie.")
     return _WINNERS[keyword]
 
 
-def _one_of(column: str, given: Any, scores: Mapping[str, float]) -> float:
-    number = as_number(given)
-    word = f"{number:.0f}" if number.is_integer() else str(given).strip().lower()
+def _look_up(column: str, value: Any, scores: Mapping[str, float]) -> float:
+    number = as_number(value)
+    word = f"{number:.0f}" if number.is_integer() else str(value).strip().lower()
     if word not in scores:
         *others, last = scores
-        raise InputError(f"{column} is {shown(given)}; it must be {', '.join(others)} or {last}.")
+        raise InputError(f"{column} is {shown(value)}; it must be {', '.join(others)} or {last}.")
     return scores[word]

@@ -1,4 +1,4 @@
-"""Bytes as text: UTF-8, or what a file's byte-order mark says."""
+"""Decodes a file as UTF-8, or as the encoding that its byte-order mark names."""
 
 import codecs
 import io
@@ -10,9 +10,9 @@ from typing import BinaryIO, TextIO
 
 from tiltyard.errors import InputError
 
-CHUNK = 2**18
-# A byte-order mark at the seam of files that were joined, and DOS's mark at the end of one.
-MARKS = "\ufeff\x1a"
+CHUNK_SIZE = 2**18
+# A byte-order mark where two files were joined, and DOS's end-of-file mark.
+FILE_MARKS = "\ufeff\x1a"
 
 # UTF-32 comes first, as one of its marks starts with one of UTF-16's.
 _ENCODINGS = {
@@ -23,7 +23,7 @@ _ENCODINGS = {
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    """With plain newlines. It can be rewound, even if it is a pipe."""
+    """Opens a file as text with universal newlines. It can be rewound, even if it is a pipe."""
     try:
         with path.open("rb") as file:
             yield _as_text(file if file.seekable() else io.BytesIO(file.read()))
@@ -37,11 +37,11 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 def read_text(path: Path) -> str:
     with open_text(path) as file:
-        return file.read().strip(MARKS)
+        return file.read().strip(FILE_MARKS)
 
 
 def _as_text(file: BinaryIO) -> TextIO:
-    start = file.read(CHUNK)
+    start = file.read(CHUNK_SIZE)
     file.seek(0)
     encoding = next((name for marks, name in _ENCODINGS.items() if start.startswith(marks)), "utf-8-sig")
     if encoding == "utf-8-sig" and b"\0" in start:  # The decoder would let it through.
@@ -49,8 +49,8 @@ def _as_text(file: BinaryIO) -> TextIO:
     return io.TextIOWrapper(file, encoding)
 
 
-def pasting_fault(text: str) -> str | None:
-    """What pasting leaves behind. A parser's own words for it help nobody."""
+def paste_problem(text: str) -> str | None:
+    """Advice for text that was damaged by pasting, which a parser's own error would not explain."""
     if text.lstrip().startswith("```"):
         return "remove the ``` lines around it"
     if re.search(r"^ *\xa0|:\xa0", text, re.MULTILINE):

@@ -4,20 +4,16 @@ import math
 import re
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    SecretStr,
-)
+from pydantic import AfterValidator, BeforeValidator, SecretStr
 
 THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def as_number(given: Any) -> float:
-    """NaN for what is not one."""
+def as_number(value: Any) -> float:
+    """The value as a float, or NaN if it is not a number."""
     try:
-        return math.nan if isinstance(given, bool) else float(given)
+        return math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
 
@@ -30,28 +26,28 @@ def number(
     at_most: float | None = None,
 ) -> BeforeValidator:
     bounds = {"above": above, "at least": at_least, "at most": at_most}
-    in_range = " and ".join(f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None)
+    in_range = " and ".join(f"{rule} {bound:g}" for rule, bound in bounds.items() if bound is not None)
 
-    def check(given: Any) -> float:
-        value = as_number(given)
-        if whole and isinstance(given, str) and THOUSANDS.fullmatch(given):
+    def check(value: Any) -> float:
+        parsed = as_number(value)
+        if whole and isinstance(value, str) and THOUSANDS.fullmatch(value):
             raise ValueError("it must be a whole number without a point, which may mark thousands")
-        if not math.isfinite(value) or (whole and not value.is_integer()):
+        if not math.isfinite(parsed) or (whole and not parsed.is_integer()):
             raise ValueError(f"it must be a {'whole ' if whole else ''}number, {in_range}")
         if (
-            (above is not None and value <= above)
-            or (at_least is not None and value < at_least)
-            or (at_most is not None and value > at_most)
+            (above is not None and parsed <= above)
+            or (at_least is not None and parsed < at_least)
+            or (at_most is not None and parsed > at_most)
         ):
             raise ValueError(f"it must be {in_range}")
-        return int(value) if whole else value
+        return int(parsed) if whole else parsed
 
     return BeforeValidator(check)
 
 
-def keyword(given: Any) -> Any:
-    """`FP8` is fp8."""
-    return given.strip().lower() if isinstance(given, str) else given
+def keyword(value: Any) -> Any:
+    """Text stripped and in lower case, so `FP8` is fp8. Any other value is returned unchanged."""
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _encodable(text: str) -> str:

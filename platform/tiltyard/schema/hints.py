@@ -13,40 +13,40 @@ from pydantic_core import PydanticCustomError
 from tiltyard.errors import InputError
 from tiltyard.schema.fields import as_number
 
-_LONGEST_VALUE = 60
-_LONGEST_SEARCHED = 100_000  # For secrets, which takes a second for a few megabytes.
-_LONGEST_NAME = 1000  # A longer one is no field's, and would stay in the cache.
+_MAX_SHOWN_CHARACTERS = 60
+_MAX_SEARCHED_CHARACTERS = 100_000  # Searching for secrets takes a second for a few megabytes.
+_MAX_NAME_CHARACTERS = 1000  # No field has a longer name, and it would stay in the cache.
 _URL_SECRETS = re.compile(r'(?<=://)[^/]*(?=@)|(?<=\?)\w[\w-]*=[^"]*')
 
 
 @lru_cache(maxsize=256)
-def _folded(heading: str) -> str:
+def _fold_case(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", heading.strip().lower())
 
 
 def plain_name(heading: str) -> str:
-    """`Model A` is model_a."""
-    return _folded(heading) if len(heading) <= _LONGEST_NAME else heading
+    """A heading in snake case: `Model A` is model_a."""
+    return _fold_case(heading) if len(heading) <= _MAX_NAME_CHARACTERS else heading
 
 
 def respelt(data: dict[Any, Any], fields: Container[str]) -> dict[Any, Any]:
-    """With these fields under their own names, in whatever letter case they were written."""
-    found = {}
+    """The mapping with each key that names one of `fields`, in any letter case, spelled as that field."""
+    normalized = {}
     for key, value in data.items():
         name = plain_name(key) if isinstance(key, str) else key
         if name not in fields:
-            found[key] = value
-        elif name in found:
+            normalized[key] = value
+        elif name in normalized:
             raise InputError(f"{name} is given twice, in two spellings. Remove one.")
         else:
-            found[name] = value
-    return found
+            normalized[name] = value
+    return normalized
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The choice that the word may be a misspelling of. `cutoff` is the least similarity, as in difflib."""
     # difflib indexes the whole word before it compares lengths, and a request's may be megabytes long.
-    long_enough = {one.lower(): one for one in choices if 2 * len(one) >= cutoff * len(word)}
+    long_enough = {name.lower(): name for name in choices if 2 * len(name) >= cutoff * len(word)}
     near = difflib.get_close_matches(word.lower(), long_enough, 1, cutoff) if long_enough else []
     return long_enough[near[0]] if near else None
 
@@ -60,13 +60,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def shortened(text: str) -> str:
-    """A user's text, fit to be printed in an error."""
+    """A user's text, shortened and made printable for an error message."""
     text = text.encode(errors="backslashreplace").decode()
-    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
+    return text if len(text) <= _MAX_SHOWN_CHARACTERS else text[:_MAX_SHOWN_CHARACTERS] + "..."
 
 
 def without_secrets(text: str) -> str:
-    """A URL may hold a password, or a key in its query."""
+    """The text without the passwords and queries of its URLs. A query may hold a key."""
     return _URL_SECRETS.sub("...", text)
 
 
@@ -77,14 +77,14 @@ def unknown_field(name: str, hint: str) -> PydanticCustomError:
 
 
 def shown(value: Any, whole_file: bool = False) -> str:
-    """A value for an error. Anything that could hold a token further in is named by its kind only."""
+    """A value as an error message quotes it. Anything that could hide a token is named only by its kind."""
     if isinstance(value, dict):
         return "a mapping"
     if isinstance(value, list):
         return "a list"
     if whole_file:
         return "empty" if value is None else "a single value"
-    if isinstance(value, str) and len(value) > _LONGEST_SEARCHED:
+    if isinstance(value, str) and len(value) > _MAX_SEARCHED_CHARACTERS:
         return f"a text of {len(value):,} characters"
     is_number = isinstance(value, str) and math.isfinite(as_number(value))
     text = value.strip() if is_number else json.dumps(value, default=str, ensure_ascii=False)

@@ -8,14 +8,14 @@ from tiltyard.errors import InputError
 from tiltyard.files.cells import Row, flag
 from tiltyard.schema.hints import plain_name
 
-_HEADER = {"user_name", "character_name", "create_date", "chat_metadata"}
+_HEADER_FIELDS = {"user_name", "character_name", "create_date", "chat_metadata"}
 _NO_NAME = "unused"  # What newer versions write for the header's names.
-_NOTES = ("scenario", "note_prompt")  # What a chat adds to its character's card.
+_NOTE_FIELDS = ("scenario", "note_prompt")  # What a chat adds to its character's card.
 _ATTACHMENTS = ("file", "files", "image", "media")
 
 
-def gathered(records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """With the lines of each chat as one record, under `mes`. Other records pass through."""
+def group_chat_lines(records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """The records, with the lines of each SillyTavern chat joined into one record under `mes`."""
     start, lines = "", list[Row]()
     for where, record in records:
         line = {plain_name(str(name)): record[name] for name in record} if isinstance(record, dict) else {}
@@ -31,38 +31,38 @@ def gathered(records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
         yield start, {"mes": lines}
 
 
-def chat(fields: Row, left_out: Counter[str]) -> Row:
+def read_chat(fields: Row, left_out: Counter[str]) -> Row:
     if not isinstance(lines := fields["mes"], list) or not all(isinstance(line, dict) for line in lines):
         raise InputError("this is one message of a SillyTavern chat. Give the chat's whole file.")
     header: Row = next((line for line in lines if "mes" not in line), {})
-    notes = _mapping(header.get("chat_metadata"))
-    messages = [{"role": "system", "content": notes[name]} for name in _NOTES if notes.get(name)]
+    notes = _as_mapping(header.get("chat_metadata"))
+    messages = [{"role": "system", "content": notes[name]} for name in _NOTE_FIELDS if notes.get(name)]
     for line in lines:
         if "mes" in line and (message := _message(line, left_out)):
             messages.append(message)
-    # A message's own name is the better one: the header is not rewritten when either side is renamed.
+    # A message's own name wins: the header is not rewritten when either side is renamed.
     named = {message["role"] for message in messages if message.get("name")}
     names = {"user_name": ("user", "user_name"), "bot_name": ("assistant", "character_name")}
     return {"messages": messages} | {
-        ours: header.get(theirs)
-        for ours, (role, theirs) in names.items()
-        if role not in named and header.get(theirs) != _NO_NAME
+        field: header.get(header_field)
+        for field, (role, header_field) in names.items()
+        if role not in named and header.get(header_field) != _NO_NAME
     }
 
 
 def _is_header(line: Row) -> bool:
-    """Extensions add fields of their own, but no messages."""
+    """Whether a line is a chat's header. Extensions add fields to it, but no messages."""
     if "chat_metadata" in line and "character_name" in line:
         return not any(isinstance(value, list) for value in line.values())
-    return bool(line) and line.keys() <= _HEADER
+    return bool(line) and line.keys() <= _HEADER_FIELDS
 
 
 def _message(line: Row, left_out: Counter[str]) -> Row | None:
-    """As SillyTavern sends it to a model. `is_system` hides a message; a narrator's is the system's."""
+    """The message as SillyTavern sends it to a model, or None if `is_system` hides it from the model."""
     if flag("is_system", line.get("is_system") or False):
         left_out["messages that SillyTavern hides from the model"] += 1
         return None
-    extra = _mapping(line.get("extra"))
+    extra = _as_mapping(line.get("extra"))
     if any(extra.get(name) for name in _ATTACHMENTS):
         left_out["attachments"] += 1
     if isinstance(swipes := line.get("swipes"), list) and swipes[1:]:
@@ -73,5 +73,5 @@ def _message(line: Row, left_out: Counter[str]) -> Row | None:
     return {"role": role, "name": line.get("name"), "content": line["mes"]}
 
 
-def _mapping(value: Any) -> Row:
+def _as_mapping(value: Any) -> Row:
     return value if isinstance(value, dict) else {}
