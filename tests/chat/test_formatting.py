@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import pairwise
 from statistics import fmean
 
@@ -5,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.chats import chat, render, words
+from support.chats import chat, pretrained_copy, render, tokenizer_with, words
 from support.models import build_tokenizer
 from tiltyard import InputError
 from tiltyard.chat.conversation_files import read_conversations
@@ -14,7 +15,7 @@ from tiltyard.chat.templates import NAMED, ChatTemplate, Templates
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.chat.truncation import truncate
 
-STRICT = (
+ALTERNATING = (
     "{% for m in messages %}{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}"
     "{{ raise_exception('Roles must alternate') }}{% endif %}[{{ m.role }}]{{ m.content }}{% endfor %}"
 )
@@ -49,25 +50,23 @@ def test_a_chat_template_gets_the_memory_and_prompt_as_its_system_message(tokeni
 
 def test_a_template_without_a_system_role_that_demands_alternation_loses_nothing():
     conversation = chat(("Ann", "Hello"), ("user", "Hi"), ("user", "Well?"))
-    text = render(conversation, "chat_template", Tokenizer(build_tokenizer(STRICT))).text
+    text = render(conversation, "chat_template", tokenizer_with(ALTERNATING)).text
     assert text == "[user]M\n\nP[assistant]Hello[user]Hi\n\nWell?"
 
 
-def test_a_template_that_drops_system_messages_in_silence_still_gets_the_memory():
-    deaf = Tokenizer(
-        build_tokenizer("{% for m in messages if m.role != 'system' %}{{ m.content }}|{% endfor %}")
-    )
-    assert render(SHORT, "chat_template", deaf).text == "M\n\nP|Hello|Hi|"
+def test_a_template_that_silently_drops_system_messages_still_gets_the_memory():
+    dropping = tokenizer_with("{% for m in messages if m.role != 'system' %}{{ m.content }}|{% endfor %}")
+    assert render(SHORT, "chat_template", dropping).text == "M\n\nP|Hello|Hi|"
 
 
 def test_a_reasoning_model_is_asked_to_answer_at_once():
-    thinker = Tokenizer(build_tokenizer("{{ 'answer' if enable_thinking is false else 'think' }}"))
-    assert render(SHORT, "chat_template", thinker).text == "answer"
+    reasoning = tokenizer_with("{{ 'answer' if enable_thinking is false else 'think' }}")
+    assert render(SHORT, "chat_template", reasoning).text == "answer"
 
 
-def test_asking_for_a_chat_template_that_is_not_there_is_refused():
+def test_chat_template_is_refused_for_a_model_without_one():
     with pytest.raises(InputError, match="the model has none"):
-        render(SHORT, "chat_template", Tokenizer(build_tokenizer(None)))
+        render(SHORT, "chat_template", tokenizer_with(None))
 
 
 @pytest.mark.parametrize("choice", [NAMED["pygmalion"], "chat_template"])
@@ -115,9 +114,9 @@ def test_the_prompt_gets_what_is_left_and_keeps_its_end(tokenizer):
 def test_truncate_by_message_keeps_as_many_whole_messages_as_fit(tokenizer):
     templates = Templates(memory_template="", prompt_template="", truncate_by_message=True)
     lines = render(LONG, templates, tokenizer).text.splitlines(keepends=True)
-    kept = render(LONG, templates, tokenizer, 150).text.splitlines(keepends=True)
-    assert kept == lines[-len(kept) :]
-    assert len(tokenizer.encode_from_start("".join(lines[-len(kept) - 1 :]))) > 150
+    truncated = render(LONG, templates, tokenizer, 150).text.splitlines(keepends=True)
+    assert truncated == lines[-len(truncated) :]
+    assert len(tokenizer.encode_from_start("".join(lines[-len(truncated) - 1 :]))) > 150
 
 
 def test_a_chat_template_stays_well_formed_when_one_message_is_over_the_window(tokenizer):
@@ -126,7 +125,7 @@ def test_a_chat_template_stays_well_formed_when_one_message_is_over_the_window(t
     assert text.endswith("w499<|im_end|>\n<|im_start|>assistant\n")
 
 
-def test_a_window_too_small_for_the_templates_says_so(tokenizer):
+def test_a_window_too_small_for_the_templates_is_refused(tokenizer):
     with pytest.raises(InputError, match="max_input_tokens is 5"):
         render(SHORT, Templates(), tokenizer, 5)
 
@@ -154,6 +153,7 @@ def test_no_input_is_over_its_budget_and_its_tokens_spell_its_text(
     assert result.was_cut == (result.text != render(conversation, choice, tokenizer).text)
 
 
+@cache
 def turns_of_a_long_chat(prompt=""):
     lines = [m.message[:60] for conversation in read_conversations() for m in conversation.chat_history][:160]
     whole = chat(*((("user", "Ann")[n % 2], line) for n, line in enumerate(lines)), prompt=prompt)
@@ -164,26 +164,32 @@ def turns_of_a_long_chat(prompt=""):
 @pytest.mark.parametrize("choice", STEPPED, ids=["templates", "chat_template"])
 def test_stepped_truncation_holds_the_start_still_and_keeps_most_of_the_window(tokenizer, choice, prompt):
     turns = turns_of_a_long_chat(prompt)
-    inputs = [one for turn in turns if (one := render(turn, choice, tokenizer, 1024)).was_cut]
-    moves = sum(one.token_ids[:600] != later.token_ids[:600] for one, later in pairwise(inputs))
+    inputs = [result for turn in turns if (result := render(turn, choice, tokenizer, 1024)).was_cut]
+    moves = sum(result.token_ids[:600] != later.token_ids[:600] for result, later in pairwise(inputs))
     grown = len(render(turns[-1], choice, tokenizer).token_ids) - 1024
     assert 2 < moves <= grown / 307 + 1 < len(inputs) / 3
-    assert 0.8 < fmean(len(one.token_ids) for one in inputs) / 1024 < 0.9
+    assert 0.8 < fmean(len(result.token_ids) for result in inputs) / 1024 < 0.9
     assert turns[-1].chat_history[-1].message in inputs[-1].text
 
 
-def test_a_step_never_costs_the_last_message_or_the_whole_of_a_long_one(tokenizer):
+def test_stepped_truncation_slides_when_a_step_would_cut_the_last_message(tokenizer):
     alone = chat(("Ann", "Hi"), ("user", words("w", 500)), prompt="")
     assert render(alone, STEPPED[0], tokenizer, 200) == render(alone, Templates(), tokenizer, 200)
+
+
+def test_stepped_truncation_slides_when_there_are_no_messages(tokenizer):
     silent = chat(memory=words("m", 500), prompt="")
     assert render(silent, STEPPED[0], tokenizer, 200) == render(silent, Templates(), tokenizer, 200)
-    before = render(chat(("Ann", words("w", 500)), ("user", "Hi"), prompt=""), STEPPED[0], tokenizer, 200)
-    assert len(before.token_ids) > 130 and before.text.endswith("w499\nBo: Hi\nAnn:")
+
+
+def test_a_step_cuts_inside_a_long_earlier_message(tokenizer):
+    result = render(chat(("Ann", words("w", 500)), ("user", "Hi"), prompt=""), STEPPED[0], tokenizer, 200)
+    assert len(result.token_ids) > 130 and result.text.endswith("w499\nBo: Hi\nAnn:")
 
 
 @pytest.mark.parametrize(("choice", "windows"), [(Templates(), 8), (STEPPED[0], 3), (STEPPED[1], 3)])
 def test_a_turn_tokenizes_a_few_windows_however_long_the_chat(choice, windows, monkeypatch):
-    tokenizer, (*_, earlier, last), tokens = Tokenizer(build_tokenizer()), turns_of_a_long_chat(), []
+    tokenizer, (*_, earlier, last), tokens = Tokenizer(pretrained_copy()), turns_of_a_long_chat(), []
     formatter, encode = make_formatter(choice, tokenizer), tokenizer.encode
     truncate(earlier, formatter, tokenizer, 400)
     monkeypatch.setattr(tokenizer, "encode", lambda text: tokens.append(encode(text)) or tokens[-1])

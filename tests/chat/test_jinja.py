@@ -11,14 +11,15 @@ import psutil
 import pytest
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
-from support.models import CHATML, build_tokenizer
+from support.chats import pretrained_copy
+from support.models import CHATML
 from tiltyard import InputError, limits
 from tiltyard.chat import jinja_process
 from tiltyard.chat.formatter import Parts, make_formatter
 from tiltyard.chat.jinja import render
 from tiltyard.chat.tokenizer import Tokenizer
 
-FOR_EVER = "{% set r = range(99999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}"
+ENDLESS_LOOP = "{% set r = range(99999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}"
 MESSAGES = [
     {"role": "user", "content": ' <b>"é" & 日本\r\n\u2028{{ 1 }}\x00 '},
     {"role": "assistant", "content": "🙂\n"},
@@ -27,14 +28,14 @@ MESSAGES = [
 
 @pytest.fixture(scope="module")
 def pretrained():
-    return build_tokenizer()
+    return pretrained_copy()
 
 
-def renderer(parent):
+def renderer_process(parent):
     (child,) = [
-        one
-        for one in psutil.process_iter(["ppid", "cmdline"])
-        if one.info["ppid"] == parent and jinja_process.__file__ in (one.info["cmdline"] or [])
+        process
+        for process in psutil.process_iter(["ppid", "cmdline"])
+        if process.info["ppid"] == parent and jinja_process.__file__ in (process.info["cmdline"] or [])
     ]
     return child
 
@@ -55,7 +56,7 @@ def renderer(parent):
     ],
     ids=range(7),
 )
-def test_the_text_is_what_transformers_makes(template, pretrained):
+def test_the_rendered_text_is_the_same_as_transformers(template, pretrained):
     pretrained.chat_template = template
     for open_reply in (True, False):
         assert Tokenizer(pretrained).apply_chat_template(
@@ -65,18 +66,18 @@ def test_the_text_is_what_transformers_makes(template, pretrained):
         )
 
 
-def test_the_dialect_has_every_word_of_transformers():
-    def words(jinja):
+def test_the_dialect_has_the_same_tags_filters_tests_and_globals_as_transformers():
+    def features(jinja):
         tags = {tag for extension in jinja.extensions.values() for tag in extension.tags}
         return type(jinja), tags, set(jinja.filters), set(jinja.tests), set(jinja.globals)
 
-    assert words(jinja_process.dialect()) == words(_compile_jinja_template("").environment)
+    assert features(jinja_process.dialect()) == features(_compile_jinja_template("").environment)
 
 
 @pytest.mark.parametrize(
-    ("template", "words"),
+    ("template", "message"),
     [
-        (FOR_EVER, "takes over 0.1 s"),
+        (ENDLESS_LOOP, "takes over 0.1 s"),
         ("{{ 9 ** (9 ** 9) }}", "takes over 0.1 s"),
         ("{{ 9 ** (messages | length * 9 ** 9) }}", "takes over 0.1 s"),
         ("{{ 'a' * 2 ** 31 }}", "takes over 1,024 MiB"),
@@ -90,13 +91,15 @@ def test_the_dialect_has_every_word_of_transformers():
         ("{% if %}", "refuses this conversation"),
         ({"tool_use": "tools"}, "none of them is named default"),
     ],
-    ids=lambda given: str(given)[:20],
+    ids=lambda value: str(value)[:20],
 )
-def test_one_that_runs_away_or_fails_is_refused_and_spoils_no_other(template, words, pretrained, monkeypatch):
-    if "0.1 s" in words:
+def test_a_runaway_or_failing_template_is_refused_and_the_next_renders(
+    template, message, pretrained, monkeypatch
+):
+    if "0.1 s" in message:
         monkeypatch.setattr(limits, "CHAT_TEMPLATE_SECONDS", 0.1)
     pretrained.chat_template = template
-    with pytest.raises(InputError, match=words):
+    with pytest.raises(InputError, match=message):
         make_formatter("chat_template", Tokenizer(pretrained)).join(Parts("", "", (), "", ""))
     assert render("{{ a }}", {"a": "next"}) == "next"
 
@@ -109,18 +112,18 @@ def test_each_thread_gets_its_own_answer():
 
 def test_a_child_that_was_killed_is_replaced():
     render("", {})
-    renderer(os.getpid()).kill()
+    renderer_process(os.getpid()).kill()
     assert render("{{ a }}", {"a": "again"}) == "again"
 
 
-def test_the_answer_to_an_interrupted_request_goes_to_no_other():
-    earlier = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+def test_the_next_request_does_not_get_an_interrupted_requests_answer():
+    handler = signal.signal(signal.SIGUSR1, signal.default_int_handler)
     threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGUSR1)).start()
     try:
         with pytest.raises(KeyboardInterrupt):
-            render(FOR_EVER, {})
+            render(ENDLESS_LOOP, {})
     finally:
-        signal.signal(signal.SIGUSR1, earlier)
+        signal.signal(signal.SIGUSR1, handler)
     assert render("{{ a }}", {"a": "next"}) == "next"
 
 
@@ -129,9 +132,7 @@ def test_the_child_ends_with_a_parent_that_is_killed():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", program], **pipes) as parent:
         assert parent.stdout.readline() == b"up\n"
-        renderer(parent.pid)
+        renderer_process(parent.pid)
         parent.kill()
-        assert parent.communicate(timeout=60) == (
-            b"",
-            b"",
-        )  # The child holds standard error open until it ends.
+        # The child holds standard error open until it ends.
+        assert parent.communicate(timeout=60) == (b"", b"")

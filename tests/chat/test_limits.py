@@ -1,24 +1,23 @@
 """What a template or a conversation can and cannot make the formatter do."""
 
 import os
-from functools import cache
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.models import CHATML, build_tokenizer
+from support import chats
+from support.chats import tokenizer_with
+from support.models import CHATML
 from tiltyard import InputError, limits
 from tiltyard.chat import truncation
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.formatter import make_formatter
 from tiltyard.chat.templates import ChatTemplate, Templates
-from tiltyard.chat.tokenizer import Tokenizer
-from tiltyard.chat.truncation import truncate
 from tiltyard.schema.models import parse
 
-ANYWHERE = ["{bot_name}", "{user_name}", "{memory}", "{prompt}"]
-OF_MESSAGES, OTHERS = ("bot", "user"), ("memory", "prompt", "response")
+PLACEHOLDERS = ["{bot_name}", "{user_name}", "{memory}", "{prompt}"]
+MESSAGE_TEMPLATES, OTHER_TEMPLATES = ("bot", "user"), ("memory", "prompt", "response")
 CHAT_TEMPLATES = [
     CHATML,
     "{{ bos_token }}{% for m in messages %}{% if (m.role == 'user') != loop.index is odd %}"
@@ -29,14 +28,8 @@ CHAT_TEMPLATES = [
 ]
 
 
-@cache
-def tokenizer_with(chat_template):
-    return Tokenizer(build_tokenizer(chat_template))
-
-
 def render(conversation, choice, chat_template=CHATML, budget=1000):
-    tokenizer = tokenizer_with(chat_template)
-    return truncate(conversation, make_formatter(choice, tokenizer), tokenizer, budget)
+    return chats.render(conversation, choice, tokenizer_with(chat_template), budget)
 
 
 @pytest.mark.parametrize(
@@ -47,14 +40,14 @@ def render(conversation, choice, chat_template=CHATML, budget=1000):
         *("{{{memory.upper}}}", "{memory", "memory}"),
     ],
 )
-def test_a_template_reaches_nothing_but_its_placeholders(field):
-    for name in (*OF_MESSAGES, *OTHERS):
+def test_a_template_may_use_only_its_plain_placeholders(field):
+    for name in (*MESSAGE_TEMPLATES, *OTHER_TEMPLATES):
         with pytest.raises(InputError, match=rf"{name}_template is .*it may use \{{bot_name\}}"):
             parse(Templates, {f"{name}_template": f"{{bot_name}} {field}"}, "The formatter")
 
 
-def joined(pieces, most):
-    return st.lists(pieces, max_size=most).map("".join)
+def joined(pieces, max_size):
+    return st.lists(pieces, max_size=max_size).map("".join)
 
 
 WORDS = st.sampled_from(["the ", "a", "\n", " ", "é", "日本", "🙂", "{x}", "<s>", "<|im_end|>", "word " * 20])
@@ -63,10 +56,10 @@ STEPS = st.sampled_from([0, 0, 0.001, 0.3, 0.5])
 LITERALS = ["{{", "}}", "\n", ": ", "the", "<s>"]
 TEMPLATES = st.builds(
     Templates,
-    **{f"{name}_template": joined(st.sampled_from(ANYWHERE + LITERALS), 3) for name in OTHERS},
+    **{f"{name}_template": joined(st.sampled_from(PLACEHOLDERS + LITERALS), 3) for name in OTHER_TEMPLATES},
     **{
-        f"{name}_template": joined(st.sampled_from(ANYWHERE + LITERALS + ["{message}"] * 8), 3)
-        for name in OF_MESSAGES
+        f"{name}_template": joined(st.sampled_from(PLACEHOLDERS + LITERALS + ["{message}"] * 8), 3)
+        for name in MESSAGE_TEMPLATES
     },
     truncate_by_message=st.booleans(),
     truncation_step=STEPS,
@@ -105,13 +98,13 @@ def test_any_formatter_keeps_any_conversation_within_the_budget_or_says_why_not(
         assert f"max_input_tokens is {budget}" in str(error) or "ZeroDivisionError" in str(error)
     else:
         assert len(result.token_ids) <= budget
-        read = tokenizer_with(chat_template).decode(result.token_ids, skip_special_tokens=False)
-        assert read in (result.text, f"<s>{result.text}")
+        decoded = tokenizer_with(chat_template).decode(result.token_ids, skip_special_tokens=False)
+        assert decoded in (result.text, f"<s>{result.text}")
 
 
 @settings(max_examples=20)
 @given(TEMPLATES, CONVERSATIONS)
-def test_the_limit_on_formatted_text_is_met_to_the_character(templates, conversation):
+def test_the_limit_on_formatted_text_is_exact(templates, conversation):
     formatter = make_formatter(templates, tokenizer_with(CHATML))
     length = len(formatter.join(formatter.split(conversation)))
     with pytest.MonkeyPatch.context() as patch:
@@ -131,7 +124,7 @@ def test_a_text_of_megabytes_gives_the_same_input_as_its_near_end_and_is_never_t
 
     tokenizer, lengths = tokenizer_with(CHATML), []
     expected = render(chat(""), choice, budget=200)
-    monkeypatch.setattr(truncation, "_LEAST_REACH", 0)
+    monkeypatch.setattr(truncation, "_MIN_CLIP_CHARACTERS", 0)
     for name in ("encode", "token_starts"):
         real = getattr(tokenizer, name)
         monkeypatch.setattr(tokenizer, name, lambda text, real=real: lengths.append(len(text)) or real(text))

@@ -32,16 +32,16 @@ def counts(chats):
     return merge(chats).conversations, merge(chats).prompts
 
 
-def test_a_log_with_a_line_for_each_request_is_merged_and_says_so(read, store, caplog):
+def test_a_log_with_a_line_for_each_request_is_merged_and_the_merge_is_logged(read, store, caplog):
     ferry = ["Is the ferry running?", "Until dusk.", "And tomorrow?", "If the wind drops.", "The fare?"]
     with caplog.at_level(logging.INFO, "tiltyard"):
         chats = read(line(ferry[0]), line("Do you sell bait?"), line(*ferry[:3]), line(*ferry))
     stored = store.add_conversations("log", chats)
     assert (stored.conversations, stored.prompts) == (2, 4)
     assert "merged 4 chats into 2 conversations" in caplog.text and "3 repeats left out" in caplog.text
-    asked = [(p.request.chat_history[-1].message, p.is_first) for p in arena_prompts(chats, "f", 100)]
-    assert sorted(text for text, _ in asked) == sorted([*ferry[::2], "Do you sell bait?"])
-    assert sum(is_first for _, is_first in asked) == 2
+    prompts = [(p.request.chat_history[-1].message, p.is_first) for p in arena_prompts(chats, "f", 100)]
+    assert sorted(text for text, _ in prompts) == sorted([*ferry[::2], "Do you sell bait?"])
+    assert sum(is_first for _, is_first in prompts) == 2
 
 
 def test_the_same_words_from_another_character_or_from_the_system_are_another_prompt(read):
@@ -68,10 +68,10 @@ def test_copies_are_one_conversation_whatever_their_ids_spacing_and_last_replies
 @pytest.mark.parametrize(
     "fields",
     [
-        lambda one: {"conversation_id": one},
-        lambda one: {"sessionId": f"s{one}"},
-        lambda one: {"metadata": {"session_id": one}},
-        lambda one: {"Chat ID": one, "session_id": ""},
+        lambda number: {"conversation_id": number},
+        lambda number: {"sessionId": f"s{number}"},
+        lambda number: {"metadata": {"session_id": number}},
+        lambda number: {"Chat ID": number, "session_id": ""},
     ],
 )
 def test_lines_that_share_an_id_are_one_conversation_with_all_their_prompts(read, store, fields):
@@ -83,7 +83,7 @@ def test_lines_that_share_an_id_are_one_conversation_with_all_their_prompts(read
 
 def test_strangers_who_open_alike_stay_apart_and_their_opening_is_asked_once(read):
     lines = [
-        one for n in range(5) for one in (line("Hi", session_id=n), line("Hi", "Hey", str(n), session_id=n))
+        chat for n in range(5) for chat in (line("Hi", session_id=n), line("Hi", "Hey", str(n), session_id=n))
     ]
     assert counts(read(*lines)) == (5, 6)
 
@@ -105,6 +105,6 @@ def test_ids_that_no_two_lines_share_leave_the_fingerprint_alone(read):
 def test_each_prompt_is_asked_once_and_copies_add_no_conversation(words, random):
     chats = [Conversation(chat_history=[{"sender": "user", "message": m} for m in word]) for word in words]
     more = [*chats, *random.choices(chats, k=5)]
-    asked = ["".join(m.message for m in p.request.chat_history) for p in arena_prompts(more, "f", 100)]
-    assert sorted(asked) == sorted({word[: n + 1] for word in words for n in range(len(word))})
+    prompts = ["".join(m.message for m in p.request.chat_history) for p in arena_prompts(more, "f", 100)]
+    assert sorted(prompts) == sorted({word[: n + 1] for word in words for n in range(len(word))})
     assert counts(more) == counts(chats)

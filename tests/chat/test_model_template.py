@@ -1,10 +1,9 @@
 import pytest
 
-from support.chats import chat, render, template
-from support.models import CHATML, build_tokenizer
+from support.chats import chat, render, template, tokenizer_with
+from support.models import CHATML
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.templates import ChatTemplate, Templates
-from tiltyard.chat.tokenizer import Tokenizer
 
 HI = chat(("user", "Hi"), prompt="")
 GROUP = chat(("Ann", "I sell pears."), ("Ilse", "And I rope."), ("user", "Who sells rope?"), prompt="")
@@ -12,7 +11,7 @@ LATE = chat(("user", "Hi"), ("Ann", "Yes?"), ("system", "It rains."), ("user", "
 
 
 def prompt(conversation, chat_template, choice="chat_template"):
-    return render(conversation, choice, Tokenizer(build_tokenizer(chat_template))).text
+    return render(conversation, choice, tokenizer_with(chat_template)).text
 
 
 @pytest.mark.parametrize(
@@ -28,11 +27,11 @@ def test_a_reasoning_model_is_left_ready_to_answer(name, end):
     assert prompt(HI, template(name)).endswith(end)
 
 
-def test_five_templates_that_open_the_thoughts_get_them_closed():
+def test_five_templates_that_open_the_reasoning_get_it_closed():
     assert prompt(HI, None, Templates(response_template="<think>")).endswith("Hi\n<think>\n</think>\n\n")
 
 
-def test_the_new_line_between_empty_thoughts_and_the_answer_is_in_the_prompt():
+def test_the_new_line_between_empty_reasoning_and_the_answer_is_in_the_prompt():
     as_glms = (
         "{% for m in messages %}[{{ m.role }}]{{ '<think></think>\\n' if m.role == 'assistant' }}"
         "{{ m.content }}{% endfor %}{{ '[assistant]<think></think>' if add_generation_prompt }}"
@@ -41,7 +40,7 @@ def test_the_new_line_between_empty_thoughts_and_the_answer_is_in_the_prompt():
 
 
 @pytest.mark.parametrize("opening", ["<think>", ""])
-def test_a_template_that_drops_past_thoughts_drops_only_the_bots(opening):
+def test_a_template_that_drops_past_reasoning_drops_only_the_bots(opening):
     past = chat(("user", "What is </think> for?"), ("Ann", f"{opening}Hm.</think>A tag."), ("user", "Oh"))
     text = prompt(past, template("optional_thoughts"))
     assert "What is </think> for?" in text and "assistant\nA tag.<|im_end|>" in text
@@ -56,7 +55,7 @@ def test_without_the_system_role_the_persona_opens_the_first_message():
     assert prompt(HI, CHATML, choice) == "<|im_start|>user\nM\n\nHi<|im_end|>\n<|im_start|>assistant\n"
 
 
-def test_each_line_of_a_group_chat_stands_under_its_speakers_name():
+def test_each_line_of_a_group_chat_has_its_speakers_name():
     assert prompt(GROUP, None, Templates()).endswith(
         "Ann: I sell pears.\nIlse: And I rope.\nBo: Who sells rope?\nAnn:"
     )
@@ -86,5 +85,5 @@ def test_a_character_keeps_its_name_before_the_others_have_spoken_and_beside_a_s
     ],
     ids=["its own role", "a template with no place for it", "five templates"],
 )
-def test_a_late_system_message_stays_where_it_stands(chat_template, choice, expected):
+def test_a_late_system_message_keeps_its_position(chat_template, choice, expected):
     assert expected in prompt(LATE, chat_template, choice)

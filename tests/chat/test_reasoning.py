@@ -4,7 +4,7 @@ from tiltyard.chat.reasoning import without_reasoning
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "answer"),
     [
         (" <think>\nHm.\n</think>\nYes. ", "Yes."),
         ("[THINK]Hm.[/think] <Thinking>Hm.</thinking>Yes.", "Yes."),
@@ -13,5 +13,5 @@ from tiltyard.chat.reasoning import without_reasoning
         ("<think>Hm.</thinking> Yes.", ""),
     ],
 )
-def test_only_the_thoughts_that_a_text_opens_with_are_dropped(text, said):
-    assert without_reasoning(text) == said
+def test_only_the_reasoning_that_a_text_opens_with_is_dropped(text, answer):
+    assert without_reasoning(text) == answer

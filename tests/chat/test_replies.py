@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from support.models import build_tokenizer
+from support.chats import pretrained_copy
 from tiltyard.chat.reply import best
 from tiltyard.chat.stop_words import StopWords
 from tiltyard.chat.tokenizer import Tokenizer
@@ -48,14 +48,14 @@ CHANNELS = ["<|channel|>", "<|message|>", "<|start|>"]
     ],
 )
 def test_reasoning_is_never_the_reply(tokens, sampled, reply):
-    pretrained = build_tokenizer()
+    pretrained = pretrained_copy()
     pretrained.add_tokens(tokens, special_tokens=True)
     tokenizer = Tokenizer(pretrained)
     candidate = StopWords([], [1], tokenizer).candidate(tokenizer.encode(sampled))
     assert (candidate.text, candidate.only_reasoned) == (reply, not reply)
 
 
-def test_the_best_is_the_first_of_the_highest():
+def test_the_first_candidate_wins_a_tie_for_the_highest_reward():
     assert best([-3.0, -1.0, -1.0, -2.0]) == 1
 
 

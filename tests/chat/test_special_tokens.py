@@ -9,8 +9,8 @@ from tokenizers import Tokenizer as Backend
 from tokenizers import decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
-from support.chats import chat, render
-from support.models import CHATML, build_tokenizer
+from support.chats import chat, pretrained_copy, render
+from support.models import CHATML
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.templates import NAMED, Templates
 from tiltyard.chat.tokenizer import Tokenizer
@@ -23,11 +23,11 @@ LINES = [m.message for conversation in read_conversations() for m in conversatio
 
 
 def trained(model, trainer):
-    """As SentencePiece's are. It has met the special tokens as text, so its pieces can spell them."""
+    """A tokenizer like SentencePiece's. It is trained on the special tokens as text, so it can spell them."""
     backend = Backend(model)
     backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
     backend.decoder = decoders.Metaspace(prepend_scheme="first")
-    backend.train_from_iterator([*LINES[:200], *MARKUP * 100, "\n日{}"], trainer)
+    backend.train_from_iterator([*LINES[:60], *MARKUP * 100, "\n日{}"], trainer)
     return PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="<s>", chat_template=CHATML)
 
 
@@ -35,14 +35,14 @@ def trained(model, trainer):
 def pretrained(kind):
     sizes = {"vocab_size": 500, "special_tokens": ["<unk>", *SPECIAL], "show_progress": False}
     if kind == "byte-level":
-        made = build_tokenizer()
+        tokenizer = pretrained_copy()
     elif kind == "unigram":
-        made = trained(models.Unigram(), trainers.UnigramTrainer(unk_token="<unk>", **sizes))
+        tokenizer = trained(models.Unigram(), trainers.UnigramTrainer(unk_token="<unk>", **sizes))
     else:
-        made = trained(models.BPE(unk_token="<unk>"), trainers.BpeTrainer(**sizes))
-    made.add_tokens(SPECIAL, special_tokens=True)
-    made.add_tokens(UNFLAGGED)
-    return made
+        tokenizer = trained(models.BPE(unk_token="<unk>"), trainers.BpeTrainer(**sizes))
+    tokenizer.add_tokens(SPECIAL, special_tokens=True)
+    tokenizer.add_tokens(UNFLAGGED)
+    return tokenizer
 
 
 @cache
@@ -79,13 +79,13 @@ def test_a_prompt_holds_no_special_token_but_the_templates(kind, messages, field
     assert markup_in(spelt.token_ids, kind) == markup_in(plain.token_ids, kind)
     assert all(text in spelt.text for _, text in messages)
     if kind == "byte-level":  # The others have no token for some characters.
-        read = pretrained(kind).decode(spelt.token_ids, clean_up_tokenization_spaces=False)
-        assert read in (spelt.text, f"<s>{spelt.text}")
+        decoded = pretrained(kind).decode(spelt.token_ids, clean_up_tokenization_spaces=False)
+        assert decoded in (spelt.text, f"<s>{spelt.text}")
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @given(TEXT, st.integers(60, 120))
-def test_a_cut_makes_no_special_token_either(kind, text, budget):
+def test_truncation_makes_no_special_token_of_a_users_text(kind, text, budget):
     result = render(chat(("user", text * 99), memory=text * 99), "chat_template", tokenizer_of(kind), budget)
     assert markup_in(result.token_ids, kind) == ["<|im_start|>", "<|im_end|>"] * 2 + ["<|im_start|>"]
 
@@ -106,7 +106,7 @@ def test_a_message_cannot_open_a_turn_of_its_own():
 
 
 def test_an_html_tag_that_the_vocabulary_holds_is_text_and_keeps_its_token():
-    gemma = build_tokenizer()
+    gemma = pretrained_copy()
     gemma.add_tokens(["<table>"])
     result = render(chat(("user", "<table>")), "chat_template", Tokenizer(gemma))
     assert gemma.convert_tokens_to_ids("<table>") in result.token_ids

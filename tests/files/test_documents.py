@@ -62,7 +62,7 @@ def test_the_sender_user_is_known_in_any_letter_case(tmp_path):
     assert conversations_in(tmp_path, LINE.replace('"user"', '"User "'))[0].prompt_lengths() == [1]
 
 
-def test_extra_fields_and_nulls_are_passed_over(tmp_path):
+def test_extra_fields_and_nulls_are_ignored(tmp_path):
     (read,) = conversations_in(tmp_path, json.dumps({**CHAT, "id": 7, "prompt": None, "bot_name": None}))
     assert (read.prompt, read.bot_name) == ("", "Bot")
 

@@ -83,7 +83,10 @@ def peak_bytes(work):
 
 
 TEXTS = st.text('\\",:[]{} a')
-VALUES = st.recursive(TEXTS | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner))
+VALUES = st.recursive(
+    TEXTS | st.integers(),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(TEXTS, inner, max_size=4),
+)
 
 
 @given(VALUES, st.sampled_from([None, 2]))

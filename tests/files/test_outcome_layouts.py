@@ -19,7 +19,7 @@ from tiltyard.progress import log_info
 from tiltyard.results.tables import BATTLES_WITH_TEXT
 
 CASES = Path(__file__).with_name("cases")
-PILOT, ASKED = {"role": "system", "content": "A pilot."}, {"role": "user", "content": "When do we sail?"}
+PILOT, USER = {"role": "system", "content": "A pilot."}, {"role": "user", "content": "When do we sail?"}
 GOOD, BAD = ({"role": "assistant", "content": text} for text in ("We sail at dawn.", "Boats are nice."))
 REPLIES = (GOOD["content"], BAD["content"])
 SAVE = {
@@ -35,7 +35,7 @@ def with_lists_as(form, rows):
 
 
 @pytest.fixture(autouse=True)
-def _remarks(caplog):
+def _capture_info_logs(caplog):
     caplog.set_level(logging.INFO, "tiltyard")
 
 
@@ -65,7 +65,7 @@ def texts(example):
         ("two_games.jsonl", (0.5,)),
     ],
 )
-def test_each_layout_says_who_won(name, scores):
+def test_the_winner_is_read_from_each_layout(name, scores):
     votes = read_votes(CASES / name, None, False, print)
     assert (set(votes.left), votes.score) == ({"heron"}, scores)
 
@@ -87,7 +87,7 @@ def test_a_model_wins_two_games_only_in_both_orders_and_an_error_is_no_vote(writ
         ({"winner": "tie", "weight": "1,5"}, 'weight is "1,5"; it must be'),
     ],
 )
-def test_a_vote_that_could_mean_anything_is_refused(write, fields, words):
+def test_an_ambiguous_vote_is_refused(write, fields, words):
     with pytest.raises(InputError, match=f"line 1: {words}"):
         tiltyard.rate(write({"model_a": "a", "model_b": "b"} | fields))
 
@@ -117,7 +117,7 @@ def test_the_scale_of_weights_that_are_no_counts_changes_nothing(write):
 
 def test_a_point_in_a_weight_is_decimal_only_if_it_cannot_mark_thousands(write):
     def weights(*written):
-        path = write(*({"left": "a", "right": "b", "winner": "tie", "weight": one} for one in written))
+        path = write(*({"left": "a", "right": "b", "winner": "tie", "weight": weight} for weight in written))
         return read_votes(path, None, False, print).weight
 
     assert weights("1.500", "0.500") == (1.5, 0.5)
@@ -156,8 +156,8 @@ def test_a_prior_bounds_the_effect_of_length_only_where_the_votes_do_not(write):
 @pytest.mark.parametrize("form", SAVE)
 def test_only_the_replies_in_a_cell_count_as_length(write, form):
     sides = {
-        "conversation_a": [PILOT, ASKED, GOOD],
-        "conversation_b": [PILOT, ASKED, BAD | {"content": "No'e\u0301"}],
+        "conversation_a": [PILOT, USER, GOOD],
+        "conversation_b": [PILOT, USER, BAD | {"content": "No'e\u0301"}],
     }
     path = write({"model_a": "a", "model_b": "b", "winner": "tie"} | sides, form=form)
     assert read_votes(path, None, True, print).lengths == ((16,), (4,))
@@ -166,24 +166,28 @@ def test_only_the_replies_in_a_cell_count_as_length(write, form):
 def test_the_history_that_a_pair_shares_is_not_length_and_relates_its_votes(write):
     pairs = (
         {"chosen": [*chat, GOOD], "rejected": [*chat, BAD], "chosen_id": "a", "rejected_id": "b"}
-        for chat in ([ASKED], [ASKED | {"role": "User", "id": 1}, GOOD, ASKED], [PILOT, ASKED])
+        for chat in ([USER], [USER | {"role": "User", "id": 1}, GOOD, USER], [PILOT, USER])
     )
     votes = read_votes(write(*pairs), None, True, print)
     assert (votes.lengths, votes.conversation) == (((16,) * 3, (15,) * 3), (0, 0, 1))
 
 
-def shared(message):
+def as_sharegpt(message):
     return {"from": {"user": "human", "assistant": "gpt"}[message["role"]], "value": message["content"]}
 
 
-QUESTION = ASKED["content"]
+QUESTION = USER["content"]
 ARENA = {"model_a": "a", "model_b": "b"}
 PREFERENCES = {
     "texts": json.loads((CASES / "chosen_rejected.jsonl").read_text()),
-    "whole-chats": {"chosen": [ASKED, GOOD], "rejected": [ASKED, BAD]},
-    "whole-chats-and-a-prompt": {"prompt": QUESTION, "chosen": [ASKED, GOOD], "rejected": [ASKED, BAD]},
-    "lists": {"prompt": [ASKED], "chosen": [GOOD], "rejected": [BAD]},
-    "sharegpt": {"conversations": [shared(ASKED)], "chosen": shared(GOOD), "rejected": shared(BAD)},
+    "whole-chats": {"chosen": [USER, GOOD], "rejected": [USER, BAD]},
+    "whole-chats-and-a-prompt": {"prompt": QUESTION, "chosen": [USER, GOOD], "rejected": [USER, BAD]},
+    "lists": {"prompt": [USER], "chosen": [GOOD], "rejected": [BAD]},
+    "sharegpt": {
+        "conversations": [as_sharegpt(USER)],
+        "chosen": as_sharegpt(GOOD),
+        "rejected": as_sharegpt(BAD),
+    },
     "transcripts": {
         side: f"\n\nHuman: {QUESTION}\n\nAssistant: {reply}"
         for side, reply in zip(("chosen", "rejected"), REPLIES, strict=True)
@@ -201,10 +205,10 @@ PREFERENCES = {
         "response_b": [BAD],
         "winner": "left",
     },
-    "arena": ARENA | {"winner": "model_a", "conversation_a": [ASKED, GOOD], "conversation_b": [ASKED, BAD]},
+    "arena": ARENA | {"winner": "model_a", "conversation_a": [USER, GOOD], "conversation_b": [USER, BAD]},
     "mt-bench": ARENA
     | {"winner": "model_a", "turn": 1}
-    | {"conversation_a": [ASKED, GOOD, ASKED, BAD], "conversation_b": [ASKED, BAD, ASKED, BAD]},
+    | {"conversation_a": [USER, GOOD, USER, BAD], "conversation_b": [USER, BAD, USER, BAD]},
     "kaggle": ARENA
     | {"prompt": [QUESTION], "response_a": [REPLIES[0]], "response_b": [REPLIES[1]]}
     | {"winner_model_a": 1, "winner_model_b": 0, "winner_tie": 0},
@@ -245,13 +249,13 @@ def test_a_conversation_in_a_cell_is_its_messages_and_other_json_is_text(write):
 
 JSON_TEXTS = [
     json.dumps(GOOD),
-    json.dumps(ASKED)[:-1],
-    json.dumps(ASKED) + " Is this valid?",
-    json.dumps([ASKED, GOOD]) + "\nThat's the list [in JSON]",
+    json.dumps(USER)[:-1],
+    json.dumps(USER) + " Is this valid?",
+    json.dumps([USER, GOOD]) + "\nThat's the list [in JSON]",
 ]
 
 
-@pytest.mark.parametrize("text", [*JSON_TEXTS, json.dumps([ASKED, GOOD]), json.dumps([ASKED, GOOD])[:-9]])
+@pytest.mark.parametrize("text", [*JSON_TEXTS, json.dumps([USER, GOOD]), json.dumps([USER, GOOD])[:-9]])
 def test_a_reply_that_is_json_stays_as_written(write, text):
     (example,) = read_preferences(write({"input": QUESTION, "output_1": text, "output_2": text, "label": 1}))
     assert example.replies == (text, text)
@@ -277,7 +281,7 @@ def test_a_marker_that_only_one_reply_has_is_its_text(write):
         (QUESTION, {"conversation": "Chat 12"}, []),
         (QUESTION, {"messages": "Hello there"}, ["messages"]),
         (QUESTION, {"question": "q17", "memory": "12GB"}, ["question", "memory"]),
-        ({"messages": [ASKED]}, {"prompt": "v2", "instruction": "Rate it"}, ["prompt", "instruction"]),
+        ({"messages": [USER]}, {"prompt": "v2", "instruction": "Rate it"}, ["prompt", "instruction"]),
     ],
 )
 def test_llmbars_task_is_its_input_and_other_columns_are_named(write, caplog, form, task, other, named):
@@ -303,7 +307,7 @@ def test_several_replies_on_one_side_are_refused(write, form):
 
 
 def test_arrays_within_a_cells_messages_are_refused_by_name(write):
-    chat = [ASKED | {"content": np.array([{"type": "text", "text": "When?"}], object)}, GOOD]
+    chat = [USER | {"content": np.array([{"type": "text", "text": "When?"}], object)}, GOOD]
     path = write(ARENA | {"winner": "tie", "conversation_a": chat, "conversation_b": chat}, form="numpy")
     with pytest.raises(InputError, match=r"conversation_a holds NumPy arrays.*as JSON Lines"):
         read_votes(path, None, True, print)
@@ -317,7 +321,7 @@ def test_a_labels_history_is_its_earlier_messages(write, form):
 
 
 def test_a_pair_that_compares_no_two_replies_is_left_out_and_counted(write, caplog):
-    parted = {"chosen": [ASKED, GOOD, ASKED, GOOD], "rejected": [ASKED, BAD, ASKED, GOOD]}
+    parted = {"chosen": [USER, GOOD, USER, GOOD], "rejected": [USER, BAD, USER, GOOD]}
     blank = {"prompt": "Total", "chosen": "", "rejected": ""}
     assert len(read_preferences(write(PREFERENCES["whole-chats"], parted, blank))) == 1
     assert "left out examples whose replies are both empty: 1." in caplog.text
@@ -328,13 +332,13 @@ def test_a_pair_that_compares_no_two_replies_is_left_out_and_counted(write, capl
     ("row", "words"),
     [
         ({"chosen": "A", "rejected": "B"}, "chat_history is missing"),
-        ({"chosen": [ASKED, GOOD], "rejected": [ASKED, BAD, ASKED]}, "rejected does not end with a reply"),
+        ({"chosen": [USER, GOOD], "rejected": [USER, BAD, USER]}, "rejected does not end with a reply"),
         ({"prompt": QUESTION, "chosen": "A", "rejected": None}, "rejected is null; it must be text"),
         ({"input": "", "output_1": "A", "output_2": "B", "label": 1}, "there is nothing in input"),
-        ({"input": json.dumps({"messages": [ASKED]})[:-5], "chosen": "A", "rejected": "B"}, "cut off"),
+        ({"input": json.dumps({"messages": [USER]})[:-5], "chosen": "A", "rejected": "B"}, "cut off"),
         (dict.fromkeys(BATTLES_WITH_TEXT, "1") | {"winner": "left"}, "Use battles --pairs"),
         (
-            dict.fromkeys(("conversation_a", "conversation_b"), f"{json.dumps([ASKED, GOOD])} Checked.")
+            dict.fromkeys(("conversation_a", "conversation_b"), f"{json.dumps([USER, GOOD])} Checked.")
             | {"winner": "model_a"},
             "conversation_a has other text after its list",
         ),

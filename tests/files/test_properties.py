@@ -169,10 +169,12 @@ def test_a_submission_and_settings_are_the_same_however_they_are_saved(path, nam
     savers(),
 )
 def test_conversations_are_the_same_however_saved_and_wherever_a_chunk_ends(
-    path, said, indent, listed, chunk, save
+    path, texts, indent, listed, chunk, save
 ):
-    chats = [{"id": -1.5e3, "messages": [{"role": "user", "content": words, "seen": True}]} for words in said]
+    chats = [
+        {"id": -1.5e3, "messages": [{"role": "user", "content": words, "seen": True}]} for words in texts
+    ]
     lines = (json.dumps(value, indent=indent, ensure_ascii=False) for value in ([chats] if listed else chats))
     path.write_bytes(save("\n".join(lines)))
-    with patch.object(records, "CHUNK", chunk):
-        assert [chat.chat_history[0].message for chat in read_conversations(path)] == said
+    with patch.object(records, "CHUNK_SIZE", chunk):
+        assert [chat.chat_history[0].message for chat in read_conversations(path)] == texts

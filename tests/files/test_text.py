@@ -6,7 +6,7 @@ from tiltyard import InputError
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.files.documents import read_document
 from tiltyard.files.tables import read_rows
-from tiltyard.files.text import CHUNK
+from tiltyard.files.text import CHUNK_SIZE
 
 VOTES = "left,right,winner\nЧайка,Грач,left\nЧайка,Грач,right\n"  # noqa: RUF001
 NOT_UTF_8 = {
@@ -15,7 +15,7 @@ NOT_UTF_8 = {
     "shift-jis": "left,right,winner\n鶴,鷺,tie\n".encode("shift-jis"),
     "utf-16-without-a-mark": b"".join(bytes([byte, 0]) for byte in b"left,right,winner\na,b,tie\n"),
     "utf-16-cut-off": VOTES.encode("utf-16")[:-1],
-    "one-byte-far-down": b"\n" * 2 * CHUNK + b"\xe9",
+    "one-byte-far-down": b"\n" * 2 * CHUNK_SIZE + b"\xe9",
     "gzip": gzip.compress(VOTES.encode(), mtime=0),
 }
 
@@ -26,7 +26,7 @@ def rows_in(path):
 
 @pytest.mark.parametrize("read", [rows_in, read_document, read_conversations])
 @pytest.mark.parametrize("content", NOT_UTF_8.values(), ids=NOT_UTF_8)
-def test_other_bytes_are_refused_and_never_guessed_at(tmp_path, read, content):
+def test_a_file_that_is_not_utf_8_is_refused_without_guessing_its_encoding(tmp_path, read, content):
     (tmp_path / "mine").write_bytes(content)
     with pytest.raises(InputError, match=r"mine: this is not UTF-8 text\. Save it as UTF-8"):
         read(tmp_path / "mine")

@@ -14,7 +14,7 @@ CHAT = Conversation(
     chat_history=(Message(sender="user", message="Lit?"), Message(sender="Bot", message="Yes.")),
 )
 TURNS = [{"role": "user", "content": "Lit?"}, {"role": "assistant", "content": "Yes."}]
-SHARED = [{"from": "human", "value": "Lit?"}, {"from": "gpt", "value": "Yes.", "weight": 1}]
+SHAREGPT_TURNS = [{"from": "human", "value": "Lit?"}, {"from": "gpt", "value": "Yes.", "weight": 1}]
 SYSTEM = {"role": "system", "content": "A keeper."}
 FORMS = {
     "openai": {"messages": [SYSTEM, *TURNS]},
@@ -23,8 +23,8 @@ FORMS = {
     },
     "prompt-is-a-copy": {"prompt": "Lit?", "prompt_id": "1", "messages": [SYSTEM, *TURNS]},
     "from-a-table": {"messages": None, "conversation": [SYSTEM | {"name": None, "tool_calls": None}, *TURNS]},
-    "sharegpt": {"id": 7, "conversations": [{"from": "system", "value": "A keeper."}, *SHARED]},
-    "system-beside": {"system": "A keeper.", "conversations": SHARED},
+    "sharegpt": {"id": 7, "conversations": [{"from": "system", "value": "A keeper."}, *SHAREGPT_TURNS]},
+    "system-beside": {"system": "A keeper.", "conversations": SHAREGPT_TURNS},
     "capitals": {"Messages": [{"Role": "System", "CONTENT": "A keeper."}, *TURNS]},
     "ours-in-capitals": {
         "Memory": "A keeper.",
@@ -80,7 +80,7 @@ def test_what_is_not_a_chat_of_text_is_left_out_and_counted(write, caplog):
 
 
 @pytest.mark.parametrize(
-    ("record", "words"),
+    ("record", "message"),
     [
         ({"messages": "[]"}, 'messages is "[]"; it must be a list of messages'),
         ({"messages": ["Hi"]}, 'messages[0] is "Hi"; it must have role and content'),
@@ -93,7 +93,7 @@ def test_what_is_not_a_chat_of_text_is_left_out_and_counted(write, caplog):
         (TURNS[0], "this is one message"),
     ],
 )
-def test_a_mistake_is_named_in_the_files_own_words(write, record, words):
+def test_a_mistake_is_named_in_the_files_own_words(write, record, message):
     with pytest.raises(InputError) as refusal:
         read_conversations(write(FORMS["openai"], record))
-    assert f"chats.json, line 2: {words}" in str(refusal.value)
+    assert f"chats.json, line 2: {message}" in str(refusal.value)
