@@ -28,7 +28,7 @@ class OutcomeLayout:
 
     name: str
     fields: tuple[str, ...]
-    score: Callable[[Row, Row], float | None]  # The first side's score, from `fields` and `models`.
+    score: Callable[[Row, Row], float | None]  # Takes the `fields` and the `models`.
     models: tuple[str, ...] = ()
     replies: tuple[str, ...] = ()  # A single reply has a safety label, and scores 1 if it is safe.
     task: str | None = None  # In a row that has this column, no other holds the conversation.
