@@ -1,1 +1,1 @@
-"""Where checkpoints come from, and where the prepared ones are kept."""
+"""Sources, which checkpoints come from, and artifact stores, which hold the checkpoints to be served."""

@@ -1,4 +1,4 @@
-"""A LoRA adapter as a source: finding its base, and the description of the two together."""
+"""A LoRA adapter as a source: finding its base, and combining their config and tokenizer files."""
 
 import json
 import shutil
@@ -14,17 +14,20 @@ from tiltyard.errors import Fault
 from tiltyard.files.locations import find_folder, is_hub_repo
 from tiltyard.submissions.served_model import ServedModel
 
-_NOT_A_SUM_OF_WEIGHTS = (
+_UNMERGEABLE_OPTIONS = (
     *("layer_replication", "alora_invocation_tokens", "target_parameters", "trainable_token_indices"),
     *("use_qalora", "lora_bias", "arrow_config", "use_bdlora"),
 )
-# These subtract from the base before training, so the adapter does not fit the base as it was published.
-_CHANGES_THE_BASE = ("pissa", "olora", "corda", "loftq", "lora_ga")
+# These initializations change the base before training, so the adapter does not fit the published base.
+_BASE_CHANGING_INITS = ("pissa", "olora", "corda", "loftq", "lora_ga")
 _VOCABULARIES = {"tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt"}
 
 
 def resolve_model(submission: ServedModel, trusts_folders: bool = True, hub_login: bool = True) -> Source:
-    """With an adapter's base. Unless `trusts_folders`, the adapter's own config may only name a Hub repo."""
+    """The pinned source and, for an adapter, its base.
+
+    Unless `trusts_folders`, an adapter's config may name its base only as a Hub repo.
+    """
     token = token_for(submission.model_repo, submission.token, hub_login)
     source = resolve(submission.model_repo, submission.revision, token)
     if not source.is_adapter:
@@ -43,7 +46,7 @@ def resolve_model(submission: ServedModel, trusts_folders: bool = True, hub_logi
             )
         revision = None if folder else options.get("revision")
     if revision and (not isinstance(revision, str) or ".." in revision or revision.startswith("/")):
-        raise Fault(f"The {ADAPTER_CONFIG} of {source.repo} has a revision that cannot be. Give base_repo.")
+        raise Fault(f"The {ADAPTER_CONFIG} of {source.repo} has an invalid revision. Give base_repo.")
     try:
         base = resolve(repo, revision, token_for(repo, submission.token, hub_login))
     except Fault as fault:
@@ -55,18 +58,19 @@ def resolve_model(submission: ServedModel, trusts_folders: bool = True, hub_logi
 
 
 def read_adapter(folder: Path, repo: str) -> dict[str, Any]:
+    """PEFT's config of the adapter. Raises a Fault if the adapter cannot be merged."""
     try:
         options = dict(json.loads((folder / ADAPTER_CONFIG).read_bytes()))
     except (ValueError, TypeError) as error:
         raise Fault(f"The {ADAPTER_CONFIG} of {repo} cannot be read: {error}.") from None
-    uses = [name for name in _NOT_A_SUM_OF_WEIGHTS if options.get(name)]
+    unsupported = [name for name in _UNMERGEABLE_OPTIONS if options.get(name)]
     if str(kind := options.get("peft_type", "LORA")).upper() != "LORA":
-        uses = [kind]
-    if str(start := options.get("init_lora_weights")).lower().startswith(_CHANGES_THE_BASE):
-        uses.append(str(start))
-    if uses:
+        unsupported = [kind]
+    if str(init := options.get("init_lora_weights")).lower().startswith(_BASE_CHANGING_INITS):
+        unsupported.append(str(init))
+    if unsupported:
         raise Fault(
-            f"The adapter {repo} uses {uses[0]}, which is not merged here. "
+            f"The adapter {repo} uses {unsupported[0]}, which is not merged here. "
             "Merge it with PEFT's merge_and_unload, and give the result."
         )
     return options
@@ -74,21 +78,23 @@ def read_adapter(folder: Path, repo: str) -> dict[str, Any]:
 
 @contextmanager
 def described(source: Source, token: Token) -> Iterator[Path]:
-    """A folder with the config and the tokenizer. No weights are downloaded."""
+    """A temporary folder with the source's config and tokenizer. No weights are downloaded."""
     with tempfile.TemporaryDirectory() as folder:
-        copy_description(source, [fetch_description(one, token) for one in source.layers], Path(folder))
+        copy_description(source, [fetch_description(layer, token) for layer in source.layers], Path(folder))
         yield Path(folder)
 
 
 def copy_description(source: Source, folders: Sequence[Path], target: Path) -> None:
-    """From the folder of each of `source.layers`. An adapter's tokenizer replaces its base's."""
+    """Copies the config and tokenizer from each layer's folder. An adapter's files replace its base's."""
     files = {
-        name: folder for one, folder in zip(source.layers, folders, strict=True) for name in one.description
+        name: folder
+        for layer, folder in zip(source.layers, folders, strict=True)
+        for name in layer.description
     }
     has_vocabulary = bool(_VOCABULARIES & set(source.description))
     for name, folder in files.items():
-        is_tokenizers = not name.endswith("config.json") or name.startswith("tokenizer")
-        is_replaced = name not in source.description and is_tokenizers and has_vocabulary
+        is_tokenizer_file = not name.endswith("config.json") or name.startswith("tokenizer")
+        is_replaced = name not in source.description and is_tokenizer_file and has_vocabulary
         if name.startswith("chat_template") and name not in source.description:
             is_replaced = _has_template(folders[-1], source)
         if name != ADAPTER_CONFIG and not is_replaced:

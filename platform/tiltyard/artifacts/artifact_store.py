@@ -1,12 +1,12 @@
-"""Where artifacts are kept: in a folder, or in S3."""
+"""The interface of an artifact store, which is a folder or an S3 prefix."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from tiltyard.artifacts.local import LocalArtifactStore
-from tiltyard.artifacts.manifest import Manifest
-from tiltyard.artifacts.s3 import Everywhere, S3ArtifactStore, only_here
+from tiltyard.artifacts.manifest import Manifest, Provenance
+from tiltyard.artifacts.s3 import OnEveryNode, S3ArtifactStore, on_this_node
 from tiltyard.artifacts.sources import Source
 from tiltyard.files.locations import is_s3
 
@@ -14,40 +14,40 @@ from tiltyard.files.locations import is_s3
 class ArtifactStore(Protocol):
     @property
     def location(self) -> str:
-        """With which another process opens the same."""
+        """The path or URL with which another process opens this store."""
 
     @property
     def root(self) -> Path:
-        """The folder on this node that making one takes room in."""
+        """The folder on this node whose disk holds an artifact while it is being made."""
 
     def check(self) -> None:
-        """Raises a Fault if they cannot be reached."""
+        """Raises a Fault if the store cannot be reached."""
 
     def folder(self, key: str) -> Path:
-        """On this node, and only to be read."""
+        """A folder on this node with the artifact's files, which must not be changed."""
 
     def find(self, key: str) -> Manifest | None:
-        """The manifest, if every file that it lists is there at its size. Raises NewerFormat."""
+        """The artifact's manifest, if every listed file is there at its size. Raises NewerFormat."""
 
     def require(self, key: str) -> Manifest: ...
 
     def read(self, key: str, name: str) -> bytes: ...
 
-    def create(self, key: str, made_from: dict[str, Any], owner: str) -> AbstractContextManager[Path]:
-        """An empty folder to fill. It becomes the artifact all at once, unless another came first."""
+    def create(self, key: str, made_from: Provenance, owner: str) -> AbstractContextManager[Path]:
+        """Yields an empty folder, which becomes the artifact atomically unless another writer was first."""
 
     def copy(self, key: str, target: Path) -> None:
-        """Copies the files out, and checks each copy against its hash."""
+        """Copies the artifact's files to `target`, and checks each copy against its hash."""
 
     def share(self, source: Source, owner: str) -> str | None:
-        """Lets other nodes fetch a folder of this one's. Returns the prefix of its copy, if it took one."""
+        """Lets other nodes fetch a local source. Returns the S3 prefix of its copy, if one was made."""
 
     def delete(self, key: str, store: str) -> None:
-        """Only what that store made under the key. One in a newer format stays, with a remark."""
+        """Deletes what the store with the id `store` made under the key, unless its format is newer."""
 
     def delete_drafts(self, owner: str) -> None:
-        """What a job of this owner left, also if it was killed."""
+        """Deletes the unfinished files of this owner's jobs, including jobs that were killed."""
 
 
-def open_artifact_store(location: str, everywhere: Everywhere = only_here) -> ArtifactStore:
-    return S3ArtifactStore(location, everywhere) if is_s3(location) else LocalArtifactStore(Path(location))
+def open_artifact_store(location: str, on_every_node: OnEveryNode = on_this_node) -> ArtifactStore:
+    return S3ArtifactStore(location, on_every_node) if is_s3(location) else LocalArtifactStore(Path(location))

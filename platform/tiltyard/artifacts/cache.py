@@ -1,4 +1,4 @@
-"""A node's copies of what is in S3, within a size. Its processes share them through file locks."""
+"""A node's size-limited cache of files from S3. The node's processes share it through file locks."""
 
 import fcntl
 import os
@@ -13,27 +13,27 @@ from typing import IO, Self
 from tiltyard.errors import Fault
 from tiltyard.settings.storage import cache_bytes, cache_folder
 
-# An entry is not evicted while a process that asked for it lives. Replicas and quantizers live for one model.
-_in_use: dict[Path, IO[str]] = {}
+# An entry is not evicted while a process that pinned it lives. Replicas and quantizers live for one model.
+_pinned: dict[Path, IO[str]] = {}
 
 
 @dataclass(frozen=True)
 class Cache:
     root: Path
-    limit: int
+    limit_bytes: int
 
     @classmethod
     def of_this_node(cls) -> Self:
         return cls(cache_folder(), cache_bytes())
 
-    def get(self, name: str, size: int, fill: Callable[[Path], object], keeps: bool = True) -> Path:
-        """The entry's folder. Of several who miss it at once, one fills it and the others wait."""
+    def get(self, name: str, size: int, fill: Callable[[Path], object], pin: bool = True) -> Path:
+        """The entry's folder, filled on a miss. If several processes miss, one fills and the rest wait."""
         entry = self.root / "models" / name
         with self._disk_errors(), self._locked(f"{name}.fill", fcntl.LOCK_EX):
-            if keeps and entry not in _in_use:
-                _in_use[entry] = self._locked(name, fcntl.LOCK_SH)
+            if pin and entry not in _pinned:
+                _pinned[entry] = self._locked(name, fcntl.LOCK_SH)
             if not entry.is_dir():
-                self._make_room(size)
+                self._evict_for(size)
                 draft = entry.with_name(f"{name}.part")
                 shutil.rmtree(draft, ignore_errors=True)
                 draft.mkdir(parents=True)
@@ -47,7 +47,7 @@ class Cache:
 
     @contextmanager
     def draft(self, owner: str) -> Iterator[Path]:
-        """An empty folder on the cache's disk, from which a rename makes an entry."""
+        """An empty folder on the cache's disk, so that a rename can turn it into an entry."""
         with self._disk_errors():
             (drafts := self.root / "drafts" / owner).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=drafts) as scratch:
@@ -56,29 +56,29 @@ class Cache:
     def delete_drafts(self, owner: str) -> None:
         shutil.rmtree(self.root / "drafts" / owner, ignore_errors=True)
 
-    def delete(self, start: str) -> None:
-        """The entries whose names start so, except those in use."""
+    def delete(self, prefix: str) -> None:
+        """Deletes the entries whose names have this prefix, except pinned ones."""
         for entry in self._entries():
-            if entry.name.startswith(start):
+            if entry.name.startswith(prefix):
                 self._evict(entry)
 
-    def _make_room(self, size: int) -> None:
-        """The least recently used go first. Those in use stay, even if that passes the limit."""
-        found = []
+    def _evict_for(self, size: int) -> None:
+        """Evicts the least recently used entries until `size` more bytes fit. Pinned ones always stay."""
+        entries = []
         for entry in self._entries():
             with suppress(FileNotFoundError):
-                taken = sum(file.stat().st_size for file in entry.iterdir())
-                found.append((entry.stat().st_mtime, entry, taken))
-        excess = size + sum(taken for *_, taken in found) - self.limit
-        for _, entry, taken in sorted(found):
+                entry_size = sum(file.stat().st_size for file in entry.iterdir())
+                entries.append((entry.stat().st_mtime, entry, entry_size))
+        excess = size + sum(entry_size for *_, entry_size in entries) - self.limit_bytes
+        for _, entry, entry_size in sorted(entries):
             if excess > 0 and self._evict(entry):
-                excess -= taken
+                excess -= entry_size
 
     def _evict(self, entry: Path) -> bool:
-        name, at_once = entry.name.removesuffix(".part"), fcntl.LOCK_EX | fcntl.LOCK_NB
+        name, nonblocking = entry.name.removesuffix(".part"), fcntl.LOCK_EX | fcntl.LOCK_NB
         try:
-            with self._locked(f"{name}.fill", at_once), self._locked(name, at_once):
-                doomed = entry.with_name(f"{name}.part")  # So that a kill leaves no half of an entry.
+            with self._locked(f"{name}.fill", nonblocking), self._locked(name, nonblocking):
+                doomed = entry.with_name(f"{name}.part")  # So that a kill leaves no partial entry.
                 if entry != doomed:
                     shutil.rmtree(doomed, ignore_errors=True)
                     entry.rename(doomed)
@@ -92,12 +92,12 @@ class Cache:
     def _entries(self) -> list[Path]:
         return list(self.root.glob("models/*"))
 
-    def _locked(self, name: str, how: int) -> IO[str]:
-        """Until the file is closed."""
+    def _locked(self, name: str, operation: int) -> IO[str]:
+        """An open lock file. Closing it releases the lock."""
         (self.root / "locks").mkdir(parents=True, exist_ok=True, mode=0o700)
         file = (self.root / "locks" / name).open("w")
         try:
-            fcntl.flock(file, how)
+            fcntl.flock(file, operation)
         except OSError:
             file.close()
             raise

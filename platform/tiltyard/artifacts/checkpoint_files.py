@@ -9,29 +9,30 @@ from pydantic import BaseModel, Field, ValidationError
 from tiltyard.artifacts.manifest import MANIFEST
 from tiltyard.errors import Fault
 
+# A checkpoint's "description" is its config and tokenizer files.
 _DESCRIPTION = re.compile(
     r"(config|generation_config|added_tokens|special_tokens_map|tekken|vocab|tokenizer.*)\.json"
     r"|.*processor_config\.json"
     r"|chat_template\.(jinja|json)|(merges|vocab)\.txt|.*\.(model|tiktoken)(\.v\d+)?"
 )
-# In order of preference. Mistral's consolidated copy and an optimizer's state, say, stay behind.
-# Each is the name of the whole file, and the names by which its shards are known if there is no index.
-_WEIGHTS = {
+# In order of preference. Other files, such as Mistral's consolidated copy or optimizer state, are ignored.
+# Each key names an unsharded file, and its pattern matches the shards where there is no index.
+_WEIGHT_FORMATS = {
     "model.safetensors": re.compile(r"model(-\d+-of-\d+|\.safetensors[.-].*)\.safetensors"),
     "pytorch_model.bin": re.compile(r"pytorch_model-\d+-of-\d+\.bin"),
 }
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 
-Read = Callable[[str], bytes]  # A file's content, by its name.
+Read = Callable[[str], bytes]  # Returns a file's content, given its name.
 
 
-class _Index(BaseModel):
+class _ShardIndex(BaseModel):
     weight_map: dict[str, str] = Field(min_length=1)
 
 
 class MissingShard(Fault):
-    """The index names a file that is not there."""
+    """A checkpoint's index names a shard that does not exist."""
 
 
 def files_in(folder: Path) -> list[str]:
@@ -41,17 +42,19 @@ def files_in(folder: Path) -> list[str]:
 def choose_files(
     repo: str, names: list[str], read: Read | None = None
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The description and the weights. Nothing else is ever read or sent.
+    """The names of the description files and of the weight files. No other file is ever read or sent.
 
     Without `read`, as for an upload that has yet to arrive, every file that the index could name counts.
     """
     has_gguf = any(name.lower().endswith(".gguf") for name in names)
     names = sorted(name for name in names if "/" not in name and not name.startswith("."))
     description = tuple(filter(_DESCRIPTION.fullmatch, names))
-    weights = next(filter(None, (_weights(repo, whole, names, read) for whole in _WEIGHTS)), ())
-    if ADAPTER_CONFIG in names and not weights:  # Beside whole weights, it is what a merge left behind.
-        own = (name for name in description if name != "config.json")
-        return (ADAPTER_CONFIG, *own), tuple(name for name in ADAPTER_WEIGHTS if name in names)[:1]
+    weights = next(
+        filter(None, (_weight_files(repo, unsharded, names, read) for unsharded in _WEIGHT_FORMATS)), ()
+    )
+    if ADAPTER_CONFIG in names and not weights:  # Beside full weights, it is left over from a merge.
+        adapter_files = (name for name in description if name != "config.json")
+        return (ADAPTER_CONFIG, *adapter_files), tuple(name for name in ADAPTER_WEIGHTS if name in names)[:1]
     if has_gguf and not weights:
         raise Fault(
             f"{repo} has only GGUF files, which are already quantized, for llama.cpp. "
@@ -64,16 +67,18 @@ def choose_files(
     return description, weights
 
 
-def _weights(repo: str, whole: str, names: list[str], read: Read | None) -> tuple[str, ...]:
-    """As in transformers, a whole file comes before an index of other files."""
-    index, suffix = f"{whole}.index.json", Path(whole).suffix
+def _weight_files(repo: str, unsharded: str, names: list[str], read: Read | None) -> tuple[str, ...]:
+    """The weight files in one format. As in transformers, an unsharded file wins over an index of others."""
+    index, suffix = f"{unsharded}.index.json", Path(unsharded).suffix
     if index not in names:
-        return (whole,) if whole in names else tuple(filter(_WEIGHTS[whole].fullmatch, names))
+        return (
+            (unsharded,) if unsharded in names else tuple(filter(_WEIGHT_FORMATS[unsharded].fullmatch, names))
+        )
     shards = _shards(repo, index, read(index)) if read else {name for name in names if name.endswith(suffix)}
-    if whole in names and whole not in shards:
-        return (whole,)
+    if unsharded in names and unsharded not in shards:
+        return (unsharded,)
     for shard in sorted(shards):
-        # By another suffix, an index of safetensors could have a pickle loaded.
+        # With another suffix, a safetensors index could get a pickle loaded.
         if "/" in shard or shard.startswith(".") or not shard.endswith(suffix):
             raise Fault(
                 f"The {index} of {repo} lists {shard[:200]!r}. A shard must be a {suffix} file "
@@ -86,7 +91,7 @@ def _weights(repo: str, whole: str, names: list[str], read: Read | None) -> tupl
 
 def _shards(repo: str, index: str, content: bytes) -> set[str]:
     try:
-        return set(_Index.model_validate_json(content).weight_map.values())
+        return set(_ShardIndex.model_validate_json(content).weight_map.values())
     except ValidationError:
         raise Fault(
             f"The checkpoint {repo} is corrupt: {index} is not JSON with a weight_map of file names."

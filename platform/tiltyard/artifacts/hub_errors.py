@@ -1,4 +1,4 @@
-"""What the Hugging Face Hub's refusals and outages mean for someone who reads a repo."""
+"""Turns the Hugging Face Hub's refusals and outages into Faults, and waits out its rate limits."""
 
 import re
 import time
@@ -12,37 +12,40 @@ from tiltyard.progress import log_info
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
-_MOST_WAITS = 5  # As the Hub's client has it for a download.
+_MAX_WAITS = 5  # The same as the Hub's client allows a download.
 _XET_FAILURE = "CAS Client Error: "  # Xet raises a bare RuntimeError, for any status and for no answer.
-_URL_QUERY = re.compile(r"\?[^\s)]+")  # That of a download is its signature.
+_URL_QUERY = re.compile(r"\?[^\s)]+")  # A download URL's query holds its signature.
 
 
-def will_pass(status: int) -> bool:
+def is_transient_status(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
 
-def patiently(call: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """The call, made again after a 429 that says how long to wait. The client does that only in downloads."""
+def retry_on_rate_limit(call: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Wraps `call` to retry after a 429 that says how long to wait. The client does so only in downloads."""
     from huggingface_hub.errors import HfHubHTTPError
 
-    def patient(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-        for _ in range(_MOST_WAITS):
+    def retrying(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        for _ in range(_MAX_WAITS):
             try:
                 return call(*arguments, **options)
             except HfHubHTTPError as error:
-                if error.response.status_code != 429 or (wait := _wait(error.response.headers)) is None:
+                if (
+                    error.response.status_code != 429
+                    or (wait := _retry_after_seconds(error.response.headers)) is None
+                ):
                     raise
             log_info(f"The Hub's rate limit is reached. Waiting {wait} s, as it asks.")
-            time.sleep(wait + 1)  # Its figure is rounded.
+            time.sleep(wait + 1)  # The Hub rounds the seconds.
         return call(*arguments, **options)
 
-    return patient
+    return retrying
 
 
-def _wait(headers: Mapping[str, str]) -> int | None:
+def _retry_after_seconds(headers: Mapping[str, str]) -> int | None:
     from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
-    # Every answer has RateLimit, which is about this refusal only if nothing remains.
+    # Every response has a RateLimit header, which explains the 429 only if no requests remain.
     if (limit := parse_ratelimit_headers(headers)) and limit.remaining == 0:
         return limit.reset_in_seconds
     return int(seconds) if (seconds := headers.get("Retry-After", "")).isdecimal() else None
@@ -72,7 +75,9 @@ def hub_errors(repo: str, revision: str | None) -> Iterator[None]:
                 f"{repo} does not exist on the Hugging Face Hub, or may not be read (HTTP {status}). "
                 "Check the name; a private repo needs hf_token."
             ) from None
-        raise Fault(f"The Hub answered HTTP {status} for {repo}.", transient=will_pass(status)) from None
+        raise Fault(
+            f"The Hub answered HTTP {status} for {repo}.", transient=is_transient_status(status)
+        ) from None
     except (errors.LocalEntryNotFoundError, httpx2.TransportError) as error:
         if is_offline_mode():
             raise Fault(f"{repo} is not in the local cache, and HF_HUB_OFFLINE is set.") from None
@@ -89,5 +94,5 @@ def hub_errors(repo: str, revision: str | None) -> Iterator[None]:
     except RuntimeError as error:
         if not (failure := _URL_QUERY.sub("", str(error).partition(_XET_FAILURE)[2])):
             raise
-        # A 401 or 403 there is about a short-lived key of Xet's own, which the next attempt gets anew.
+        # A 401 or 403 from Xet is about its own short-lived key, which the next attempt renews.
         raise Fault(f"The Hub's storage failed for {repo}: {failure}", "(404 " not in failure) from None

@@ -1,8 +1,8 @@
 """Artifacts in a folder.
 
 ROOT/KEY/...
-ROOT/.drafts/OWNER/...          while it is being made
-ROOT/.discarded/STORE/KEY/...   until the store that made it deletes it
+ROOT/.drafts/OWNER/...          an artifact that is being made
+ROOT/.discarded/STORE/KEY/...   a discarded one, until the store that made it deletes it
 """
 
 import shutil
@@ -12,11 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
-from tiltyard.artifacts.manifest import MANIFEST, Manifest, NewerFormat, sha256, store_of
+from tiltyard.artifacts.manifest import MANIFEST, Manifest, NewerFormat, Provenance, sha256, store_of
 from tiltyard.artifacts.sources import Source
 from tiltyard.errors import Fault
 from tiltyard.progress import log_info
@@ -37,7 +36,7 @@ class LocalArtifactStore:
             raise Fault(f"{self.root} cannot hold the artifacts: {error.strerror}.") from None
 
     def folder(self, key: str) -> Path:
-        self._manifest(key)  # It refuses a newer format.
+        self._manifest(key)  # Raises NewerFormat.
         return self.root / key
 
     def find(self, key: str) -> Manifest | None:
@@ -57,7 +56,7 @@ class LocalArtifactStore:
         return (self.root / key / name).read_bytes()
 
     @contextmanager
-    def create(self, key: str, made_from: dict[str, Any], owner: str) -> Iterator[Path]:
+    def create(self, key: str, made_from: Provenance, owner: str) -> Iterator[Path]:
         drafts = self._drafts(owner)
         drafts.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=drafts) as scratch:
@@ -67,7 +66,7 @@ class LocalArtifactStore:
             Manifest.of(draft, key, owner, made_from).write(draft)
             with FileLock(self.root / ".lock"):
                 if self.find(key) is None:
-                    self._make_way(key, store_of(owner))
+                    self._remove_damaged(key, store_of(owner))
                     draft.rename(self.root / key)
 
     def copy(self, key: str, target: Path) -> None:
@@ -80,10 +79,10 @@ class LocalArtifactStore:
         manifest.write(target)
 
     def share(self, source: Source, owner: str) -> None:
-        """Nodes that share this folder are taken to share that one too."""
+        """Makes no copy: nodes that share the artifacts' folder are assumed to share the source's too."""
 
     def delete(self, key: str, store: str) -> None:
-        with FileLock(self.root / ".lock"):  # Or another store's could take its place after the look.
+        with FileLock(self.root / ".lock"):  # Or another store could replace it after the check.
             try:
                 manifest = self._manifest(key)
             except NewerFormat as newer:
@@ -95,8 +94,8 @@ class LocalArtifactStore:
     def delete_drafts(self, owner: str) -> None:
         shutil.rmtree(self._drafts(owner), ignore_errors=True)
 
-    def _make_way(self, key: str, store: str) -> None:
-        """Removes a damaged artifact. Another store's is only moved aside."""
+    def _remove_damaged(self, key: str, store: str) -> None:
+        """Removes the damaged artifact under the key. One that another store made is only moved aside."""
         manifest = self._manifest(key)
         if manifest and (maker := store_of(manifest.made_by)) != store:
             self._discard(key, maker)
@@ -104,7 +103,7 @@ class LocalArtifactStore:
             shutil.rmtree(self.root / key, ignore_errors=True)
 
     def _discard(self, key: str, store: str) -> None:
-        """By a rename, so that a kill leaves no files whose maker cannot be told."""
+        """Moves the artifact aside in one rename, so that a kill leaves no files of unknown ownership."""
         (aside := self._discarded(key, store)).mkdir(parents=True, exist_ok=True)
         (self.root / key).rename(aside / uuid.uuid4().hex)
 

@@ -1,20 +1,27 @@
-"""What an artifact holds. It exists once its manifest does."""
+"""The manifest, which lists an artifact's files. An artifact exists once its manifest does."""
 
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
+
+from pydantic import JsonValue
 
 from tiltyard.errors import Fault
 from tiltyard.schema.models import Frozen
 
 MANIFEST = "tiltyard-manifest.json"
-FIGURES = "tiltyard-quality.json"  # The quality gate's.
+FIGURES = "tiltyard-quality.json"  # What the quality gate measured.
 FORMAT_VERSION = 1  # Goes up when an earlier release would misread the manifest, or any file that it lists.
+
+Provenance = dict[str, JsonValue]  # What an artifact was made from. A store does not interpret it.
 
 
 class NewerFormat(Fault):
-    """The artifact is a later release's. That is not damage, so it must be neither replaced nor deleted."""
+    """A later release wrote the artifact, so it is refused, and neither replaced nor deleted.
+
+    Only that release can tell which files belong to the artifact, and they may have taken hours to make.
+    """
 
 
 def sha256(path: Path) -> str:
@@ -23,7 +30,7 @@ def sha256(path: Path) -> str:
 
 
 def store_of(owner: str) -> str:
-    """An owner is named SUBMISSION.STORE. Several stores may keep their artifacts in one place."""
+    """The store's id in an owner's name, SUBMISSION.STORE. Several stores may share one artifact store."""
     return owner.rpartition(".")[2]
 
 
@@ -39,19 +46,19 @@ class File(Frozen):
 class Manifest(Frozen):
     format_version: int = FORMAT_VERSION
     key: str
-    made_by: str
-    made_from: dict[str, Any]
+    made_by: str  # The owner.
+    made_from: Provenance
     files: dict[str, File]
 
     @classmethod
-    def of(cls, folder: Path, key: str, made_by: str, made_from: dict[str, Any]) -> Self:
+    def of(cls, folder: Path, key: str, made_by: str, made_from: Provenance) -> Self:
         paths = sorted(path for path in folder.iterdir() if path.name != MANIFEST)
         files = {path.name: File.of(path) for path in paths}
         return cls(key=key, made_by=made_by, made_from=made_from, files=files)
 
     @classmethod
     def parse(cls, content: bytes, artifact: str) -> Self | None:
-        """None if it is damaged. The version is read first, as a later format may have other fields."""
+        """The manifest, or None if damaged. The version is read first: a later format's fields may differ."""
         try:
             document = json.loads(content)
             if (version := document["format_version"]) > FORMAT_VERSION:

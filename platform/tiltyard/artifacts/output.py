@@ -1,4 +1,4 @@
-"""Handing a checkpoint to the user, in a folder that is filled completely or not at all."""
+"""Writing a checkpoint to the user's output folder, completely or not at all."""
 
 import tempfile
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from tiltyard.errors import InputError
 
 @contextmanager
 def filling(out: Path) -> Iterator[Path]:
-    """A draft whose files move into `out` at the end, except the hidden ones."""
+    """Yields a draft folder. On success its files move into `out`, except the hidden ones."""
     try:
         if out.exists() and any(out.iterdir()):
             raise InputError(f"{out} is not empty. Give a new folder.")

@@ -3,7 +3,7 @@
     PREFIX/manifests/KEY.json
     PREFIX/files/OWNER/KEY/...
 
-Each maker writes files of its own and the first manifest wins, so two at once cannot mix their bytes.
+Each owner uploads under its own prefix and the first manifest wins, so concurrent writers never mix files.
 """
 
 import hashlib
@@ -12,26 +12,25 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from tiltyard.artifacts.bucket import Bucket
 from tiltyard.artifacts.cache import Cache
-from tiltyard.artifacts.manifest import Manifest, NewerFormat, sha256, store_of
-from tiltyard.artifacts.sources import COPY_OF_SOURCE, Source, fetch
+from tiltyard.artifacts.manifest import Manifest, NewerFormat, Provenance, sha256, store_of
+from tiltyard.artifacts.sources import SOURCE_CACHE_PREFIX, Source, fetch
 from tiltyard.errors import Fault
 from tiltyard.progress import log_info
 
 # Calls a function with one argument on every node.
-Everywhere = Callable[[Callable[[str], None], str], object]
+OnEveryNode = Callable[[Callable[[str], None], str], object]
 
 
-def only_here(function: Callable[[str], None], argument: str) -> None:
+def on_this_node(function: Callable[[str], None], argument: str) -> None:
     function(argument)
 
 
 class S3ArtifactStore:
-    def __init__(self, location: str, everywhere: Everywhere = only_here) -> None:
-        self._bucket, self._everywhere = Bucket(location), everywhere
+    def __init__(self, location: str, on_every_node: OnEveryNode = on_this_node) -> None:
+        self._bucket, self._on_every_node = Bucket(location), on_every_node
         self.location = self._bucket.url
 
     @property
@@ -39,17 +38,19 @@ class S3ArtifactStore:
         return Cache.of_this_node().root
 
     def check(self) -> None:
-        self._bucket.read(_manifest_of("none"))
+        self._bucket.read(_manifest_name("none"))
         self._bucket.list(only_top=True)
 
     def folder(self, key: str) -> Path:
         manifest = self.require(key)
-        return Cache.of_this_node().get(_entry(manifest), manifest.size_bytes, partial(self._get, manifest))
+        return Cache.of_this_node().get(
+            _cache_entry(manifest), manifest.size_bytes, partial(self._download, manifest)
+        )
 
     def find(self, key: str) -> Manifest | None:
         if manifest := self._manifest(key):
-            under = _files_of(manifest.made_by, key)
-            sizes = {name.removeprefix(under): one.size for name, one in self._bucket.list(under).items()}
+            under = _files_prefix(manifest.made_by, key)
+            sizes = {name.removeprefix(under): info.size for name, info in self._bucket.list(under).items()}
             if all(sizes.get(name) == file.size for name, file in manifest.files.items()):
                 return manifest
         return None
@@ -61,13 +62,13 @@ class S3ArtifactStore:
 
     def read(self, key: str, name: str) -> bytes:
         manifest = self.require(key)
-        content = self._bucket.read(_files_of(manifest.made_by, key) + name) or b""
+        content = self._bucket.read(_files_prefix(manifest.made_by, key) + name) or b""
         if hashlib.sha256(content).hexdigest() != manifest.files[name].sha256:
             raise self._damaged(manifest, name)
         return content
 
     @contextmanager
-    def create(self, key: str, made_from: dict[str, Any], owner: str) -> Iterator[Path]:
+    def create(self, key: str, made_from: Provenance, owner: str) -> Iterator[Path]:
         cache = Cache.of_this_node()
         with cache.draft(owner) as scratch:
             (draft := scratch / key).mkdir()
@@ -75,37 +76,37 @@ class S3ArtifactStore:
             if self.find(key):
                 return
             manifest = Manifest.of(draft, key, owner, made_from)
-            self._bucket.upload(draft, manifest.files, _files_of(owner, key))
+            self._bucket.upload(draft, manifest.files, _files_prefix(owner, key))
             self._publish(manifest)
-            if self._manifest(key) == manifest:  # Its gate, and often its replica, will want it here.
+            if self._manifest(key) == manifest:  # The gate, and often the replica, runs on this node.
                 manifest.write(draft)
-                cache.get(_entry(manifest), manifest.size_bytes, draft.replace, keeps=False)
+                cache.get(_cache_entry(manifest), manifest.size_bytes, draft.replace, pin=False)
 
     def copy(self, key: str, target: Path) -> None:
         target.mkdir(parents=True, exist_ok=True)
-        self._get(self.require(key), target)
+        self._download(self.require(key), target)
 
     def share(self, source: Source, owner: str) -> str | None:
         if not source.is_folder:
             return None
-        under = _files_of(owner, source.version)  # With no manifest it is a draft, and goes with the others.
+        under = _files_prefix(owner, source.version)  # It has no manifest, so `delete_drafts` removes it.
         self._bucket.upload(fetch(source, None), source.files, under)
         return f"{self.location}/{under}"
 
     def delete(self, key: str, store: str) -> None:
-        """The manifest goes last. Files go by their path, as another store may have replaced the manifest."""
+        """Deletes the files by their path, as the manifest may now be another store's; then the manifest."""
         try:
             manifest = self._manifest(key)
         except NewerFormat as newer:
             return log_info(newer.message)
-        self._everywhere(_delete_copies, key)
+        self._on_every_node(_delete_cached_copies, key)
         self._bucket.delete(name for name in self._bucket.list("files/") if _is_file_of(name, store, key))
-        # It is read again, as another store may have replaced it when the first file went.
+        # Another store may have replaced the manifest as soon as the first file was deleted.
         if manifest and store_of(manifest.made_by) == store and self._manifest(key) == manifest:
-            self._bucket.delete([_manifest_of(key)])
+            self._bucket.delete([_manifest_name(key)])
 
     def delete_drafts(self, owner: str) -> None:
-        self._everywhere(_delete_drafts, owner)
+        self._on_every_node(_delete_cached_drafts, owner)
         under = f"files/{owner}/"
         keys = {name: name.removeprefix(under).partition("/")[0] for name in self._bucket.list(under)}
         finished = {key for key in set(keys.values()) if self._is_finished(key, owner)}
@@ -116,30 +117,30 @@ class S3ArtifactStore:
         try:
             manifest = self._manifest(key)
         except NewerFormat:
-            return True  # Whose files it lists cannot be told.
+            return True  # The manifest may list this owner's files.
         return manifest is not None and manifest.made_by == owner
 
     def _publish(self, manifest: Manifest) -> None:
-        name, earlier = _manifest_of(manifest.key), self._manifest(manifest.key)
+        name, earlier = _manifest_name(manifest.key), self._manifest(manifest.key)
         if earlier and earlier.made_by != manifest.made_by:
             if self.find(manifest.key):
                 return
             if store_of(earlier.made_by) == store_of(manifest.made_by):
-                self._bucket.delete(self._bucket.list(_files_of(earlier.made_by, manifest.key)))
-        is_damaged = (content := self._bucket.read(name)) is not None and not self._parsed(content, name)
+                self._bucket.delete(self._bucket.list(_files_prefix(earlier.made_by, manifest.key)))
+        is_damaged = (content := self._bucket.read(name)) is not None and not self._parse(content, name)
         if earlier or is_damaged:
             self._bucket.delete([name])
         self._bucket.write_new(name, manifest.model_dump_json(indent=2).encode())
 
     def _manifest(self, key: str) -> Manifest | None:
-        name = _manifest_of(key)
-        return self._parsed(self._bucket.read(name) or b"", name)
+        name = _manifest_name(key)
+        return self._parse(self._bucket.read(name) or b"", name)
 
-    def _parsed(self, content: bytes, name: str) -> Manifest | None:
+    def _parse(self, content: bytes, name: str) -> Manifest | None:
         return Manifest.parse(content, f"The artifact {self.location}/{name}")
 
-    def _get(self, manifest: Manifest, target: Path) -> None:
-        self._bucket.download(_files_of(manifest.made_by, manifest.key), manifest.files, target)
+    def _download(self, manifest: Manifest, target: Path) -> None:
+        self._bucket.download(_files_prefix(manifest.made_by, manifest.key), manifest.files, target)
         with ThreadPoolExecutor(4) as pool:
             hashes = pool.map(sha256, [target / name for name in manifest.files])
             for (name, file), found in zip(manifest.files.items(), hashes, strict=True):
@@ -148,33 +149,33 @@ class S3ArtifactStore:
         manifest.write(target)
 
     def _damaged(self, manifest: Manifest, name: str) -> Fault:
-        file = f"{self.location}/{_files_of(manifest.made_by, manifest.key)}{name}"
+        file = f"{self.location}/{_files_prefix(manifest.made_by, manifest.key)}{name}"
         return Fault(f"{file} is damaged. Delete it, and run again.")
 
 
-def _manifest_of(key: str) -> str:
+def _manifest_name(key: str) -> str:
     return f"manifests/{key}.json"
 
 
-def _files_of(owner: str, key: str) -> str:
+def _files_prefix(owner: str, key: str) -> str:
     return f"files/{owner}/{key}/"
 
 
 def _is_file_of(name: str, store: str, key: str) -> bool:
     owner = name.split("/")[1]
-    return store_of(owner) == store and name.startswith(_files_of(owner, key))
+    return store_of(owner) == store and name.startswith(_files_prefix(owner, key))
 
 
-def _entry(manifest: Manifest) -> str:
-    """An artifact that was deleted and made again may have other bytes under the same key."""
+def _cache_entry(manifest: Manifest) -> str:
+    """The artifact's name in a cache, with the manifest's hash: a remade artifact may have other bytes."""
     return f"{manifest.key}-{hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()[:8]}"
 
 
-def _delete_copies(key: str) -> None:
+def _delete_cached_copies(key: str) -> None:
     Cache.of_this_node().delete(f"{key}-")
 
 
-def _delete_drafts(owner: str) -> None:
+def _delete_cached_drafts(owner: str) -> None:
     cache = Cache.of_this_node()
     cache.delete_drafts(owner)
-    cache.delete(COPY_OF_SOURCE)
+    cache.delete(SOURCE_CACHE_PREFIX)

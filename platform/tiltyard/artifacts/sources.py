@@ -19,13 +19,13 @@ from tiltyard.artifacts.checkpoint_files import (
     choose_files,
     files_in,
 )
-from tiltyard.artifacts.hub_errors import hub_errors, patiently
+from tiltyard.artifacts.hub_errors import hub_errors, retry_on_rate_limit
 from tiltyard.artifacts.manifest import sha256
 from tiltyard.errors import Fault
 from tiltyard.files.locations import is_hub_repo, is_s3
 from tiltyard.schema.models import Frozen
 
-COPY_OF_SOURCE = "source-"  # The start of its name in a cache.
+SOURCE_CACHE_PREFIX = "source-"  # The prefix of a source's entry in a node's cache.
 
 # As the Hub's client takes it: None is this machine's login, if it has one, and False is no token at all.
 Token = str | Literal[False] | None
@@ -38,7 +38,7 @@ class Source(Frozen):
     version: str  # The commit, or a hash of a folder's files or of a prefix's ETags.
     description: tuple[str, ...]  # The config and the tokenizer.
     weights: tuple[str, ...]
-    base: "Source | None" = Field(default=None, exclude_if=lambda base: base is None)  # An adapter's.
+    base: "Source | None" = Field(default=None, exclude_if=lambda base: base is None)  # For an adapter.
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -50,7 +50,7 @@ class Source(Frozen):
 
     @property
     def layers(self) -> "tuple[Source, ...]":
-        """All that has to be fetched, from the bottom up."""
+        """The checkpoints to fetch: an adapter's base first, then this source."""
         return (self.base, self) if self.base else (self,)
 
     @property
@@ -66,22 +66,22 @@ class Source(Frozen):
         return any(name.endswith(".safetensors") for name in self.weights)
 
 
-def token_for(repo: str, given: str | None, hub_login: bool) -> Token:
-    """Without `hub_login`, neither this machine's login nor what that has downloaded may open the repo."""
+def token_for(repo: str, token: str | None, hub_login: bool) -> Token:
+    """The token to read the repo with. Without `hub_login`, this machine's login and cache grant nothing."""
     from huggingface_hub import is_offline_mode
 
     if hub_login:
-        return given
+        return token
     if is_offline_mode() and is_hub_repo(repo):
         raise Fault(
             f"The server has HF_HUB_OFFLINE set, so the Hub cannot say whether you may read {repo}. "
             "Upload its folder, or ask the operator to set api_hub_login."
         )
-    return given or False
+    return token or False
 
 
-def for_another_node(token: Token) -> Token:
-    """A worker has no login of its own, so this machine's is spelt out."""
+def token_for_worker(token: Token) -> Token:
+    """The token for a worker, which has no login: None is replaced by this machine's token."""
     from huggingface_hub.utils import get_token_to_send  # type: ignore[attr-defined]
 
     return get_token_to_send(None) if token is None else token
@@ -109,7 +109,7 @@ def resolve(repo: str, revision: str | None, token: Token) -> Source:
 
 
 def at_commit(repo: str, commit: str, names: list[str], token: Token) -> Source:
-    """From the Hub's listing of a commit. Only an index is downloaded."""
+    """The source at a Hub commit with these file names. Only a shard index is downloaded."""
     from huggingface_hub import is_offline_mode
 
     try:
@@ -124,7 +124,7 @@ def at_commit(repo: str, commit: str, names: list[str], token: Token) -> Source:
 
 
 def describe_checkpoint(repo: str, revision: str | None = None, token: Token = None) -> tuple[Source, Path]:
-    """A source that has weights, and a folder with its config and tokenizer."""
+    """Pins a whole model that has weights. Returns it, and a folder with its config and tokenizer."""
     source = resolve(repo, revision, token)
     if source.is_adapter:
         raise Fault(f"{repo} is an adapter. Merge it into its base first: `tiltyard quantize --scheme none`.")
@@ -149,7 +149,7 @@ def require_weights(source: Source) -> None:
 def fetch_description(source: Source, token: Token) -> Path:
     """A folder that holds at least the config and the tokenizer."""
     if is_s3(source.repo):
-        return _from_s3(source, source.repo, is_whole=False)
+        return _from_s3(source, source.repo, with_weights=False)
     if source.is_folder:
         return Path(source.repo)
     return _download(source.repo, source.version, source.description, token)
@@ -158,7 +158,7 @@ def fetch_description(source: Source, token: Token) -> Path:
 def fetch(source: Source, token: Token, copy: str | None = None) -> Path:
     """A folder that holds the whole checkpoint. `copy` is the prefix at which another node shared it."""
     if copy or is_s3(source.repo):
-        return _from_s3(source, copy or source.repo, is_whole=True)
+        return _from_s3(source, copy or source.repo, with_weights=True)
     if not source.is_folder:
         return _download(source.repo, source.version, source.files, token)
     if _content_hash(Path(source.repo), source.files) != source.version:
@@ -173,7 +173,7 @@ def download_folder(source: Source) -> Path:
 
 
 def weights_size(source: Source, token: Token) -> tuple[int, int]:
-    """The bytes of its weights, and those of them that have yet to be downloaded."""
+    """The size of the source's weights in bytes, and how many of those bytes have yet to be downloaded."""
     import huggingface_hub as hub
 
     if is_s3(source.repo):
@@ -187,11 +187,11 @@ def weights_size(source: Source, token: Token) -> tuple[int, int]:
         if isinstance(cached := hub.try_to_load_from_cache(source.repo, name, revision=source.version), str):
             return Path(cached).stat().st_size, True
         url = hub.hf_hub_url(source.repo, name, revision=source.version)
-        return patiently(hub.get_hf_file_metadata)(url, token=token).size or 0, False
+        return retry_on_rate_limit(hub.get_hf_file_metadata)(url, token=token).size or 0, False
 
     with hub_errors(source.repo, source.version), ThreadPoolExecutor(max_workers=8) as pool:
         sizes = list(pool.map(size, source.weights))
-    return sum(size for size, _ in sizes), sum(size for size, is_here in sizes if not is_here)
+    return sum(size for size, _ in sizes), sum(size for size, is_local in sizes if not is_local)
 
 
 def _content_hash(folder: Path, names: Iterable[str]) -> str:
@@ -210,31 +210,34 @@ def _not_cached(repo: str) -> Fault:
     return Fault(f"The weights of {repo} are not in the local cache, and HF_HUB_OFFLINE is set.")
 
 
-def _from_s3(source: Source, prefix: str, is_whole: bool) -> Path:
-    bucket, every = Bucket(prefix), source.files
-    names, objects = every if is_whole else source.description, bucket.list(only_top=True)
-    if not objects.keys() >= set(every):
+def _from_s3(source: Source, prefix: str, with_weights: bool) -> Path:
+    bucket, all_files = Bucket(prefix), source.files
+    names, objects = all_files if with_weights else source.description, bucket.list(only_top=True)
+    if not objects.keys() >= set(all_files):
         raise _changed(source)
 
     def fill(folder: Path) -> None:
         bucket.download("", names, folder)
         if source.is_folder:
-            version = _content_hash(folder, every)
+            version = _content_hash(folder, all_files)
         else:
-            now = bucket.list(only_top=True)
-            version = _hash_of({name: now.get(name) for name in every})
+            current = bucket.list(only_top=True)
+            version = _hash_of({name: current.get(name) for name in all_files})
         if version != source.version:
             raise _changed(source)
 
-    entry = f"{COPY_OF_SOURCE if is_whole else 'description-'}{source.version[:24]}"
-    return Cache.of_this_node().get(entry, sum(objects[name].size for name in names), fill, keeps=is_whole)
+    entry = f"{SOURCE_CACHE_PREFIX if with_weights else 'description-'}{source.version[:24]}"
+    return Cache.of_this_node().get(entry, sum(objects[name].size for name in names), fill, pin=with_weights)
 
 
 def _list_commit(repo: str, revision: str | None, token: Token) -> tuple[str, list[str]]:
     import huggingface_hub as hub
     from huggingface_hub.errors import HfHubHTTPError
 
-    model_info, file_metadata = patiently(hub.model_info), patiently(hub.get_hf_file_metadata)
+    model_info, file_metadata = (
+        retry_on_rate_limit(hub.model_info),
+        retry_on_rate_limit(hub.get_hf_file_metadata),
+    )
     with hub_errors(repo, revision):
         if hub.is_offline_mode():
             is_adapter = isinstance(hub.try_to_load_from_cache(repo, ADAPTER_CONFIG, revision=revision), str)
@@ -249,8 +252,8 @@ def _list_commit(repo: str, revision: str | None, token: Token) -> tuple[str, li
             # Asking by name is what lets the cache resolve that name when it is offline.
             cached = Path(hub.hf_hub_download(repo, config, revision=revision, token=token)).parent.name
             if cached != info.sha:
-                # A push came in between, or a mirror's listing lags. Offline, the name will mean the commit
-                # that is served. The Hub is asked which, as `cached` is an old one if it gave no answer.
+                # A push came in between, or a mirror's listing lags. Pin the commit that is served, which the
+                # name will mean offline. Ask the Hub for it: `cached` is stale if the download got no answer.
                 by_name = hub.hf_hub_url(repo, config, revision=revision)
                 with suppress(HfHubHTTPError):
                     served = file_metadata(by_name, token=token).commit_hash

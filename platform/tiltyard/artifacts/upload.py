@@ -1,4 +1,4 @@
-"""A model folder, as it is offered to a service."""
+"""The list of a model folder's files, which a client sends to the service before uploading them."""
 
 from pathlib import Path
 from typing import Self
@@ -10,7 +10,7 @@ from tiltyard.schema.fields import Name
 from tiltyard.schema.models import Form
 
 PIECE_BYTES = 16 * 2**20  # Serve's proxy holds a whole request in memory.
-MOST_FILES = 1_000  # Each is validated, and looked for on disk after every piece.
+MOST_FILES = 1_000  # Every file is checked on disk after each piece.
 
 
 class Upload(Form):
@@ -19,7 +19,7 @@ class Upload(Form):
 
     @classmethod
     def of(cls, folder: Path) -> Self:
-        """An optimizer's state, logs and code stay behind."""
+        """The upload of the folder's checkpoint, without optimizer state, logs or code."""
         try:
             names = needed(str(folder), files_in(folder), lambda name: (folder / name).read_bytes())
             files = {name: File.of(folder / name) for name in names}

@@ -1,4 +1,7 @@
-"""What an engine is, and how one is started."""
+"""The interface of an engine, which takes token ids and returns candidates, and how one is started.
+
+Both engines end their candidates through the same `StopWords`, and pass the same contract tests.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,14 +27,14 @@ class EngineConfig(Frozen):
 @dataclass(frozen=True)
 class Generation:
     candidates: list[Candidate]
-    cached_tokens: int  # Of the prompt, those that an earlier request had computed.
+    cached_tokens: int  # The prompt's tokens that came from the prefix cache.
 
 
 class Engine(Protocol):
     async def generate(
         self, token_ids: list[int], params: GenerationParams, stops: StopWords, cache_salt: str | None = None
     ) -> Generation:
-        """`params.candidates` samples. Cancelling the call stops the work.
+        """Samples `params.candidates` replies. Cancelling the call stops the work.
 
         Only requests with the same `cache_salt` may share cached work.
         """

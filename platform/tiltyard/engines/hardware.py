@@ -36,7 +36,7 @@ def this_hardware(on_gpu: bool) -> Hardware:
 
 
 def has_real_gpu() -> bool:
-    """Ray's GPUs may be only logical. A real one that cannot be used is an error."""
+    """Whether torch can use a GPU; Ray's may be only logical. Raises a Fault if a real one is unusable."""
     import torch
 
     if torch.cuda.is_available():
@@ -57,7 +57,7 @@ def usable_cores() -> int:
 
 
 def use_threads(on_gpu: bool, sharers: int = 1) -> None:
-    """Take this process's share of the cores. Ray gives one thread to an actor that reserves no CPU."""
+    """Sets torch's threads to this process's share of the cores. Ray gives an actor without CPUs only one."""
     threads = max(1, usable_cores() // sharers)
     if on_gpu:
         threads = min(threads, _THREADS_BESIDE_A_GPU)  # The node's other GPUs have their own work.
@@ -74,7 +74,7 @@ def host_memory() -> int:
 
 
 def free_memory(on_gpu: bool) -> dict[int | str, int]:
-    """In bytes, by device."""
+    """The free bytes of each device: "cpu", and 0 for the first GPU."""
     import torch
 
     host = min(psutil.virtual_memory().available, host_memory())
@@ -82,14 +82,14 @@ def free_memory(on_gpu: bool) -> dict[int | str, int]:
 
 
 def choose_dtype(dtype: Dtype, on_gpu: bool) -> Dtype:
-    """A GPU keeps the checkpoint's type. A CPU without bfloat16 instructions is fastest in float32."""
+    """Resolves "auto" on a CPU, where float32 is fastest unless there are bfloat16 instructions."""
     if dtype != "auto" or on_gpu:
         return dtype
     return "bfloat16" if {"avx512_bf16", "amx_bf16"} & set(_cpu_info("flags").split()) else "float32"
 
 
 def lacks_avx512() -> bool:
-    """False for a CPU that is no x86 at all."""
+    """Whether the CPU is an x86 without AVX-512."""
     flags = _cpu_info("flags").split()
     return bool(flags) and "avx512f" not in flags
 

@@ -1,4 +1,4 @@
-"""Starting a process that needs torch and transformers."""
+"""Importing torch and transformers faster."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """Their imports make millions of objects that stay, and the collector would go through them often."""
+    """Pauses garbage collection, which would scan the millions of objects of a large import many times."""
     gc.disable()
     try:
         yield

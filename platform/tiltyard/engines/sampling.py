@@ -19,7 +19,7 @@ def next_tokens(logits: Tensor, prompt: Tensor, outputs: Tensor, params: Generat
 
 
 def penalize(logits: Tensor, prompt: Tensor, outputs: Tensor, params: GenerationParams) -> Tensor:
-    """The repetition penalty counts the prompt too; the other two count only the reply."""
+    """The logits after penalties. Repetition counts the prompt too; presence and frequency only the reply."""
     if params.repetition_penalty == 1 and not params.presence_penalty and not params.frequency_penalty:
         return logits
     counts = torch.zeros_like(logits).scatter_add_(1, outputs, torch.ones_like(outputs, dtype=logits.dtype))

@@ -11,7 +11,7 @@ from tiltyard.submissions.served_model import EngineName
 
 
 def auto_engine(has_gpu: bool, obstacle: str | None = None) -> tuple[EngineName, str]:
-    """What `auto` comes to, and why. `obstacle` is what keeps vLLM from serving the model, if anything."""
+    """The engine that `auto` means, and why. `obstacle` is why vLLM cannot serve the model, if it cannot."""
     if not has_gpu:
         return "transformers", "there is no GPU"
     if not has_vllm():
@@ -24,12 +24,12 @@ def has_vllm() -> bool:
 
 
 def vllm_needs_a_gpu() -> bool:
-    """A CPU build says so in its name or its version."""
+    """Whether the installed vLLM is a GPU build. A CPU build says so in its name or its version."""
     return any("cpu" not in build.version for build in distributions(name="vllm"))
 
 
 def why_vllm_cannot(architecture: str, has_pluggable_attention: bool) -> str | None:
-    """A model that it has no code for, vLLM runs from transformers, if it can swap the attention."""
+    """Why vLLM cannot serve the architecture, or None. It runs an unknown one with pluggable attention."""
     spec = find_spec("vllm")
     known, dropped = vllm_architectures(Path(spec.origin).parent) if spec and spec.origin else (set(), set())
     if architecture in dropped:
@@ -41,7 +41,7 @@ def why_vllm_cannot(architecture: str, has_pluggable_attention: bool) -> str | N
 
 @cache
 def vllm_architectures(package: Path) -> tuple[set[str], set[str]]:
-    """Those that it serves, and those that it has dropped. Importing its registry would take 10 s or more."""
+    """The architectures that vLLM serves, and those it dropped. Importing its registry would take 10 s."""
     registry = package / "model_executor/models/registry.py"
     known: set[str] = set()
     dropped: set[str] = set()
@@ -57,9 +57,8 @@ def why_transformers_cannot(quantization: dict[str, Any]) -> str | None:
     from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING, AutoHfQuantizer
 
     method = quantization.get("quant_method")
-    if method == "compressed-tensors" and not any(
-        map(quantization.get, ("config_groups", "sparsity_config"))
-    ):
+    has_scheme = quantization.get("config_groups") or quantization.get("sparsity_config")
+    if method == "compressed-tensors" and not has_scheme:
         return "its quantization_config has no config_groups, which say how it was rounded"
     if not method or method == "compressed-tensors":
         return None
@@ -70,5 +69,5 @@ def why_transformers_cannot(quantization: dict[str, Any]) -> str | None:
     except ImportError as error:
         return f"transformers lacks a package for its quantization, {method}: {str(error).rstrip('.')}"
     except Exception:
-        return None  # It may only want a GPU, which the replica's node has and this one need not.
+        return None  # The check may only lack a GPU, which the replica's node has and this one need not.
     return None

@@ -1,4 +1,4 @@
-"""The engine that runs wherever PyTorch does."""
+"""The engine on transformers, which runs wherever PyTorch does. It does not batch across requests."""
 
 import asyncio
 from collections.abc import Iterator
@@ -7,38 +7,38 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from tiltyard.chat.stop_words import StopWords
-from tiltyard.engines.branches import branch
+from tiltyard.engines.branches import start_branches
 from tiltyard.engines.checkpoint import language_model_class, load_model, read_config
 from tiltyard.engines.engine import EngineConfig, Generation
 from tiltyard.engines.hardware import choose_dtype
-from tiltyard.engines.prefixes import Prefixes
+from tiltyard.engines.prefix_cache import PrefixCache
 from tiltyard.engines.sampling import next_tokens
 from tiltyard.submissions.generation import GenerationParams
 
-# Each request in progress holds a cache. Later ones wait for a place, in order of arrival.
-_MOST_IN_PROGRESS = 16
-_CACHE_BYTES = 2**30
+# Each request in progress holds a KV cache. Further requests wait, in order of arrival.
+_MAX_IN_PROGRESS = 16
+_PREFIX_CACHE_BYTES = 2**30
 
 
 class TransformersEngine:
     """One thread runs the model, and requests queue for it one token at a time.
 
-    So they share no state, and a long reply does not hold up a short one.
+    So requests share no state, and a long reply does not hold up a short one.
     """
 
     def __init__(self, config: EngineConfig) -> None:
         dtype = choose_dtype(config.dtype, config.on_gpu)
-        kind = language_model_class(read_config(config.folder, str(config.folder)))
-        self._model = load_model(kind, config.folder, dtype, config.on_gpu)
+        auto_class = language_model_class(read_config(config.folder, str(config.folder)))
+        self._model = load_model(auto_class, config.folder, dtype, config.on_gpu)
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="engine")
-        self._places = asyncio.Semaphore(_MOST_IN_PROGRESS)
-        self._prefixes = Prefixes(_CACHE_BYTES)
+        self._in_progress = asyncio.Semaphore(_MAX_IN_PROGRESS)
+        self._prefix_cache = PrefixCache(_PREFIX_CACHE_BYTES)
 
     async def generate(
         self, token_ids: list[int], params: GenerationParams, stops: StopWords, cache_salt: str | None = None
     ) -> Generation:
         steps = self._decode(token_ids, params, stops, cache_salt)
-        async with self._places:
+        async with self._in_progress:
             while True:
                 if generation := await asyncio.wrap_future(self._thread.submit(lambda: next(steps))):
                     return generation
@@ -57,8 +57,8 @@ class TransformersEngine:
         """Yields None between forward passes, and the result at the end."""
         outputs: list[list[int]] = [[] for _ in range(params.candidates)]
         prompt = torch.tensor(token_ids, device=self._model.device)
-        branches = branch(
-            self._model, prompt, params.candidates * params.max_output_tokens, self._prefixes, salt
+        branches = start_branches(
+            self._model, prompt, params.candidates * params.max_output_tokens, self._prefix_cache, salt
         )
         growing = outputs
         parents = prompt.new_zeros(len(growing))

@@ -1,4 +1,7 @@
-"""The production engine. vLLM is imported late, because it reads its environment at import."""
+"""The production engine: vLLM's `AsyncLLM` inside the replica, with prefix caching and final output only.
+
+vLLM is imported late, because it reads its environment at import.
+"""
 
 import os
 import tempfile
@@ -20,20 +23,20 @@ ALWAYS = {
     "NCCL_SOCKET_IFNAME": "lo",
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",  # A fork of a Ray worker inherits its threads' locks.
-    # It refuses more than 4 and 128. Tiltyard has limits of its own, where requests come in.
+    # By default vLLM refuses more than 4 and 128. Tiltyard has limits of its own, where requests come in.
     "VLLM_MAX_STOP_STRINGS": "1000000",
     "VLLM_MAX_STOP_TOKEN_IDS": "1000000",
 }
 UNLESS_SET = {"VLLM_CPU_KVCACHE_SPACE": "2", "VLLM_CPU_NUM_OF_RESERVED_CPU": "0"}
 # On a CPU the engine and the reward model share the cores, so nothing may spin while it waits.
 SHARING_CORES = {
-    "GOMP_SPINCOUNT": "2000",  # By default it is milliseconds. It has to be set before torch is imported.
-    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # Or the scheduler and the worker are two, and poll each other.
+    "GOMP_SPINCOUNT": "2000",  # The default spins for milliseconds. Set it before torch is imported.
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # Or scheduler and worker are processes that poll each other.
 }
 
 
 def engine_arguments(config: EngineConfig, free_share: float = 1.0) -> dict[str, Any]:
-    """For `AsyncEngineArgs`. `free_share` is how much of the GPU's memory may still be taken."""
+    """The arguments of `AsyncEngineArgs`. `free_share` is the share of GPU memory that may be taken."""
     arguments: dict[str, Any] = {
         "model": str(config.folder),
         "dtype": choose_dtype(config.dtype, config.on_gpu),
@@ -56,7 +59,7 @@ def engine_arguments(config: EngineConfig, free_share: float = 1.0) -> dict[str,
 
 
 def sampling_arguments(params: GenerationParams, stops: StopWords) -> dict[str, Any]:
-    """For the `SamplingParams` of one candidate."""
+    """The arguments of `SamplingParams` for one candidate."""
     return {
         "temperature": params.sampling_temperature,
         "top_p": params.top_p,
@@ -87,7 +90,7 @@ class VllmEngine:
         from vllm.v1.engine.async_llm import AsyncLLM
 
         arguments = engine_arguments(config, _free_share() if config.on_gpu else 1.0)
-        # It looks for stop words in its own decoding, so it needs the tokenizer as we have mended it.
+        # vLLM matches stop strings in its own decoding, so it needs the tokenizer with our fixes.
         self._tokenizer_folder = tempfile.TemporaryDirectory(prefix="tiltyard-tokenizer-")
         load_tokenizer(config.folder).save_pretrained(self._tokenizer_folder.name)
         self._llm = AsyncLLM.from_engine_args(
@@ -97,7 +100,7 @@ class VllmEngine:
     async def generate(
         self, token_ids: list[int], params: GenerationParams, stops: StopWords, cache_salt: str | None = None
     ) -> Generation:
-        """A request for each candidate, as `n` would make. There, a sibling's hit counts as the cache's."""
+        """Sends one request per candidate. With `n`, a hit on a sibling's prefill would count as cached."""
         from vllm.inputs import tokens_input
         from vllm.sampling_params import RequestOutputKind, SamplingParams
         from vllm.v1.engine.exceptions import EngineDeadError
@@ -107,13 +110,13 @@ class VllmEngine:
             **sampling_arguments(params, stops), output_kind=RequestOutputKind.FINAL_ONLY
         )
 
-        async def sample(name: str) -> Any:
+        async def sample(request_id: str) -> Any:
             # AsyncLLM aborts the request when this is cancelled.
-            return [result async for result in self._llm.generate(prompt, sampling, name)][-1]
+            return [result async for result in self._llm.generate(prompt, sampling, request_id)][-1]
 
-        names = [uuid.uuid4().hex for _ in range(params.candidates)]
+        request_ids = [uuid.uuid4().hex for _ in range(params.candidates)]
         try:
-            results = await each(names, sample, len(names))
+            results = await each(request_ids, sample, len(request_ids))
         except EngineDeadError as error:
             raise Fault("vLLM's engine process has died.", transient=True) from error
         outputs = [output for result in results for output in result.outputs]

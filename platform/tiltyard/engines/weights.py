@@ -1,4 +1,8 @@
-"""A checkpoint's tensors by name, each read only when it is wanted."""
+"""A checkpoint's weights as a mapping of tensors that are read on demand.
+
+Merging an adapter, quantizing, dequantizing and loading then compose, with no whole copy of the model in
+memory or on disk. llmcompressor's `model_free_ptq` and PEFT's merge would each hold one.
+"""
 
 import json
 import zipfile
@@ -22,8 +26,8 @@ class Weight:
     file: str
     read: Callable[[], Tensor]
 
-    def __getitem__(self, whole: Any) -> Tensor:
-        """transformers takes `weight[...]` of what is in a state dict, as it comes to each."""
+    def __getitem__(self, index: object) -> Tensor:
+        """Reads the whole tensor. transformers takes `weight[...]` of each entry as it loads it."""
         return self.read()
 
 
@@ -31,12 +35,12 @@ Weights = dict[str, Weight]
 
 
 def weight_files(folder: Path) -> list[str]:
-    """Those that the index names, unless it was left behind beside a whole file."""
-    for whole in ("model.safetensors", "pytorch_model.bin"):
-        index = folder / f"{whole}.index.json"
+    """The names of the folder's weight files. An index left over beside an unsharded file is ignored."""
+    for unsharded in ("model.safetensors", "pytorch_model.bin"):
+        index = folder / f"{unsharded}.index.json"
         shards = set(json.loads(index.read_bytes())["weight_map"].values()) if index.exists() else set()
-        if (folder / whole).exists() and whole not in shards:
-            return [whole]
+        if (folder / unsharded).exists() and unsharded not in shards:
+            return [unsharded]
         if shards:
             return sorted(shards)
     return sorted(path.name for path in folder.glob("model*.safetensors"))
@@ -44,10 +48,10 @@ def weight_files(folder: Path) -> list[str]:
 
 def open_weights(path: Path) -> Weights:
     if path.suffix != ".safetensors":
-        held = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        tensors = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
         return {
-            name: Weight(tuple(tensor.shape), path.name, partial(_own_copy, tensor))
-            for name, tensor in held.items()
+            name: Weight(tuple(tensor.shape), path.name, partial(_contiguous_copy, tensor))
+            for name, tensor in tensors.items()
             if isinstance(tensor, Tensor)
         }
     # Pages of a mapped file would count as this process's memory for as long as it is open.
@@ -59,15 +63,16 @@ def open_weights(path: Path) -> Weights:
 
 
 def open_folder(folder: Path) -> Weights:
-    return {name: one for file in weight_files(folder) for name, one in open_weights(folder / file).items()}
+    files = [open_weights(folder / name) for name in weight_files(folder)]
+    return {name: weight for file in files for name, weight in file.items()}
 
 
-def _own_copy(tensor: Tensor) -> Tensor:
+def _contiguous_copy(tensor: Tensor) -> Tensor:
     return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
-def can_expand(config: dict[str, Any]) -> bool:
-    """Whether a `quantization_config` means no more than rounded numbers and their scales."""
+def can_dequantize(config: dict[str, Any]) -> bool:
+    """Whether `dequantized` can handle a `quantization_config`: one scheme, of plain values and scales."""
     groups = (config.get("config_groups") or {}).values()
     return (
         config.get("quant_method") == "compressed-tensors"
@@ -78,8 +83,8 @@ def can_expand(config: dict[str, Any]) -> bool:
     )
 
 
-def expanded(weights: Weights, config: dict[str, Any], device: str) -> Weights:
-    """Ordinary weights with the rounded values. transformers itself cannot expand INT8 experts."""
+def dequantized(weights: Weights, config: dict[str, Any], device: str) -> Weights:
+    """The dequantized weights, in floating point. transformers itself cannot dequantize INT8 experts."""
     from compressed_tensors.compressors import BaseCompressor
     from compressed_tensors.quantization import QuantizationScheme
 
@@ -87,7 +92,7 @@ def expanded(weights: Weights, config: dict[str, Any], device: str) -> Weights:
     scheme = QuantizationScheme.model_validate(group)
     compressor = BaseCompressor.get_value_from_registry(config["format"])
 
-    def expand(parts: Weights) -> Tensor:
+    def dequantize(parts: Weights) -> Tensor:
         state = {part: weight.read().to(device) for part, weight in parts.items()}
         state["weight_scale"] = state["weight_scale"].float()
         dense: Tensor = compressor.decompress(state, scheme)["weight"]
@@ -104,5 +109,5 @@ def expanded(weights: Weights, config: dict[str, Any], device: str) -> Weights:
     for layer, parts in layers.items():
         if stored := parts.get("weight") or parts.get("weight_packed"):
             shape = tuple(parts["weight_shape"].read().tolist()) if "weight_shape" in parts else stored.shape
-            plain[f"{layer}.weight"] = Weight(shape, stored.file, partial(expand, parts))
+            plain[f"{layer}.weight"] = Weight(shape, stored.file, partial(dequantize, parts))
     return plain

@@ -26,12 +26,12 @@ class Architecture:
     has_linear_layers: bool
     needs_stacked_experts: bool  # Quantization stores each expert by itself, which not every family can load.
     ignore: tuple[str, ...]  # The modules that quantization leaves alone.
-    rounded_parameters: int  # Those of the others.
-    common_width: int  # The largest number that divides the input's width of each of them.
-    bytes_each: int  # Of a parameter, in the checkpoint's own type.
+    rounded_parameters: int  # The parameters of the modules that are quantized.
+    common_width: int  # The greatest common divisor of those modules' input widths.
+    bytes_each: int  # In the checkpoint's own dtype.
     attention_heads: int
     cache_heads: int
-    cache_per_token: int  # Keys and values, in numbers, over all layers.
+    cache_per_token: int  # The elements of one token's keys and values, over all layers.
     has_pluggable_attention: bool
 
 
@@ -44,7 +44,7 @@ def read_architecture(folder: Path, repo: str) -> Architecture:
 
     config = read_config(folder, repo)
     name = architecture_name(config)
-    own_type = config.dtype or torch.bfloat16
+    checkpoint_dtype = config.dtype or torch.bfloat16
     not_a_chat_model = Fault(
         f"{repo} is a {name}, not a model that continues text (a causal language model)."
     )
@@ -58,34 +58,34 @@ def read_architecture(folder: Path, repo: str) -> Architecture:
 
     # llmcompressor's model-free pass sees only names, and takes every weight for a linear layer's.
     head = model.get_output_embeddings()
-    linear, others = False, set()
+    has_linear_layers, not_linear = False, set()
     for path, module in model.named_modules():
         if isinstance(module, torch.nn.Linear) and module is not head:
-            linear = True
+            has_linear_layers = True
         elif getattr(module, "weight", None) is not None and not path.endswith("norm"):
-            # By the end of the name alone, because the start may be another on disk.
-            others.update(re.findall(r"[^.]*[^.\d][^.]*(?:\.\d+)*$", path))
-    ignore = _ALWAYS_IGNORED + tuple(rf"re:(.*\.)?{re.escape(name)}$" for name in sorted(others))
+            # Match only the end of the name, because its prefix may differ on disk.
+            not_linear.update(re.findall(r"[^.]*[^.\d][^.]*(?:\.\d+)*$", path))
+    ignore = _ALWAYS_IGNORED + tuple(rf"re:(.*\.)?{re.escape(name)}$" for name in sorted(not_linear))
     rounded = _rounded_shapes(model, ignore)
     text = config.get_text_config()
-    heads = _whole_number(text, "num_attention_heads") or 1
-    cache_heads = _whole_number(text, "num_key_value_heads") or heads
-    head_width = _whole_number(text, "head_dim") or _whole_number(text, "hidden_size") // heads
-    per_layer = _whole_number(text, "kv_lora_rank") or 2 * cache_heads * head_width
+    heads = _config_int(text, "num_attention_heads") or 1
+    cache_heads = _config_int(text, "num_key_value_heads") or heads
+    head_width = _config_int(text, "head_dim") or _config_int(text, "hidden_size") // heads
+    per_layer = _config_int(text, "kv_lora_rank") or 2 * cache_heads * head_width
     return Architecture(
         name=name,
         parameters=model.num_parameters(),
         context_tokens=getattr(text, "max_position_embeddings", None),
-        has_linear_layers=linear,
+        has_linear_layers=has_linear_layers,
         needs_stacked_experts=any(len(shape) == 3 for shape in rounded) and not _stacks_at_load(model),
         ignore=ignore,
         rounded_parameters=sum(map(math.prod, rounded)),
-        # Experts are stacked in one tensor, and families differ in which way each lies.
+        # Experts are stacked in one tensor, and families differ in the order of its axes.
         common_width=math.gcd(*(width for shape in rounded for width in shape[1:])),
-        bytes_each=own_type.itemsize,
+        bytes_each=checkpoint_dtype.itemsize,
         attention_heads=heads,
         cache_heads=cache_heads,
-        cache_per_token=per_layer * _whole_number(text, "num_hidden_layers"),
+        cache_per_token=per_layer * _config_int(text, "num_hidden_layers"),
         has_pluggable_attention=bool(model.is_backend_compatible() or model._can_set_attn_implementation()),
     )
 
@@ -104,13 +104,13 @@ def _stacks_at_load(model: Any) -> bool:
 
     return any(
         "*" in name
-        for one in get_model_conversion_mapping(model)
-        for name in one.source_patterns
+        for conversion in get_model_conversion_mapping(model)
+        for name in conversion.source_patterns
         if "experts." in name
     )
 
 
-def _whole_number(config: Any, name: str) -> int:
-    """0 where the family has no such thing. Some give one for each layer."""
+def _config_int(config: Any, name: str) -> int:
+    """An integer of the config: 0 if the family lacks it, and the largest if there is one for each layer."""
     value = getattr(config, name, None)
     return max(value) if isinstance(value, list) else value or 0

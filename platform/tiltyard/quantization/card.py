@@ -1,10 +1,10 @@
 """The model card of a checkpoint that is pushed to the Hub."""
 
 import json
-from typing import Any
 
 import yaml
 
+from tiltyard.artifacts.manifest import Provenance
 from tiltyard.files.locations import last_part
 from tiltyard.quantization.quality import Quality
 from tiltyard.quantization.recipes import Recipe
@@ -16,12 +16,12 @@ _METHODS = {
 }
 
 
-def public_summary(recipe: Recipe) -> dict[str, Any]:
-    """A folder or a prefix goes by its name alone, and a formatter's templates may be private."""
+def public_summary(recipe: Recipe) -> Provenance:
+    """The recipe's summary without what may be private: local paths, S3 prefixes and the formatter."""
     summary = recipe.summary()
     for field in ("repo", "base_repo"):
         if field in summary:
-            summary[field] = last_part(summary[field])
+            summary[field] = last_part(str(summary[field]))
     if recipe.calibration:
         summary["calibration"] = recipe.calibration.model_dump(exclude={"start", "formatter"})
     return summary
@@ -29,7 +29,7 @@ def public_summary(recipe: Recipe) -> dict[str, Any]:
 
 def model_card(repo: str, recipe: Recipe, quality: Quality | None, limit: float) -> str:
     summary = public_summary(recipe)
-    header: dict[str, Any] = {
+    header = {
         "library_name": "transformers",
         "pipeline_tag": "text-generation",
         "tags": ["compressed-tensors", "vllm", "tiltyard", recipe.scheme],
@@ -39,18 +39,18 @@ def model_card(repo: str, recipe: Recipe, quality: Quality | None, limit: float)
     lines = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---",
         f"# {repo.partition('/')[2]}",
-        f"`{summary['repo'].replace('`', '')}` with {_METHODS[recipe.scheme]}.",
+        f"`{str(summary['repo']).replace('`', '')}` with {_METHODS[recipe.scheme]}.",
         "The original's licence applies.",
         f"```sh\nvllm serve {repo}\n```",
         "## Quality",
-        _figures(quality, limit) if quality else "The damage was not measured.",
+        _quality_section(quality, limit) if quality else "The damage was not measured.",
         "## Recipe",
         f"```json\n{json.dumps(summary, indent=2)}\n```",
     ]
     return "\n\n".join(lines) + "\n"
 
 
-def _figures(quality: Quality, limit: float) -> str:
+def _quality_section(quality: Quality, limit: float) -> str:
     rounded = "Weights and activations were" if quality.activations_rounded else "Only the weights were"
     rows = {
         f"KL divergence (limit {limit:g})": quality.kl_divergence,

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -28,13 +29,13 @@ def convert(
     conversations: Sequence[Conversation] = (),
     shard_bytes: int = SHARD_BYTES,
 ) -> None:
-    """Fills `target`. `conversations` are the distinct ones, of which the recipe may name some."""
+    """Writes the checkpoint to `target`. The recipe's calibration sample is taken from `conversations`."""
     shutil.copytree(original.folder, target, dirs_exist_ok=True)
     if recipe.calibration:
         rows = recipe.calibration.token_ids(conversations, original.folder)
-        _calibrated(recipe, original, rows, target, device, shard_bytes)
+        _quantize_calibrated(recipe, original, rows, target, device, shard_bytes)
     elif recipe.scheme != "none":
-        _without_data(recipe, original.weights, target, device, shard_bytes)
+        _quantize_data_free(recipe, original.weights, target, device, shard_bytes)
     elif files := _loadable_files(original):
         for file in files:
             _copy(file, target / file.name, may_link=not recipe.source.is_folder)
@@ -43,17 +44,19 @@ def convert(
 
 
 def _loadable_files(original: Original) -> tuple[Path, ...]:
-    """Its own files, if both engines would load all of them. Otherwise the shards are written anew."""
+    """The original's weight files if both engines would load them all, or none if they must be rewritten."""
     shards = {file.name for file in original.files if file.suffix != ".json"}
     if shards & {"model.safetensors", "pytorch_model.bin"}:
         return original.files if len(shards) == 1 else ()  # transformers would load that one alone.
     has_index = len(shards) < len(original.files)
-    looks_like_mistrals = any(name.startswith("consolidated") for name in shards)  # To vLLM.
+    looks_like_mistrals = any(name.startswith("consolidated") for name in shards)  # vLLM goes by name.
     return original.files if has_index and not looks_like_mistrals else ()
 
 
-def _without_data(recipe: Recipe, weights: Weights, target: Path, device: str, shard_bytes: int) -> None:
-    """These are the parts of llmcompressor's `model_free_ptq`, which holds a whole file, however large."""
+def _quantize_data_free(
+    recipe: Recipe, weights: Weights, target: Path, device: str, shard_bytes: int
+) -> None:
+    """Quantizes without calibration, as `model_free_ptq` does, but never holds a whole file in memory."""
     from compressed_tensors.entrypoints.convert.convert_file import write_checkpoint_quantization_config
     from llmcompressor.entrypoints.model_free.converter import ModelFreePtqConverter
     from llmcompressor.entrypoints.model_free.validate import validate_config
@@ -62,10 +65,10 @@ def _without_data(recipe: Recipe, weights: Weights, target: Path, device: str, s
     with torch.no_grad():
         write_shards(map(converter.process, _by_module(weights, device)), target, shard_bytes)
     write_checkpoint_quantization_config(target, [converter])
-    _declare(quantization_config(target), target)
+    _write_quantization_config(quantization_config(target), target)
 
 
-def _calibrated(
+def _quantize_calibrated(
     recipe: Recipe, original: Original, rows: list[list[int]], target: Path, device: str, shard_bytes: int
 ) -> None:
     from tiltyard.quantization.gptq import gptq
@@ -77,21 +80,21 @@ def _calibrated(
         if not files:
             write_shards(_by_module(original.weights), dense, shard_bytes)
         dtype = gptq(recipe, dense, rows, rounded, on_gpu=device != "cpu")
-        weights = {_as_in(original.weights, name): one for name, one in open_folder(rounded).items()}
-        in_own_type = (
-            {name: one.to(dtype) if one.is_floating_point() else one for name, one in tensors.items()}
-            for tensors in _by_module(weights)
-        )
-        write_shards(in_own_type, target, shard_bytes)
-        _declare(quantization_config(rounded) | {"ignore": list(recipe.ignore)}, target)
+        weights = {_name_in(original.weights, name): weight for name, weight in open_folder(rounded).items()}
+        write_shards((_cast(tensors, dtype) for tensors in _by_module(weights)), target, shard_bytes)
+        _write_quantization_config(quantization_config(rounded) | {"ignore": list(recipe.ignore)}, target)
 
 
-def _as_in(source: Weights, name: str) -> str:
-    """llmcompressor gives the experts of Mixtral and its like other names than their loaders know."""
-    for given, own in (("gate_proj", "w1"), ("down_proj", "w2"), ("up_proj", "w3")):
-        expert, found, part = name.partition(f".{given}.")
-        if found and f"{expert}.{own}.weight" in source:
-            return f"{expert}.{own}.{part}"
+def _cast(tensors: dict[str, Tensor], dtype: torch.dtype) -> dict[str, Tensor]:
+    return {name: value.to(dtype) if value.is_floating_point() else value for name, value in tensors.items()}
+
+
+def _name_in(source: Weights, name: str) -> str:
+    """The weight's name as the source has it. llmcompressor renames the experts of Mixtral and its like."""
+    for renamed, stored in (("gate_proj", "w1"), ("down_proj", "w2"), ("up_proj", "w3")):
+        expert, found, part = name.partition(f".{renamed}.")
+        if found and f"{expert}.{stored}.weight" in source:
+            return f"{expert}.{stored}.{part}"
     return name
 
 
@@ -100,8 +103,8 @@ def _by_module(weights: Weights, device: str = "cpu") -> Iterator[dict[str, Tens
         yield {name: weights[name].read().to(device) for name in names}
 
 
-def _declare(quantization: dict[str, Any], target: Path) -> None:
-    """The rest of the config stays the source's. An older vLLM refuses a key that is new, even if empty."""
+def _write_quantization_config(quantization: dict[str, Any], target: Path) -> None:
+    """Adds `quantization_config` to config.json, without empty keys: an older vLLM refuses new ones."""
     for group in quantization["config_groups"].values():
         for part in filter(group.get, ("weights", "input_activations")):
             group[part] = {key: value for key, value in group[part].items() if value is not None}
@@ -110,11 +113,8 @@ def _declare(quantization: dict[str, Any], target: Path) -> None:
 
 
 def _copy(path: Path, target: Path, may_link: bool) -> None:
-    """The Hub's cache never rewrites a file, so a hard link is safe there. A user may."""
+    """Copies or hard-links a file. A link is safe in the Hub's cache, which never rewrites a file."""
     if may_link:
-        try:
-            os.link(path.resolve(), target)
-            return
-        except OSError:
-            pass
+        with suppress(OSError):
+            return os.link(path.resolve(), target)
     shutil.copyfile(path, target)

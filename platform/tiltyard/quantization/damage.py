@@ -25,7 +25,7 @@ from tiltyard.quantization.memory_estimates import FOR_WEIGHTS
 from tiltyard.quantization.original import Original
 from tiltyard.quantization.quality import Quality
 
-# Of each conversation, the last. The original's whole distribution at each is kept in memory meanwhile.
+# How many of each conversation's last tokens are compared. The original's logits for them stay in memory.
 _POSITIONS = 128
 
 
@@ -35,27 +35,28 @@ def measure(
     if not (rows := [row for row in rows if len(row) > 1]):
         raise Fault("In this format the conversations have no text to measure the quantization's damage on.")
     scratch = original.folder.parent
-    with tempfile.TemporaryDirectory(dir=scratch) as overflow:
-        model = _load(original.folder, on_gpu, overflow, state_dict=original.weights)
-        # Less its largest, a logit that matters is near 0, where 16 bits are exact enough.
-        expected = [(one - one.amax(-1, True)).clamp(min=-6e4).half().cpu() for one in _logits(model, rows)]
+    with tempfile.TemporaryDirectory(dir=scratch) as offload:
+        model = _load(original.folder, on_gpu, offload, state_dict=original.weights)
+        # With the maximum subtracted, the logits that matter are near 0, where 16 bits are exact enough.
+        shifted = (logits - logits.amax(-1, True) for logits in _logits(model, rows))
+        expected = [logits.clamp(min=-6e4).half().cpu() for logits in shifted]
         del model
     if not all(logits.isfinite().all() for logits in expected):
         raise Fault("The original model gives NaN or infinity on these conversations.")
-    with tempfile.TemporaryDirectory(dir=scratch) as overflow:
-        model = _load(quantized, on_gpu, overflow)
-        is_rounding = rounds_activations and _round_activations(model, quantized)
+    with tempfile.TemporaryDirectory(dir=scratch) as offload:
+        model = _load(quantized, on_gpu, offload)
+        activations_rounded = rounds_activations and _round_activations(model, quantized)
         triples = zip(expected, _logits(model, rows), rows, strict=True)
-        return _summary([_by_position(*triple) for triple in triples], is_rounding)
+        return _summary([_by_position(*triple) for triple in triples], activations_rounded)
 
 
-def _load(folder: Path, on_gpu: bool, overflow: str, **options: Any) -> Any:
+def _load(folder: Path, on_gpu: bool, offload: str, **options: Any) -> Any:
     gc.collect()  # A model that has been dropped holds references to itself.
     torch.cuda.empty_cache()
-    room = {device: int(FOR_WEIGHTS * free) for device, free in free_memory(on_gpu).items()}
-    kind, dtype = language_model_class(read_config(folder, str(folder))), "auto" if on_gpu else "float32"
-    options |= {"device_map": "auto", "max_memory": room, "offload_folder": overflow}
-    return load_model(kind, folder, dtype, on_gpu, **options)
+    max_memory = {device: int(FOR_WEIGHTS * free) for device, free in free_memory(on_gpu).items()}
+    auto_class = language_model_class(read_config(folder, str(folder)))
+    options |= {"device_map": "auto", "max_memory": max_memory, "offload_folder": offload}
+    return load_model(auto_class, folder, "auto" if on_gpu else "float32", on_gpu, **options)
 
 
 def _logits(model: Any, rows: list[list[int]]) -> Iterator[Tensor]:
@@ -68,12 +69,12 @@ def _logits(model: Any, rows: list[list[int]]) -> Iterator[Tensor]:
 
 
 def _round_activations(model: Any, quantized: Path) -> bool:
-    """As vLLM's kernels do, with a scale for each token. False if the scheme has no such thing."""
+    """Makes the model round activations per token, as vLLM's kernels do. False if the scheme rounds none."""
     config = quantization_config(quantized)
     (group,) = config["config_groups"].values()
-    if not (inputs := group.get("input_activations")):
+    if not (scheme := group.get("input_activations")):
         return False
-    is_integer = inputs["type"] == "int"
+    is_integer = scheme["type"] == "int"
     largest = 127 if is_integer else torch.finfo(torch.float8_e4m3fn).max
 
     def rounded(activations: Tensor) -> Tensor:
@@ -84,30 +85,30 @@ def _round_activations(model: Any, quantized: Path) -> bool:
         return (levels * scale).to(activations.dtype)
 
     for name, module in model.named_modules():
-        between = getattr(module, "_apply_gate", None)  # A mixture's experts are one module, two layers deep.
-        if (between or isinstance(module, torch.nn.Linear)) and not is_ignored(name, tuple(config["ignore"])):
-            module.register_forward_pre_hook(lambda _, given: (rounded(given[0]), *given[1:]))
-            if between:
-                module._apply_gate = lambda given, between=between: rounded(between(given))
+        gate = getattr(module, "_apply_gate", None)  # A mixture's experts are one module, two layers deep.
+        if (gate or isinstance(module, torch.nn.Linear)) and not is_ignored(name, tuple(config["ignore"])):
+            module.register_forward_pre_hook(lambda _, inputs: (rounded(inputs[0]), *inputs[1:]))
+            if gate:
+                module._apply_gate = lambda inputs, gate=gate: rounded(gate(inputs))
     return True
 
 
 def _by_position(expected: Tensor, found: Tensor, row: list[int]) -> Tensor:
-    """Four rows: the divergence, whether the first choices agree, and each model's loss."""
+    """A column for each token: the KL divergence, top-1 agreement, quantized loss and original loss."""
     before, after = expected.to(found.device).float().log_softmax(-1), found.log_softmax(-1)
     actual = torch.tensor(row[-len(found) :], device=found.device)[:, None]
     divergence = torch.where(before.exp() > 0, before.exp() * (before - after), 0).sum(-1)
     agrees = before.argmax(-1) == after.argmax(-1)
-    losses = [-one.gather(1, actual)[:, 0] for one in (after, before)]
+    losses = [-log_probs.gather(1, actual)[:, 0] for log_probs in (after, before)]
     return torch.stack([divergence, agrees.float(), *losses]).double().cpu()
 
 
-def _summary(conversations: list[Tensor], is_rounding: bool) -> Quality:
+def _summary(conversations: list[Tensor], activations_rounded: bool) -> Quality:
     positions = torch.cat(conversations, dim=1)
     means, tokens = positions.mean(1), positions.shape[1]
     error = math.nan
-    if len(conversations) > 1 and means[0].isfinite():  # The tokens of one conversation go together.
-        excess = [float((one[0] - means[0]).sum()) for one in conversations]
+    if len(conversations) > 1 and means[0].isfinite():  # The error is clustered by conversation.
+        excess = [float((figures[0] - means[0]).sum()) for figures in conversations]
         error = statistics.stdev(excess) * math.sqrt(len(excess)) / tokens
     return Quality(
         kl_divergence=_finite(float(means[0].clamp(min=0))),
@@ -117,7 +118,7 @@ def _summary(conversations: list[Tensor], is_rounding: bool) -> Quality:
         original_perplexity=_finite(float(means[3].exp())),
         tokens=tokens,
         conversations=len(conversations),
-        activations_rounded=is_rounding,
+        activations_rounded=activations_rounded,
     )
 
 

@@ -18,20 +18,21 @@ from tiltyard.quantization.recipes import Recipe
 
 
 def gptq(recipe: Recipe, dense: Path, rows: list[list[int]], target: Path, on_gpu: bool) -> torch.dtype:
-    """Returns the checkpoint's own type. A CPU computes, and so saves, in float32."""
+    """Saves the quantized model to `target`, in float32 on a CPU. Returns the original checkpoint's dtype."""
     config = read_config(dense, recipe.source.repo)
-    kind, own_type = language_model_class(config), config.dtype or torch.float32
+    auto_class, dtype = language_model_class(config), config.dtype or torch.float32
     scheme = preset_name_to_scheme("W4A16", ["Linear"])
     scheme.weights.group_size = recipe.group_size
     batches: Any = [
         {"input_ids": torch.tensor(row), "attention_mask": torch.ones(len(row), dtype=torch.long)}
         for row in rows
     ]
-    model = kind.from_pretrained(dense, dtype=own_type if on_gpu else torch.float32, trust_remote_code=False)
+    compute_dtype = dtype if on_gpu else torch.float32
+    model = auto_class.from_pretrained(dense, dtype=compute_dtype, trust_remote_code=False)
     # One layer at a time, or all the experts would be held twice.
     for layer in [name.rpartition(".")[0] for name, _ in get_non_linearized_moes(model)]:
         linearize_moe(model.get_submodule(layer))
-    with _leaving_nothing():
+    with _releasing_the_model():
         oneshot(
             model=model,
             processor=load_tokenizer(dense),
@@ -39,12 +40,12 @@ def gptq(recipe: Recipe, dense: Path, rows: list[list[int]], target: Path, on_gp
             recipe=GPTQModifier(config_groups={"group_0": scheme}, ignore=list(recipe.ignore)),
         )
         model.save_pretrained(str(target), save_compressed=True, max_shard_size="2GB")
-    return own_type
+    return dtype
 
 
 @contextmanager
-def _leaving_nothing() -> Iterator[None]:
-    """llmcompressor keeps the model in a global of its own, and in one of torch's tracer."""
+def _releasing_the_model() -> Iterator[None]:
+    """On exit, drops the references to the model in llmcompressor's session and in torch's tracer."""
     before = set(_wrapped_fns_to_patch)
     try:
         yield

@@ -6,20 +6,20 @@ import torch
 import transformers
 
 from tiltyard.artifacts.sources import Source
-from tiltyard.engines.checkpoint import language_model_class, quantization_config, read_config, try_loading
+from tiltyard.engines.checkpoint import language_model_class, load_with_info, quantization_config, read_config
 from tiltyard.engines.weights import Weights, open_weights, weight_files
 from tiltyard.errors import Fault, describe
 
 
 def open_checked(source: Source, folder: Path) -> Weights:
-    """Every file is whole, and every number is one."""
+    """The source's weights. Raises a Fault if a file cannot be read, or holds NaN or infinity."""
     weights: Weights = {}
     name = ""
     try:
         loaded = [name for name in weight_files(folder) if name in source.weights and not source.is_adapter]
         for name in loaded or [name for name in source.weights if not name.endswith(".json")]:
-            weights |= (own := open_weights(folder / name))
-            if tensor := _first_not_finite(own):
+            weights |= (in_file := open_weights(folder / name))
+            if tensor := _first_not_finite(in_file):
                 raise _corrupt(source.repo, f"{tensor} in {name} holds NaN or infinity")
     except (Fault, MemoryError, OSError):
         raise
@@ -38,19 +38,26 @@ def _first_not_finite(weights: Weights) -> str | None:
 
 
 def check_model(repo: str, description: Path, weights: Weights) -> None:
-    """vLLM does not look for missing weights in a quantized model.
+    """Raises a Fault if a weight is missing or has the wrong shape. vLLM skips that for a quantized model.
 
-    transformers knows how each family names them on disk, and its meta device holds no data.
+    transformers knows how each family names its weights on disk, and its meta device holds no data.
     """
     if quantization_config(description):
         return
     config = read_config(description, repo)
-    is_scorer = any(name.endswith("ForSequenceClassification") for name in config.architectures or [])
-    kind = transformers.AutoModelForSequenceClassification if is_scorer else language_model_class(config)
+    is_classifier = any(name.endswith("ForSequenceClassification") for name in config.architectures or [])
+    auto_class = (
+        transformers.AutoModelForSequenceClassification if is_classifier else language_model_class(config)
+    )
     shapes = {name: torch.empty(weight.shape, device="meta") for name, weight in weights.items()}
     try:
-        _, loading = try_loading(
-            kind, description, "auto", state_dict=shapes, device_map="meta", ignore_mismatched_sizes=True
+        _, loading = load_with_info(
+            auto_class,
+            description,
+            "auto",
+            state_dict=shapes,
+            device_map="meta",
+            ignore_mismatched_sizes=True,
         )
     except Exception as error:
         raise _corrupt(repo, f"its weights cannot be loaded ({describe(error).splitlines()[0]})") from error

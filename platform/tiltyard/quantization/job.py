@@ -11,7 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tiltyard.artifacts.artifact_store import ArtifactStore, open_artifact_store
 from tiltyard.artifacts.manifest import FIGURES
-from tiltyard.artifacts.sources import Source, Token, fetch, for_another_node
+from tiltyard.artifacts.sources import Source, Token, fetch, token_for_worker
 from tiltyard.chat.conversation import Conversation
 from tiltyard.cluster.launches import LOOK_SECONDS, LaunchWatch
 from tiltyard.cluster.output import StageOutput
@@ -23,11 +23,11 @@ from tiltyard.quantization.recipes import Recipe
 from tiltyard.quantization.samples import distinct
 from tiltyard.schema.models import Frozen
 
-_PATIENCE_SECONDS = 20
+_QUIET_WAIT_SECONDS = 20  # A longer wait for a GPU is logged.
 
 
 class BuildStep(Frozen):
-    """It makes the recipe's artifact or, with a gate, the figures of that one."""
+    """One artifact to make: the recipe's checkpoint or, with a gate, that checkpoint's quality figures."""
 
     recipe: Recipe
     gate: Gate | None = None
@@ -44,17 +44,18 @@ class BuildStep(Frozen):
 
 
 def missing_steps(recipes: Sequence[Recipe], gate: Gate | None, artifacts: ArtifactStore) -> list[BuildStep]:
-    """The gate is the first recipe's."""
-    steps = [BuildStep(recipe=recipe) for recipe in recipes] + (
-        [BuildStep(recipe=recipes[0], gate=gate)] if gate else []
-    )
+    """The steps whose artifacts do not exist yet. The gate applies to the first recipe."""
+    # A reward model is an artifact too, so that a replica needs no Hub or token, and an export is complete.
+    steps = [BuildStep(recipe=recipe) for recipe in recipes]
+    if gate:  # The job only measures. The driver applies the limit, so any submission can reuse the figures.
+        steps.append(BuildStep(recipe=recipes[0], gate=gate))
     return [step for step in {step.key: step for step in steps}.values() if artifacts.find(step.key) is None]
 
 
 class QuantizeSpec(Frozen):
     steps: tuple[BuildStep, ...]
     conversations: tuple[Conversation, ...]
-    artifacts: str
+    artifacts: str  # The artifact store's location.
     owner: str
     on_gpu: bool
     tokens: dict[Source, Token] = Field(repr=False)  # For each source that has a part on the Hub.
@@ -73,7 +74,7 @@ class QuantizeSpec(Frozen):
         token: Token,
         operators_reward: Source | None = None,
     ) -> Self:
-        """Made where preflight ran. The operator's reward model is read with its login, whatever `token`."""
+        """Builds the spec where preflight ran. `operators_reward` is read with that machine's own login."""
         sources = {step.recipe.source for step in steps}
         samples = [step.gate.sample if step.gate else step.recipe.calibration for step in steps]
         needed = max((sample.end for sample in samples if sample), default=0)
@@ -84,7 +85,7 @@ class QuantizeSpec(Frozen):
             owner=owner,
             on_gpu=on_gpu,
             tokens={
-                source: for_another_node(None if source == operators_reward else token)
+                source: token_for_worker(None if source == operators_reward else token)
                 for source in sources
                 if any(layer.is_on_hub for layer in source.layers)
             },
@@ -144,15 +145,13 @@ def quantize(spec: QuantizeSpec, name: str, log: Log) -> StageOutput:
         prepared, copies = [actor.prepare.remote()] if converts else [], {}
         if node != ray.get_runtime_context().get_node_id():
             log(f"The actor is on the node {address}.")
-            artifacts, layers = (
-                open_artifact_store(spec.artifacts),
-                {one for s in sources for one in s.layers},
-            )
+            artifacts = open_artifact_store(spec.artifacts)
+            layers = {layer for source in sources for layer in source.layers}
             copies = {layer: artifacts.share(layer, spec.owner) for layer in layers}
         if converts and not all(layer.is_folder for source in sources for layer in source.layers):
-            # Another process on its node downloads, while it imports and converts.
-            beside = NodeAffinitySchedulingStrategy(node, soft=False)
-            options = {"name": f"{name}.fetcher", "num_cpus": 0, "scheduling_strategy": beside}
+            # A second actor on the same node downloads, while the first imports and converts.
+            same_node = NodeAffinitySchedulingStrategy(node, soft=False)
+            options = {"name": f"{name}.fetcher", "num_cpus": 0, "scheduling_strategy": same_node}
             fetcher = ray.remote(Quantizer).options(**options).remote()
         downloads = {
             source: fetcher.download.remote(source, spec.token_of(source), copies) for source in sources
@@ -174,7 +173,7 @@ def quantize(spec: QuantizeSpec, name: str, log: Log) -> StageOutput:
 
 def _wait_for_gpu(actor: Any, log: Log) -> None:
     ready, launches = actor.__ray_ready__.remote(), LaunchWatch(ray.get_runtime_context().gcs_address, log)
-    if not ray.wait([ready], timeout=_PATIENCE_SECONDS)[0]:
+    if not ray.wait([ready], timeout=_QUIET_WAIT_SECONDS)[0]:
         log("Waiting for the cluster to have a free GPU.")
     while not ray.wait([ready], timeout=LOOK_SECONDS)[0]:
         launches.look()

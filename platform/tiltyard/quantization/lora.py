@@ -24,7 +24,7 @@ _NESTING = ("model", "transformer", "language_model", "vision_model")
 
 
 def merge(base: Weights, adapter: Weights, options: dict[str, Any], description: Path, repo: str) -> Weights:
-    """The config in `description` is changed to match, where the adapter grows or unties the embeddings."""
+    """The merged weights. Edits the config in `description` if the adapter grows or unties the embeddings."""
     weights, config = dict(base), read_config(description, repo)
     embedding = next(filter(_EMBEDDING.fullmatch, base), "")
     head = next((name for name in base if name.endswith(_HEAD)), None) or _head_beside(embedding)
@@ -33,10 +33,10 @@ def merge(base: Weights, adapter: Weights, options: dict[str, Any], description:
         is_tied = base[head].read().equal(base[embedding].read())
     if is_tied:
         weights[head] = base[embedding]
-    names = {_essence(name): name for name in weights}
+    names = {_without_nesting(name): name for name in weights}
 
     def in_base(name: str) -> str:
-        if found := name if name in weights else names.get(_essence(name)):
+        if found := name if name in weights else names.get(_without_nesting(name)):
             return found
         raise Fault(f"The adapter {repo} changes {name}, which its base lacks. Give the right base_repo.")
 
@@ -45,24 +45,24 @@ def merge(base: Weights, adapter: Weights, options: dict[str, Any], description:
         if found := _FACTOR.fullmatch(name):
             factors[found[1]][found[2]] = weight
         elif "original_module." not in name:
-            whole = weights[in_base(name)]
-            weights[in_base(name)] = replace(weight, read=partial(_like, weight, whole))
-    for module, own in factors.items():
+            replaced = weights[in_base(name)]
+            weights[in_base(name)] = replace(weight, read=partial(_read_in_dtype_of, weight, replaced))
+    for module, matrices in factors.items():
         name = in_base(f"{module}.weight")
-        weights[name] = _adapted(weights[name], own, module, options, repo)
+        weights[name] = _adapted(weights[name], matrices, module, options, repo)
 
     if embedding:
         is_resized = weights[embedding].shape != base[embedding].shape
-        follows = is_tied and weights[head] is base[embedding]
-        follows &= (
+        stays_tied = is_tied and weights[head] is base[embedding]
+        stays_tied &= (
             weights[embedding] is base[embedding] or is_resized or bool(options.get("ensure_weight_tying"))
         )
-        if follows:
+        if stays_tied:
             del weights[head]
-        changes: dict[str, Any] = {"vocab_size": weights[embedding].shape[0]} if is_resized else {}
-        _edit_config(
-            description, changes | ({"tie_word_embeddings": False} if is_tied and not follows else {})
-        )
+        changes = {"vocab_size": weights[embedding].shape[0]} if is_resized else {}
+        if is_tied and not stays_tied:
+            changes["tie_word_embeddings"] = False
+        _edit_config(description, changes)
     return weights
 
 
@@ -70,20 +70,20 @@ def _head_beside(embedding: str) -> str:
     return f"language_model.{_HEAD}" if embedding.startswith("language_model.") else _HEAD
 
 
-def _essence(name: str) -> tuple[str, ...]:
-    """An adapter goes by the modules' names, and those on disk may be nested in another way."""
+def _without_nesting(name: str) -> tuple[str, ...]:
+    """A name's parts without wrappers such as "model", which an adapter and its base may nest differently."""
     return tuple(part for part in name.split(".") if part not in _NESTING)
 
 
-def _like(new: Weight, old: Weight) -> Tensor:
+def _read_in_dtype_of(new: Weight, old: Weight) -> Tensor:
     return new.read().to(old.read().dtype)
 
 
 def _adapted(weight: Weight, factors: Weights, module: str, options: dict[str, Any], repo: str) -> Weight:
     is_embedding = "embedding_A" in factors
     down, up = (factors.get(f"embedding_{side}" if is_embedding else side) for side in "AB")
-    is_turned = is_embedding or bool(options.get("fan_in_fan_out") and not module.endswith("lm_head"))
-    shape = weight.shape[::-1] if is_turned else weight.shape
+    is_transposed = is_embedding or bool(options.get("fan_in_fan_out") and not module.endswith("lm_head"))
+    shape = weight.shape[::-1] if is_transposed else weight.shape
     if not (down and up and (up.shape[0], *down.shape[1:]) == shape and up.shape[1:] == down.shape[:1]):
         raise Fault(f"The adapter {repo} does not fit {module} of its base. Give the right base_repo.")
     patterns = (options.get("alpha_pattern") or {}).items()
@@ -94,16 +94,19 @@ def _adapted(weight: Weight, factors: Weights, module: str, options: dict[str, A
     def read() -> Tensor:
         stored = weight.read()
         summed = torch.addmm(
-            (stored.T if is_turned else stored).float(), up.read().float(), down.read().float(), alpha=scale
+            (stored.T if is_transposed else stored).float(),
+            up.read().float(),
+            down.read().float(),
+            alpha=scale,
         )
         if magnitude := factors.get("magnitude_vector"):  # DoRA
             summed *= magnitude.read().float().view(-1, 1) / summed.norm(dim=1, keepdim=True)
-        return (summed.T if is_turned else summed).to(stored.dtype).contiguous()
+        return (summed.T if is_transposed else summed).to(stored.dtype).contiguous()
 
     return replace(weight, read=read)
 
 
-def _edit_config(description: Path, changes: dict[str, Any]) -> None:
+def _edit_config(description: Path, changes: dict[str, int]) -> None:
     if changes:
         config = json.loads((path := description / "config.json").read_bytes())
         if "text_config" in config:

@@ -1,4 +1,4 @@
-"""Whether a model fits the GPUs, the memory and the disks. These are estimates, on the hopeful side."""
+"""Whether a model fits the GPUs, the memory and the disks. The estimates are optimistic."""
 
 import shutil
 from collections import Counter
@@ -11,18 +11,18 @@ from tiltyard.quantization.architecture import Architecture
 from tiltyard.settings.gpu_types import Gpu
 from tiltyard.submissions.served_model import Scheme
 
-_BYTES_EACH = {"fp8": 1.0, "int8": 1.0, "w4a16": 0.5 + 2 / 128}
-_ACTIVATIONS = GIB
-# Of free memory, in the gate. Layers past that stay on the next device down, and last on disk.
+_BYTES_PER_PARAMETER = {"fp8": 1.0, "int8": 1.0, "w4a16": 0.5 + 2 / 128}
+_ACTIVATION_BYTES = GIB
+# The share of a device's free memory that the gate fills with weights. The rest go to the host, then to disk.
 FOR_WEIGHTS = 0.7
 
 
 @dataclass(frozen=True)
 class Needs:
-    """In bytes."""
+    """The bytes of memory that a replica needs."""
 
     weights: float
-    cache: float  # For one request.
+    cache: float  # The KV cache of one request.
     reward: float
 
     def __str__(self) -> str:
@@ -34,34 +34,37 @@ def size(count: float) -> str:
     return f"{count / GIB:,.1f} GiB" if count >= GIB else f"{count / 2**20:,.0f} MiB"
 
 
-def weights_bytes(architecture: Architecture, scheme: Scheme, bytes_each: int) -> float:
+def weights_bytes(architecture: Architecture, scheme: Scheme, unrounded_bytes: int) -> float:
     others = architecture.parameters - architecture.rounded_parameters
-    return architecture.rounded_parameters * _BYTES_EACH.get(scheme, bytes_each) + others * bytes_each
+    return (
+        architecture.rounded_parameters * _BYTES_PER_PARAMETER.get(scheme, unrounded_bytes)
+        + others * unrounded_bytes
+    )
 
 
-def splits(architecture: Architecture, most: int) -> list[int]:
-    """The numbers of GPUs among which vLLM can share out the heads."""
+def splits(architecture: Architecture, max_gpus: int) -> list[int]:
+    """The tensor-parallel sizes, up to `max_gpus`, over which vLLM can divide the attention heads."""
     heads, cache_heads = architecture.attention_heads, architecture.cache_heads
     return [
-        n for n in range(1, most + 1) if heads % n == 0 and (cache_heads % n == 0 or n % cache_heads == 0)
+        n for n in range(1, max_gpus + 1) if heads % n == 0 and (cache_heads % n == 0 or n % cache_heads == 0)
     ]
 
 
 def fitting_split(
-    needs: Needs, gpu: Gpu, share: float, choices: list[int], cache_heads: int, requests: int
+    needs: Needs, gpu: Gpu, share: float, choices: list[int], kv_heads: int, requests: int
 ) -> int | None:
-    """The fewest of the `choices` of GPUs. `share` is the most of one that the engine may take."""
+    """The first of `choices` that is enough GPUs. `share` is the share of a GPU that the engine may take."""
     memory = gpu.memory_gib * GIB
-    room = min(share * memory, memory - needs.reward - GPU_HEADROOM) - _ACTIVATIONS
+    usable = min(share * memory, memory - needs.reward - GPU_HEADROOM) - _ACTIVATION_BYTES
     for count in choices:
-        if needs.weights / count + requests * needs.cache / min(count, cache_heads) <= room:
+        if needs.weights / count + requests * needs.cache / min(count, kv_heads) <= usable:
             return count
     return None
 
 
 def check_disks(needs: Counter[Path]) -> None:
-    """`needs` is by folder, which need not exist yet. Folders on one disk add up."""
-    existing = {folder: next(one for one in (folder, *folder.parents) if one.exists()) for folder in needs}
+    """Raises a Fault if a disk lacks the bytes that its folders need. A folder need not exist yet."""
+    existing = {folder: next(path for path in (folder, *folder.parents) if path.exists()) for folder in needs}
     by_disk: Counter[int] = Counter()
     for folder, count in needs.items():
         by_disk[existing[folder].stat().st_dev] += count

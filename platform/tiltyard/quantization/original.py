@@ -15,16 +15,16 @@ from tiltyard.quantization.lora import merge
 
 @dataclass(frozen=True)
 class Original:
-    folder: Path  # Its config and tokenizer, and nothing else.
+    folder: Path  # Holds only the config and the tokenizer.
     weights: Weights
-    files: tuple[Path, ...]  # Those that hold the weights just as they are, if there are any.
+    files: tuple[Path, ...]  # The weight files; none if an adapter was merged in.
 
 
 @contextmanager
 def opened(source: Source, folders: Sequence[Path], scratch: Path) -> Iterator[Original]:
-    """`folders` holds each of `source.layers`, and is only read."""
-    with tempfile.TemporaryDirectory(dir=scratch) as own:
-        folder = Path(own, "description")
+    """The source's checked and merged model. `folders` holds each of `source.layers`, and is only read."""
+    with tempfile.TemporaryDirectory(dir=scratch) as temporary:
+        folder = Path(temporary, "description")
         folder.mkdir()
         copy_description(source, folders, folder)
         weights = open_checked(source.layers[0], folders[0])
@@ -32,4 +32,5 @@ def opened(source: Source, folders: Sequence[Path], scratch: Path) -> Iterator[O
             options = read_adapter(folders[1], source.repo)
             weights = merge(weights, open_checked(source, folders[1]), options, folder, source.repo)
         check_model(source.repo, folder, weights)
-        yield Original(folder, weights, () if source.base else tuple(folders[0] / n for n in source.weights))
+        files = () if source.base else tuple(folders[0] / name for name in source.weights)
+        yield Original(folder, weights, files)

@@ -1,10 +1,11 @@
-"""What is to be made of a source, and the key under which the result is kept."""
+"""A recipe says how a source is to be quantized, and gives the key of the resulting artifact."""
 
 import hashlib
 import json
 from importlib.metadata import version
-from typing import Any, Self
+from typing import Self
 
+from tiltyard.artifacts.manifest import Provenance
 from tiltyard.artifacts.sources import Source
 from tiltyard.quantization.samples import Sample
 from tiltyard.schema.models import Frozen
@@ -20,7 +21,7 @@ class Recipe(Frozen):
     scheme: Scheme
     ignore: tuple[str, ...] = ()
     libraries: dict[str, str] = {}  # noqa: RUF012 - pydantic copies it.
-    group_size: int | None = None  # These two are w4a16's.
+    group_size: int | None = None  # Only w4a16 has a group size and a calibration sample.
     calibration: Sample | None = None
 
     @classmethod
@@ -32,9 +33,9 @@ class Recipe(Frozen):
 
     @property
     def key(self) -> str:
-        """The same weights have the same key, whatever their repo or folder is called."""
+        """The artifact's key, which depends on the source's content and not on its name."""
         source = self.source
-        identity: list[Any] = [
+        identity: list[object] = [
             source.version,
             source.description,
             source.weights,
@@ -48,7 +49,7 @@ class Recipe(Frozen):
             identity.append([self.group_size, self.calibration.model_dump(mode="json", exclude={"start"})])
         return key_of(identity)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Provenance:
         base = self.source.base
         return {
             "repo": self.source.repo,
@@ -58,5 +59,5 @@ class Recipe(Frozen):
         }
 
 
-def key_of(identity: Any) -> str:
+def key_of(identity: object) -> str:
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]

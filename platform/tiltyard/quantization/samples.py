@@ -19,29 +19,30 @@ from tiltyard.schema.models import Frozen
 
 
 class Sample(Frozen):
-    """Says exactly which text is meant, without holding it."""
+    """Identifies a range of the distinct conversations and their formatting, without holding the text."""
 
-    start: int  # In the order of `distinct`.
+    start: int  # An index into `distinct_conversations`.
     conversations: int
     fingerprint: str
     formatter: FormatterChoice
     max_tokens: int
-    formatting: int = Field(default=1, exclude_if=lambda version: version == 1)  # Stored keys lack the first.
+    # Version 1 is left out of the dump, because stored keys were hashed without this field.
+    formatting: int = Field(default=1, exclude_if=lambda version: version == 1)
 
     @classmethod
     def of(
         cls,
         ordered: Sequence[Conversation],
         start: int,
-        most: int,
+        size: int,
         formatter: FormatterChoice,
         max_tokens: int,
     ) -> Self:
-        own = ordered[start : start + most]
+        chosen = ordered[start : start + size]
         return cls(
             start=start,
-            conversations=len(own),
-            fingerprint=fingerprint_of(own),
+            conversations=len(chosen),
+            fingerprint=fingerprint_of(chosen),
             formatter=formatter,
             max_tokens=max_tokens,
             formatting=FORMATTING,
@@ -52,18 +53,21 @@ class Sample(Frozen):
         return self.start + self.conversations
 
     def token_ids(self, ordered: Sequence[Conversation], description: Path) -> list[list[int]]:
-        """Each conversation as the model would be given it."""
-        own = ordered[self.start : self.end]
-        if fingerprint_of(own) != self.fingerprint:
+        """The prompt of each conversation, as the model would be given it."""
+        chosen = ordered[self.start : self.end]
+        if fingerprint_of(chosen) != self.fingerprint:
             raise Fault("The conversations are not those that preflight saw. Submit the model again.")
         tokenizer = Tokenizer(load_tokenizer(description))
         formatter = make_formatter(self.formatter, tokenizer)
-        return [truncate(one, formatter, tokenizer, self.max_tokens).token_ids for one in own]
+        return [truncate(chat, formatter, tokenizer, self.max_tokens).token_ids for chat in chosen]
 
 
 def distinct(conversations: Sequence[Conversation]) -> list[Conversation]:
-    """In an order that is random, but the same whatever the file's. A log holds a chat once for each turn."""
-    by_text = {_text(one): one for one in conversations if one.chat_history}
+    """The conversations that no other one continues, in a shuffled order that ignores the file's order.
+
+    A log holds a chat once for each turn, and only its longest form counts.
+    """
+    by_text = {_text(chat): chat for chat in conversations if chat.chat_history}
     texts = sorted(by_text)
     longest = [
         text for text, after in zip_longest(texts, texts[1:], fillvalue=()) if after[: len(text)] != text
@@ -73,4 +77,4 @@ def distinct(conversations: Sequence[Conversation]) -> list[Conversation]:
 
 
 def _text(conversation: Conversation) -> tuple[str, ...]:
-    return (conversation.memory, conversation.prompt, *(said.message for said in conversation.chat_history))
+    return (conversation.memory, conversation.prompt, *(turn.message for turn in conversation.chat_history))

@@ -9,7 +9,7 @@ _GROUP_SIZES = (128, 64, 32)  # Those that vLLM's kernels take.
 
 
 def best_scheme(on_gpu: bool, gpu: Gpu | None) -> tuple[Scheme, str]:
-    """With the reason."""
+    """The scheme that `auto` means on this hardware, and why."""
     if not on_gpu:
         return "int8", "a CPU only emulates fp8"
     if gpu is None:
@@ -24,15 +24,15 @@ def best_scheme(on_gpu: bool, gpu: Gpu | None) -> tuple[Scheme, str]:
 
 
 def check_on_vllm(scheme: Scheme, gpu: Gpu | None) -> str | None:
-    """Refuses what cannot run. Returns a warning about what can, but not as one would expect."""
+    """Raises a Fault if vLLM cannot run the scheme on the GPU. Returns a warning if it runs with a caveat."""
     if gpu is None or scheme == "none":
         return None
     is_amd = gpu.vendor == "amd"
     if is_amd:
-        cannot = scheme == "fp8" and not gpu.has_fp8
+        is_unsupported = scheme == "fp8" and not gpu.has_fp8
     else:
-        cannot = gpu.generation < _TURING or (scheme == "int8" and gpu.generation >= _BLACKWELL)
-    if cannot:
+        is_unsupported = gpu.generation < _TURING or (scheme == "int8" and gpu.generation >= _BLACKWELL)
+    if is_unsupported:
         instead = best_scheme(True, gpu)[0]
         raise Fault(f"vLLM cannot run {scheme} on the {gpu.name}. Set quantization to {instead}.")
     if is_amd and scheme != "fp8":
@@ -43,10 +43,10 @@ def check_on_vllm(scheme: Scheme, gpu: Gpu | None) -> str | None:
 
 
 def rounds_activations(scheme: Scheme, gpu: Gpu | None) -> bool:
-    """Whether vLLM does."""
+    """Whether vLLM quantizes activations as well as weights, for this scheme on this GPU."""
     return scheme == "int8" or (scheme == "fp8" and (gpu is None or gpu.has_fp8))
 
 
 def group_size(common_width: int, tensor_parallel: int) -> int | None:
-    """The largest that divides every layer, or every GPU's part of one."""
+    """The largest 4-bit group size that divides each GPU's part of every layer, or None."""
     return next((size for size in _GROUP_SIZES if common_width % (size * tensor_parallel) == 0), None)

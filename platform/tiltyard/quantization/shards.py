@@ -10,8 +10,8 @@ from torch import Tensor
 SHARD_BYTES = 2 * 10**9
 
 
-def write_shards(layers: Iterable[dict[str, Tensor]], target: Path, most_bytes: int) -> None:
-    """The tensors of one item stay in one file, as some loaders need a weight and its scale to."""
+def write_shards(layers: Iterable[dict[str, Tensor]], target: Path, max_bytes: int) -> None:
+    """Writes safetensors shards. A layer stays in one file: some loaders need a weight beside its scale."""
     written: list[dict[str, int]] = []
     shard: dict[str, Tensor] = {}
     held = 0
@@ -23,7 +23,7 @@ def write_shards(layers: Iterable[dict[str, Tensor]], target: Path, most_bytes: 
 
     for tensors in layers:
         size = sum(tensor.nbytes for tensor in tensors.values())
-        if shard and held + size > most_bytes:
+        if shard and held + size > max_bytes:
             flush()
             held = 0
         shard |= {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
@@ -34,7 +34,7 @@ def write_shards(layers: Iterable[dict[str, Tensor]], target: Path, most_bytes: 
     for number, sizes in enumerate(written):
         name = f"model-{number + 1:05}-of-{count:05}.safetensors" if count > 1 else "model.safetensors"
         (target / f"{number}.part").rename(target / name)
-        (target / name).chmod(target.stat().st_mode & 0o666)  # safetensors makes it its owner's alone.
+        (target / name).chmod(target.stat().st_mode & 0o666)  # safetensors creates it with mode 600.
         files |= dict.fromkeys(sizes, name)
     if count > 1:
         total = sum(sum(sizes.values()) for sizes in written)
