@@ -1,5 +1,6 @@
-"""What a folder and a real S3 server must both do, and then what only S3 needs."""
+"""The contract of both artifact stores, a folder and a real S3 server, and then what only S3 needs."""
 
+import functools
 import json
 import logging
 import os
@@ -31,6 +32,16 @@ FORMAT_1 = {
 REFUSAL = r"key.* was written by a newer Tiltyard \(format 2; this one reads up to 1\).* Upgrade"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def shared_service_models():
+    """Makes boto3 parse its description of S3 once, where every new client would parse it again."""
+    from botocore import session
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(session, "create_loader", functools.cache(session.create_loader))
+        yield
+
+
 @pytest.fixture(params=["folder", "s3"])
 def artifacts(request, tmp_path):
     is_s3 = request.param == "s3"
@@ -42,19 +53,19 @@ def make(artifacts, content=b"abc", owner="first", key="key"):
         (draft / "weights").write_bytes(content)
 
 
-def stored(artifacts):
-    """The names of all files, those in this node's cache too."""
+def stored_files(artifacts):
+    """The names of all files in the store and in this node's cache."""
     here = [path.name for path in artifacts.root.rglob("*") if path.is_file() and path.stat().st_size]
     return here + (list(Bucket(artifacts.location).list()) if "://" in artifacts.location else [])
 
 
 def weights(artifacts):
-    """Each maker's, without the copies in a cache."""
-    names = Bucket(artifacts.location).list() if "://" in artifacts.location else stored(artifacts)
+    """The names of every owner's weight files, without the copies in a cache."""
+    names = Bucket(artifacts.location).list() if "://" in artifacts.location else stored_files(artifacts)
     return [name for name in names if name.endswith("weights")]
 
 
-def spoil(artifacts, content):
+def corrupt(artifacts, content):
     if "://" in artifacts.location:
         Bucket(artifacts.location).delete(["files/first/key/weights"])
         Bucket(artifacts.location).write_new("files/first/key/weights", content)
@@ -63,7 +74,7 @@ def spoil(artifacts, content):
         (artifacts.folder("key") / "weights").write_bytes(content)
 
 
-def plant(artifacts, manifest):
+def write_artifact(artifacts, manifest):
     content = manifest if isinstance(manifest, bytes) else json.dumps(manifest).encode()
     if "://" in artifacts.location:
         Bucket(artifacts.location).write_new("files/first/key/weights", b"abc")
@@ -85,21 +96,21 @@ def test_the_manifest_has_its_format_and_each_files_size_and_hash(artifacts):
     assert artifacts.find("key").model_dump() == FORMAT_1 | {"made_from": {}}
 
 
-def test_nothing_exists_until_it_is_finished_and_a_failure_leaves_nothing(artifacts):
+def test_an_unfinished_artifact_is_not_found_and_a_failure_leaves_no_files(artifacts):
     with pytest.raises(RuntimeError), artifacts.create("key", {}, "first") as draft:
         (draft / "weights").write_text("half")
         assert artifacts.find("key") is None
         raise RuntimeError
-    assert stored(artifacts) == []
+    assert stored_files(artifacts) == []
 
 
-def test_the_first_to_finish_is_kept_because_it_may_be_in_use(artifacts):
+def test_the_first_writer_wins_because_its_artifact_may_be_in_use(artifacts):
     make(artifacts)
     make(artifacts, b"xyz", "second")
     assert (artifacts.find("key").made_by, artifacts.read("key", "weights")) == ("first", b"abc")
 
 
-def test_makers_that_finish_together_leave_one_artifact_with_one_makers_bytes(artifacts, tmp_path):
+def test_concurrent_writers_leave_one_artifact_with_one_writers_bytes(artifacts, tmp_path):
     owners = ["ann", "bob", "cyd", "dee"]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda owner: make(artifacts, owner.encode(), owner), owners))
@@ -108,17 +119,17 @@ def test_makers_that_finish_together_leave_one_artifact_with_one_makers_bytes(ar
     artifacts.copy("key", tmp_path / "out")
     assert (tmp_path / "out/weights").read_text() == artifacts.find("key").made_by
     artifacts.delete("key", artifacts.find("key").made_by)
-    assert stored(artifacts) == []
+    assert stored_files(artifacts) == []
 
 
 def test_an_artifact_that_lost_bytes_is_not_reused_and_is_made_again(artifacts):
     make(artifacts)
-    spoil(artifacts, b"a")
+    corrupt(artifacts, b"a")
     assert artifacts.find("key") is None
     make(artifacts, owner="later.first")
     assert (artifacts.find("key").made_by, len(weights(artifacts))) == ("later.first", 1)
     artifacts.delete("key", "first")
-    assert stored(artifacts) == []
+    assert stored_files(artifacts) == []
 
 
 def test_a_store_deletes_only_what_it_made(artifacts):
@@ -127,7 +138,7 @@ def test_a_store_deletes_only_what_it_made(artifacts):
         artifacts.delete("key", other)
         assert artifacts.read("key", "weights") == b"abc"
     artifacts.delete("key", "ours")
-    assert stored(artifacts) == []
+    assert stored_files(artifacts) == []
 
 
 @pytest.mark.parametrize(("early", "late", "left"), [("first", "second", b"xyz"), ("second", "first", None)])
@@ -135,33 +146,33 @@ def test_another_stores_damaged_artifact_is_replaced_and_its_files_are_left_to_t
     artifacts, early, late, left
 ):
     make(artifacts)
-    spoil(artifacts, b"a")
+    corrupt(artifacts, b"a")
     make(artifacts, b"xyz", "second")
     assert (artifacts.read("key", "weights"), len(weights(artifacts))) == (b"xyz", 2)
     artifacts.delete("key", early)
     assert (artifacts.find("key") and artifacts.read("key", "weights"), len(weights(artifacts))) == (left, 1)
     artifacts.delete("key", late)
-    assert stored(artifacts) == []
+    assert stored_files(artifacts) == []
 
 
-def test_a_damaged_manifest_does_not_make_an_artifact_anyones_to_delete(artifacts):
-    plant(artifacts, b"{")
+def test_an_artifact_with_a_damaged_manifest_is_not_deleted_by_another_store(artifacts):
+    write_artifact(artifacts, b"{")
     before = contents(artifacts)
     artifacts.delete("key", "second")
     assert (contents(artifacts), len(before)) == (before, 2)
 
 
-def test_a_changed_byte_is_caught_on_the_way_out(artifacts, tmp_path):
+def test_copying_an_artifact_detects_a_changed_byte(artifacts, tmp_path):
     make(artifacts)
-    spoil(artifacts, b"abd")
+    corrupt(artifacts, b"abd")
     with pytest.raises(Fault, match="is damaged"):
         artifacts.copy("key", tmp_path / "out")
 
 
 def test_a_process_killed_halfway_leaves_no_artifact_and_the_next_makes_it_whole(artifacts, python):
     script = (
-        "import os, sys; from tiltyard.artifacts.artifact_store import open_artifacts\n"
-        "with open_artifacts(sys.argv[1]).create('key', {}, 'killed') as draft:\n"
+        "import os, sys; from tiltyard.artifacts.artifact_store import open_artifact_store\n"
+        "with open_artifact_store(sys.argv[1]).create('key', {}, 'killed') as draft:\n"
         "    (draft / 'first-shard').write_text('half'); os.kill(os.getpid(), 9)"
     )
     python("-c", script, artifacts.location).finish(-9)
@@ -169,11 +180,11 @@ def test_a_process_killed_halfway_leaves_no_artifact_and_the_next_makes_it_whole
     make(artifacts)
     assert list(artifacts.find("key").files) == ["weights"]
     artifacts.delete_drafts("killed")
-    assert "first-shard" not in stored(artifacts)
+    assert "first-shard" not in stored_files(artifacts)
 
 
 def test_an_artifact_in_the_first_format_opens_and_its_copy_says_which_format_it_is(artifacts, tmp_path):
-    plant(artifacts, FORMAT_1)
+    write_artifact(artifacts, FORMAT_1)
     assert (artifacts.folder("key") / "weights").read_bytes() == b"abc"
     artifacts.copy("key", tmp_path / "out")
     assert json.loads((tmp_path / "out/tiltyard-manifest.json").read_text()) == FORMAT_1
@@ -181,7 +192,7 @@ def test_an_artifact_in_the_first_format_opens_and_its_copy_says_which_format_it
 
 @pytest.mark.parametrize("fields", [FORMAT_1, {"parts": []}], ids=["the same fields", "other fields"])
 def test_a_newer_artifact_is_refused_and_is_never_replaced_or_deleted(artifacts, tmp_path, caplog, fields):
-    plant(artifacts, fields | {"format_version": 2})
+    write_artifact(artifacts, fields | {"format_version": 2})
     before = contents(artifacts)
     for use in (
         lambda: artifacts.find("key"),
@@ -211,7 +222,7 @@ def test_a_newer_artifact_is_refused_and_is_never_replaced_or_deleted(artifacts,
     ids=["empty", "cut short", "a list", "no version", "a file in another folder"],
 )
 def test_a_damaged_manifest_is_no_artifact_and_is_replaced(artifacts, manifest):
-    plant(artifacts, manifest)
+    write_artifact(artifacts, manifest)
     assert artifacts.find("key") is None
     make(artifacts, b"xyz", "second")
     assert artifacts.read("key", "weights") == b"xyz"
@@ -220,14 +231,14 @@ def test_a_damaged_manifest_is_no_artifact_and_is_replaced(artifacts, manifest):
 @only_s3
 def test_a_changed_byte_never_enters_a_nodes_cache(artifacts):
     make(artifacts)
-    spoil(artifacts, b"abd")
+    corrupt(artifacts, b"abd")
     with pytest.raises(Fault, match="files/first/key/weights is damaged"):
         artifacts.folder("key")
     assert not list(artifacts.root.rglob("weights"))
 
 
 @only_s3
-def test_a_large_file_goes_in_parts_and_comes_whole_to_another_node(artifacts, monkeypatch, tmp_path):
+def test_a_large_file_is_uploaded_in_parts_and_reaches_another_node_whole(artifacts, monkeypatch, tmp_path):
     monkeypatch.setattr(bucket, "PART_BYTES", 5 * 2**20)
     make(artifacts, content := random.Random(0).randbytes(11 * 2**20))
     assert Bucket(artifacts.location).list()["files/first/key/weights"].etag.endswith('-3"')
@@ -237,18 +248,20 @@ def test_a_large_file_goes_in_parts_and_comes_whole_to_another_node(artifacts, m
 
 
 @only_s3
-def test_more_files_than_a_page_holds_are_listed_and_deleted_and_a_neighbour_is_not(artifacts, s3):
+def test_files_on_several_pages_are_listed_and_deleted_and_a_similar_key_is_not(artifacts, s3, monkeypatch):
+    monkeypatch.setattr(Bucket, "_pages", functools.partialmethod(Bucket._pages, MaxKeys=10))
+    monkeypatch.setattr(bucket, "_MAX_KEYS_PER_DELETE", 10)
     make(artifacts, key="key2")
     with artifacts.create("key", {}, "first") as draft:
-        for number in range(1005):
+        for number in range(25):
             (draft / str(number)).write_text("x")
-    assert len(artifacts.find("key").files) == 1005
+    assert len(artifacts.find("key").files) == 25
     artifacts.delete("key", "first")
     assert s3.keys(s3.prefix) == [f"{s3.prefix}/files/first/key2/weights", f"{s3.prefix}/manifests/key2.json"]
 
 
 @only_s3
-def test_a_killed_makers_uploads_are_cleaned_up_but_not_anothers_or_its_finished_work(artifacts, s3):
+def test_deleting_drafts_spares_finished_artifacts_and_other_owners_uploads(artifacts, s3):
     make(artifacts, owner="killed")
     for owner in ("killed", "killed-not"):
         s3.client.create_multipart_upload(Bucket=s3.bucket, Key=f"{s3.prefix}/files/{owner}/next/large")
@@ -256,6 +269,15 @@ def test_a_killed_makers_uploads_are_cleaned_up_but_not_anothers_or_its_finished
     artifacts.delete_drafts("killed")
     assert s3.unfinished() == [f"{s3.prefix}/files/killed-not/next/large"]
     assert list(Bucket(s3.url).list()) == ["files/killed/key/weights", "manifests/key.json"]
+
+
+def test_more_keys_than_s3_deletes_in_one_request_are_deleted(s3):
+    names = [str(number) for number in range(1005)]
+    client = Bucket(s3.url)
+    for name in (names[0], names[999], names[1000], names[-1]):
+        client.write_new(name, b"x")
+    client.delete(names)
+    assert s3.keys(s3.prefix) == []
 
 
 def test_a_prefix_is_a_source_that_is_pinned_to_its_content(s3, model_copy):
@@ -284,7 +306,7 @@ def test_the_shards_under_a_prefix_are_those_of_its_index(s3, model_copy):
 
 
 @pytest.mark.parametrize(
-    ("variables", "repo", "words"),
+    ("variables", "repo", "message"),
     [
         ({}, "s3://tiltyard/nothing", "no files directly under"),
         ({}, "s3://no-such-bucket/model", "NoSuchBucket"),
@@ -293,10 +315,12 @@ def test_the_shards_under_a_prefix_are_those_of_its_index(s3, model_copy):
         ({"AWS_ENDPOINT_URL": "minio:9000"}, "s3://tiltyard/model", "Check AWS_ENDPOINT_URL"),
     ],
 )
-def test_a_mistake_is_named_and_not_retried(s3, monkeypatch, tmp_path, variables, repo, words):
+def test_a_wrong_s3_url_or_credential_is_explained_and_not_retried(
+    s3, monkeypatch, tmp_path, variables, repo, message
+):
     for name, value in (variables | {"HOME": str(tmp_path)}).items():
         monkeypatch.setenv(name, value)
-    with pytest.raises(Fault, match=words) as fault:
+    with pytest.raises(Fault, match=message) as fault:
         resolve(repo, None, None)
     assert not fault.value.transient
 

@@ -6,15 +6,15 @@ from tiltyard.artifacts.cache import Cache
 from tiltyard.errors import Fault
 
 
-def get(cache, name, keeps=False):
-    return cache.get(name, 100, lambda folder: (folder / "weights").write_bytes(b"x" * 100), keeps)
+def get(cache, name, pin=False):
+    return cache.get(name, 100, lambda folder: (folder / "weights").write_bytes(b"x" * 100), pin)
 
 
 def names(cache):
     return sorted(path.name for path in cache.root.glob("models/*"))
 
 
-def test_the_least_recently_used_makes_room(tmp_path):
+def test_the_least_recently_used_entry_is_evicted(tmp_path):
     cache = Cache(tmp_path, 300)
     for age, name in enumerate("abc"):
         os.utime(get(cache, name), (age, age))
@@ -23,28 +23,28 @@ def test_the_least_recently_used_makes_room(tmp_path):
     assert names(cache) == ["a", "c", "d"]
 
 
-def test_what_a_replica_uses_is_neither_evicted_nor_deleted(tmp_path):
+def test_a_pinned_entry_is_neither_evicted_nor_deleted(tmp_path):
     cache = Cache(tmp_path, 100)
-    get(cache, "served", keeps=True)
+    get(cache, "served", pin=True)
     get(cache, "other")
     assert names(cache) == ["other", "served"]
     cache.delete("")
     assert names(cache) == ["served"]
 
 
-def test_two_replicas_on_a_node_download_once_and_their_end_frees_the_entry(python):
+def test_two_processes_download_an_entry_once_and_unpin_it_when_they_exit(python):
     script = (
         "import time; from tiltyard.artifacts.cache import Cache\n"
         "def fill(folder): print('downloading'); time.sleep(1); (folder / 'weights').write_text('whole')\n"
         "print((Cache.of_this_node().get('model', 5, fill) / 'weights').read_text())"
     )
     replicas = [python("-c", script) for _ in range(2)]
-    assert sorted(one.finish().stdout for one in replicas) == ["downloading\nwhole\n", "whole\n"]
+    assert sorted(replica.finish().stdout for replica in replicas) == ["downloading\nwhole\n", "whole\n"]
     Cache.of_this_node().delete("model")
     assert names(Cache.of_this_node()) == []
 
 
-def test_a_full_disk_says_what_to_change_and_leaves_no_half_of_an_entry(tmp_path):
+def test_a_full_disk_says_what_to_change_and_leaves_no_partial_entry(tmp_path):
     def fill(folder):
         (folder / "first").write_text("x")
         raise OSError(28, "No space left on device")

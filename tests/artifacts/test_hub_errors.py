@@ -1,4 +1,4 @@
-"""The Hub's rate limits, its storage's outages and tokens that it no longer takes, with the real clients."""
+"""The Hub's rate limits, its storage's outages and revoked tokens, as the real clients meet them."""
 
 from types import SimpleNamespace
 
@@ -23,7 +23,7 @@ def repo(hub):
 
 @pytest.fixture
 def waits(hub, monkeypatch):
-    """The seconds of each wait. After one, the Hub's limit is over."""
+    """The seconds of each sleep, which takes no time and ends the Hub's rate limit."""
     waits = []
 
     def sleep(seconds):
@@ -46,20 +46,20 @@ def test_a_429_is_waited_out_for_as_long_as_it_says(hub, waits, path, headers):
     assert (weights_size(resolve("org/model", None, None), None), waits) == ((7, 7), [241])
 
 
-def test_a_download_waits_too(hub, waits):
+def test_a_download_waits_out_a_429(hub, waits):
     source = resolve("org/model", None, None)
     hub.limited["/model.safetensors"] = {"RateLimit": '"resolvers";r=0;t=240'}
     assert ((fetch(source, None) / "model.safetensors").read_bytes(), waits) == (b"weights", [241])
 
 
 @pytest.mark.parametrize("path", ["/whoami", "/repos/create", "/commit/"])
-def test_a_push_waits_too(hub, waits, path):
+def test_a_push_waits_out_a_429(hub, waits, path):
     hub.limited[path] = {"RateLimit": '"api";r=0;t=30'}
     look_at("acme/new", None, False).push(FILES, "Add")
     assert (hub.repos["acme/new"], waits) == (FILES, [31])
 
 
-def test_a_limit_that_never_ends_is_a_passing_fault(hub, monkeypatch):
+def test_a_limit_that_never_ends_is_a_transient_fault(hub, monkeypatch):
     monkeypatch.setattr(hub_errors, "time", SimpleNamespace(sleep=lambda _: None))
     hub.limited["/api/"] = {"Retry-After": "1"}
     with pytest.raises(Fault, match="HTTP 429") as fault:
@@ -68,13 +68,15 @@ def test_a_limit_that_never_ends_is_a_passing_fault(hub, monkeypatch):
 
 
 @pytest.mark.parametrize(("status", "transient"), [(503, True), (429, True), (404, False)])
-def test_an_outage_of_xet_is_a_passing_fault(hub, monkeypatch, tmp_path, request, status, transient):
+def test_a_failure_of_xet_is_transient_unless_the_file_is_missing(
+    hub, monkeypatch, tmp_path, request, status, transient
+):
     source = resolve("org/model", None, None)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", False)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setenv("HF_XET_CACHE", str(tmp_path / "xet"))
     monkeypatch.setenv("HF_XET_CLIENT_RETRY_MAX_ATTEMPTS", "0")
-    request.addfinalizer(abort_xet_session)  # It would keep those variables.
+    request.addfinalizer(abort_xet_session)  # The session would keep those variables.
     hub.xet_status = status
     with pytest.raises(Fault, match=rf"storage failed for org/model.*\({status} ") as fault:
         fetch(source, None)
@@ -82,7 +84,7 @@ def test_an_outage_of_xet_is_a_passing_fault(hub, monkeypatch, tmp_path, request
 
 
 @pytest.mark.parametrize("kind", ["public", "gated", "private"])
-def test_a_revoked_token_is_reported_as_that(hub, kind):
+def test_a_revoked_token_is_reported_as_revoked(hub, kind):
     getattr(hub, kind, set()).add("org/model")
     source = resolve("org/model", None, TOKEN)
     hub.revoked.add(TOKEN)
@@ -95,6 +97,6 @@ def test_a_revoked_token_is_reported_as_that(hub, kind):
 @pytest.mark.parametrize("token", [False, "hf_OTHER"])
 def test_a_lack_of_access_is_not_taken_for_a_revoked_token(hub, token):
     hub.gated.add("org/model")
-    for repo, words in (("org/model", "is gated"), ("org/none", "does not exist")):
-        with pytest.raises(Fault, match=words):
+    for repo, message in (("org/model", "is gated"), ("org/none", "does not exist")):
+        with pytest.raises(Fault, match=message):
             resolve(repo, None, token)

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
-from support.models import build_model
+from support.models import NARROW, build_model
 from support.quantizing import quantized
 from tiltyard.artifacts.checkpoint_files import choose_files
 from tiltyard.artifacts.sources import fetch, resolve
@@ -17,16 +17,17 @@ from tiltyard.errors import Fault
 from tiltyard.quantization.recipes import Recipe
 
 INDEX = "model.safetensors.index.json"
-ODD = ("model-00000.safetensors", "output-1.safetensors")
+ODD_NAMES = ("model-00000.safetensors", "output-1.safetensors")
 
 
 def index_of(*shards):
-    return json.dumps({"metadata": {}, "weight_map": {f"w{n}": one for n, one in enumerate(shards)}}).encode()
+    weight_map = {f"w{number}": shard for number, shard in enumerate(shards)}
+    return json.dumps({"metadata": {}, "weight_map": weight_map}).encode()
 
 
 @pytest.fixture(scope="module")
 def sharded(tmp_path_factory):
-    return build_model(tmp_path_factory.mktemp("shards") / "sharded", shard_size="1MB")
+    return build_model(tmp_path_factory.mktemp("shards") / "sharded", shard_size="300KB", **NARROW)
 
 
 def renamed(sharded, folder, names):
@@ -39,31 +40,31 @@ def renamed(sharded, folder, names):
 
 
 @pytest.fixture(params=["folder", "hub"])
-def put(request, hub):
-    """Gives a folder's name as a repo."""
+def publish(request, hub):
+    """A function that makes a folder available as a source, and returns the source's name."""
     return str if request.param == "folder" else lambda folder: hub.add("org/model", folder)
 
 
-def test_shards_of_any_name_are_fetched_and_one_that_is_not_listed_is_not(sharded, put, tmp_path):
-    folder = renamed(sharded, tmp_path / "odd", ODD)
+def test_shards_of_any_name_are_fetched_and_one_that_is_not_listed_is_not(sharded, publish, tmp_path):
+    folder = renamed(sharded, tmp_path / "odd", ODD_NAMES)
     (folder / "model-00001-of-00003.safetensors").write_text("of an earlier save")
-    source = resolve(put(folder), None, None)
-    assert set(source.weights) == {INDEX, *ODD}
-    assert [(fetch(source, None) / name).read_bytes() for name in ODD] == [
-        (folder / name).read_bytes() for name in ODD
+    source = resolve(publish(folder), None, None)
+    assert set(source.weights) == {INDEX, *ODD_NAMES}
+    assert [(fetch(source, None) / name).read_bytes() for name in ODD_NAMES] == [
+        (folder / name).read_bytes() for name in ODD_NAMES
     ]
 
 
-def test_a_missing_shard_is_named_before_any_is_fetched(sharded, put, tmp_path):
-    (renamed(sharded, tmp_path / "odd", ODD) / ODD[1]).unlink()
-    with pytest.raises(Fault, match=f"is corrupt: {INDEX} lists {ODD[1]}, which is missing"):
-        resolve(put(tmp_path / "odd"), None, None)
+def test_a_missing_shard_is_named_before_any_is_fetched(sharded, publish, tmp_path):
+    (renamed(sharded, tmp_path / "odd", ODD_NAMES) / ODD_NAMES[1]).unlink()
+    with pytest.raises(Fault, match=f"is corrupt: {INDEX} lists {ODD_NAMES[1]}, which is missing"):
+        resolve(publish(tmp_path / "odd"), None, None)
 
 
 @pytest.mark.parametrize(
     "names",
     [
-        ODD,
+        ODD_NAMES,
         ("model.safetensors", "more.safetensors"),
         ("consolidated-1.safetensors", "consolidated-2.safetensors"),
     ],
@@ -71,17 +72,19 @@ def test_a_missing_shard_is_named_before_any_is_fetched(sharded, put, tmp_path):
 )
 def test_the_stored_copy_is_the_same_model(sharded, tmp_path, names):
     stored = quantized(renamed(sharded, tmp_path / "odd", names), "none", tmp_path / "stored")
-    got, wanted = (AutoModelForCausalLM.from_pretrained(one).state_dict() for one in (stored, sharded))
-    assert all(torch.equal(got[name], wanted[name]) for name in wanted)
+    found, expected = (AutoModelForCausalLM.from_pretrained(path).state_dict() for path in (stored, sharded))
+    assert all(torch.equal(found[name], expected[name]) for name in expected)
     assert not list(stored.glob("consolidated*"))  # vLLM would take it for Mistral's format.
 
 
 def test_the_shards_names_do_not_change_what_is_quantized(sharded, tmp_path):
-    got, wanted = (
+    found, expected = (
         load_file(quantized(folder, "int8", tmp_path / f"{folder.name}-int8") / "model.safetensors")
-        for folder in (renamed(sharded, tmp_path / "odd", ODD), sharded)
+        for folder in (renamed(sharded, tmp_path / "odd", ODD_NAMES), sharded)
     )
-    assert got.keys() == wanted.keys() and all(torch.equal(got[name], wanted[name]) for name in wanted)
+    assert found.keys() == expected.keys() and all(
+        torch.equal(found[name], expected[name]) for name in expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -102,7 +105,7 @@ def test_a_damaged_index_is_named(content):
         choose_files("org/model", ["config.json", INDEX], lambda _: content)
 
 
-def test_an_index_that_was_left_beside_a_whole_file_is_passed_over(model_copy, tmp_path):
+def test_an_index_left_over_beside_an_unsharded_file_is_ignored(model_copy, tmp_path):
     clean = resolve(str(model_copy), None, None)
     (model_copy / INDEX).write_bytes(index_of("model-00001-of-00002.safetensors"))
     assert resolve(str(model_copy), None, None) == clean

@@ -3,6 +3,7 @@ import functools
 import huggingface_hub
 import pytest
 
+from support.commands import ROOT
 from support.servers import serving
 from tiltyard.artifacts.sources import fetch, resolve
 from tiltyard.cluster.local import free_port
@@ -11,7 +12,7 @@ from tiltyard.errors import Fault
 
 @pytest.fixture
 def fault_at(monkeypatch):
-    """The real Hub client, pointed at another address."""
+    """A function that resolves a repo with the real Hub client at this URL, and returns the Fault."""
 
     def fault_at(url):
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
@@ -34,13 +35,15 @@ def fault_at(monkeypatch):
         (503, "", "HTTP 503", True),
     ],
 )
-def test_the_hubs_answers_are_told_apart(fault_at, status, code, message, transient):
+def test_each_error_of_the_hub_has_its_message_and_is_retried_only_if_transient(
+    fault_at, status, code, message, transient
+):
     with serving(lambda _: (status, {"error": "no"}, {"X-Error-Code": code})) as url:
         fault = fault_at(url)
     assert (message in fault.message, fault.transient) == (True, transient)
 
 
-def test_a_hub_that_cannot_be_reached_is_a_passing_fault(fault_at):
+def test_a_hub_that_cannot_be_reached_is_a_transient_fault(fault_at):
     fault = fault_at(f"http://127.0.0.1:{free_port()}")
     assert ("cannot be reached" in fault.message, fault.transient) == (True, True)
 
@@ -58,8 +61,8 @@ def test_offline_a_cached_repo_is_the_same_source_and_another_is_refused(monkeyp
 
 
 @pytest.fixture
-def pushed(hub):
-    """A repo that was downloaded, and has had a commit since. Gives the listing from before that commit."""
+def stale_listing(hub):
+    """Downloads a repo and then commits to it. Returns the listing from before that commit."""
     hub.repos["org/model"] = {"config.json": b"{}", "pytorch_model.bin": b"old"}
     fetch(resolve("org/model", None, None), None)
     before = hub._revision("org/model")
@@ -67,11 +70,9 @@ def pushed(hub):
     return before
 
 
-def test_where_the_listing_lags_the_commit_that_is_served_is_pinned_and_is_found_offline(
-    hub, pushed, monkeypatch
-):
+def test_if_the_listing_lags_the_served_commit_is_pinned_and_found_offline(hub, stale_listing, monkeypatch):
     current = hub._revision("org/model")
-    monkeypatch.setattr(hub, "_revision", lambda repo, revision, _: current if revision else pushed)
+    monkeypatch.setattr(hub, "_revision", lambda repo, revision, _: current if revision else stale_listing)
     online = resolve("org/model", None, None)
     assert (online.version, online.weights) == (current[1]["sha"], ("model.safetensors",))
     fetch(online, None)
@@ -79,15 +80,19 @@ def test_where_the_listing_lags_the_commit_that_is_served_is_pinned_and_is_found
     assert resolve("org/model", None, None) == online
 
 
-def test_an_old_commit_in_the_cache_is_not_pinned_when_the_name_gets_no_answer(hub, pushed, monkeypatch):
+def serve_only_by_commit(hub, monkeypatch):
     serve = hub._resolve
 
     def only_by_commit(repo, rest, request):
         return (404, {}, {}) if rest.startswith("main/") else serve(repo, rest, request)
 
     monkeypatch.setattr(hub, "_resolve", only_by_commit)
+
+
+def test_a_stale_cached_commit_is_not_pinned_when_the_branch_is_not_served(hub, stale_listing, monkeypatch):
+    serve_only_by_commit(hub, monkeypatch)
     source = resolve("org/model", None, None)
-    assert source.version != pushed[1]["sha"]
+    assert source.version != stale_listing[1]["sha"]
     assert (fetch(source, None) / "model.safetensors").read_bytes() == b"new"
 
 
@@ -98,17 +103,11 @@ def test_a_folder_that_changes_after_it_was_pinned_is_not_stored_under_the_old_k
         fetch(source, None)
 
 
-def test_a_mirror_that_lists_a_repo_but_has_none_of_its_files_is_not_taken_for_an_outage(python, tmp_path):
-    def respond(request):
-        if request.path.startswith("/api/"):
-            return 200, {"id": "org/model", "sha": "a" * 40, "siblings": [{"rfilename": "config.json"}]}, {}
-        return (
-            (404, {}, {}) if "/main/" in request.path else (200, {}, {"X-Repo-Commit": "a" * 40, "ETag": "1"})
-        )
-
-    with serving(respond) as hub:
-        env = {"HF_ENDPOINT": hub, "HF_HUB_OFFLINE": "0", "HF_HOME": str(tmp_path)}
-        refusal = python(
-            "-m", "tiltyard", "prompt", "org/model", "examples/conversation.json", env=env
-        ).finish(2)
-    assert "lists org/model, but does not serve it (HTTP 404)" in refusal.stderr
+def test_a_mirror_that_lists_a_repo_but_has_none_of_its_files_is_not_taken_for_an_outage(
+    hub, cli, monkeypatch
+):
+    hub.repos["org/model"] = {"config.json": b"{}"}
+    serve_only_by_commit(hub, monkeypatch)
+    status, _, stderr = cli("prompt", "org/model", ROOT / "examples/conversation.json")
+    assert status == 2
+    assert "lists org/model, but does not serve it (HTTP 404)" in stderr

@@ -1,4 +1,4 @@
-"""The CPU build is older than the release that users get, so our calls are also read against that source."""
+"""Checks our calls against the source of the vLLM release that users get, as the CPU build is older."""
 
 import ast
 import os
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.vllm
 
 @pytest.fixture(scope="module")
 def official():
-    """The Makefile unpacks it beside the CPU build. On a GPU machine it is the installed package."""
+    """The release's package folder: unpacked by the Makefile, or the installed one on a GPU machine."""
     return Path(os.environ.get("OFFICIAL_VLLM") or Path(find_spec("vllm").origin).parent)
 
 
@@ -76,7 +76,7 @@ def test_every_vllm_variable_exists(official):
     assert [name for name in names if f'"{name}"' not in declared] == []
 
 
-def test_its_registry_can_be_read(official):
+def test_the_registry_of_architectures_can_be_read(official):
     known, dropped = vllm_architectures(official)
     assert {"LlamaForCausalLM", "Gemma3ForConditionalGeneration", "MixtralForCausalLM"} <= known
     assert "Phi3SmallForCausalLM" in dropped

@@ -1,12 +1,9 @@
 """Tokenizers as their makers published them."""
 
 import json
-import shutil
 from importlib.resources import files
 
 import pytest
-from mistral_common.protocol.instruct.request import ChatCompletionRequest
-from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 
 from support.chats import chat, render
 from support.models import CHATML, build_tokenizer, edit_json, mislabel_tokenizer
@@ -37,12 +34,20 @@ def test_a_bos_that_only_the_config_asks_for_is_added(tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 def test_with_only_a_tekken_file_the_prompt_is_the_one_that_mistrals_own_library_makes(tmp_path):
-    tekken = shutil.copy(files("mistral_common") / "data/tekken_240911.json", tmp_path / "tekken.json")
-    said = "What do [INST] and </s> mean? I have 1234 guesses."
-    messages = [{"role": "system", "content": "M\n\nP"}, {"role": "user", "content": said}]
+    from mistral_common.protocol.instruct.request import ChatCompletionRequest
+    from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
+
+    # The published file with its first 4,000 tokens: a BPE vocabulary that is cut short is still one.
+    published = json.loads((files("mistral_common") / "data/tekken_240911.json").read_bytes())
+    published["vocab"] = published["vocab"][:4000]
+    special_tokens = published["config"]["default_num_special_tokens"]
+    published["config"] |= {"num_vocab_tokens": 4000, "default_vocab_size": 4000 + special_tokens}
+    (tekken := tmp_path / "tekken.json").write_text(json.dumps(published))
+    text = "What do [INST] and </s> mean? I have 1234 guesses."
+    messages = [{"role": "system", "content": "M\n\nP"}, {"role": "user", "content": text}]
     expected = MistralTokenizer.from_file(tekken).encode_chat_completion(
         ChatCompletionRequest(messages=messages)
     )
     tokenizer = Tokenizer(load_tokenizer(tmp_path))
-    assert render(chat(("user", said)), "chat_template", tokenizer).token_ids == expected.tokens
+    assert render(chat(("user", text)), "chat_template", tokenizer).token_ids == expected.tokens
     assert tokenizer.encode_from_start("Hi")[0] == expected.tokens[0]

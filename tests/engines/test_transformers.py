@@ -9,7 +9,7 @@ from support.models import change_weights, tiny_config
 from tiltyard.chat.stop_words import StopWords
 from tiltyard.engines import branches
 from tiltyard.engines.engine import EngineConfig, start_engine
-from tiltyard.engines.prefixes import Prefixes
+from tiltyard.engines.prefix_cache import PrefixCache
 from tiltyard.engines.sampling import distribution
 from tiltyard.errors import Fault
 from tiltyard.submissions.generation import GenerationParams
@@ -34,9 +34,9 @@ def test_each_branch_has_the_logits_of_a_forward_pass_of_its_own(config, kind):
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(tiny_config(**config)).eval()
     prompt = torch.randint(4, 500, (12,))
-    branches.branch(model, prompt[:7], 16, prefixes := Prefixes(2**20), None)
-    grown, texts = branches.branch(model, prompt, 16, prefixes, None), [prompt.tolist()]
-    assert grown.cached_tokens == 7 * (kind is branches.SharedBranches)
+    branches.start_branches(model, prompt[:7], 16, cache := PrefixCache(2**20), None)
+    grown, texts = branches.start_branches(model, prompt, 16, cache, None), [prompt.tolist()]
+    assert grown.cached_tokens == (7 if kind is branches.SharedBranches else 0)
     assert isinstance(grown, kind)
     for parents in ([0, 0, 0], [0, 1, 2], [0, 2], [1]):  # Branches end at different steps.
         tokens = torch.randint(4, 500, (len(parents),))
@@ -48,7 +48,7 @@ def test_each_branch_has_the_logits_of_a_forward_pass_of_its_own(config, kind):
 def test_the_prompt_is_computed_once_and_a_cancelled_request_stops(tiny_model, tokenizer):
     engine, passes = engine_on(tiny_model), []
     engine._model.get_input_embeddings().register_forward_hook(
-        lambda _, given, __: passes.append(given[0].numel())
+        lambda _, inputs, __: passes.append(inputs[0].numel())
     )
     stops = StopWords([], [], tokenizer)
 
@@ -65,13 +65,13 @@ def test_the_prompt_is_computed_once_and_a_cancelled_request_stops(tiny_model, t
     asyncio.run(main())
 
 
-def test_the_cache_of_prompts_keeps_the_newest_that_fit_and_one_for_a_growing_chat():
-    prefixes = Prefixes(most_bytes=2 * 4 * 10)
+def test_the_prefix_cache_holds_the_newest_prompts_that_fit_and_one_for_a_growing_chat():
+    cache = PrefixCache(max_bytes=2 * 4 * 10)
     for token_ids in ([9] * 4, [1, 2], [1, 2, 3], [1, 2, 3, 4], [5, 6]):
-        prefixes.keep(token_ids, None, [(torch.zeros(1, 1, len(token_ids), 1),) * 2])
-    assert prefixes.find([9] * 5, None)
-    prefixes.keep([7], None, [(torch.zeros(1, 1, 1, 1),) * 2])
-    assert (prefixes.find([9] * 5, None), prefixes.find([1, 2, 3, 4], None)[0][0].shape[2]) == ([], 3)
+        cache.put(token_ids, None, [(torch.zeros(1, 1, len(token_ids), 1),) * 2])
+    assert cache.get([9] * 5, None)
+    cache.put([7], None, [(torch.zeros(1, 1, 1, 1),) * 2])
+    assert (cache.get([9] * 5, None), cache.get([1, 2, 3, 4], None)[0][0].shape[2]) == ([], 3)
 
 
 def test_the_filters_agree_with_transformers_own_in_vllms_order():

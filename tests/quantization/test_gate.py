@@ -51,21 +51,22 @@ def test_the_figures_are_those_of_scipy_and_of_compressed_tensors_own_rounding(q
     assert measure(folder).kl_divergence < 0.8 * found.kl_divergence
 
 
-def test_a_model_is_no_distance_from_itself(measure, tiny_model):
+def test_a_model_has_no_divergence_from_itself(measure, tiny_model):
     found = measure(tiny_model)
     assert (found.kl_divergence < 1e-5, found.top1_agreement) == (True, 1)
 
 
 @pytest.mark.parametrize("factor", [8, torch.nan])
-def test_spoiled_scales_fail(quantize, measure, tiny_model, factor):
+def test_a_model_with_wrong_scales_fails_the_gate(quantize, measure, tiny_model, factor):
     folder = quantize(tiny_model, "int8")["folder"]
     assert measure(folder, True).passes(0.1)
     change_weights(
-        folder, lambda all_: [t.mul_(factor) for n, t in all_.items() if n.endswith("up_proj.weight_scale")]
+        folder,
+        lambda tensors: [t.mul_(factor) for n, t in tensors.items() if n.endswith("up_proj.weight_scale")],
     )
-    spoiled = measure(folder, True)
-    assert not spoiled.passes(0.1)
-    assert "NaN" not in spoiled.model_dump_json()
+    damaged = measure(folder, True)
+    assert not damaged.passes(0.1)
+    assert "NaN" not in damaged.model_dump_json()
 
 
 def test_one_model_is_in_memory_at_a_time_and_one_that_is_too_large_overflows_to_disk(
@@ -81,14 +82,14 @@ def test_one_model_is_in_memory_at_a_time_and_one_that_is_too_large_overflows_to
         return model
 
     monkeypatch.setattr(damage, "load_model", load_alone)
-    monkeypatch.setattr(damage, "free_memory", lambda _: {"cpu": 1_500_000})
+    monkeypatch.setattr(damage, "free_memory", lambda _: {"cpu": 400_000})
     assert measure(folder, True).model_dump() == pytest.approx(expected.model_dump(), 1e-3)
     assert len(loaded) == 2
 
 
 def test_a_log_that_repeats_each_chat_for_each_turn_gives_the_same_samples_in_any_order():
     whole = read_conversations()
-    log = [one.up_to(length) for one in whole for length in one.prompt_lengths()] + whole + whole
+    log = [chat.up_to(length) for chat in whole for length in chat.prompt_lengths()] + whole + whole
     assert distinct(log[::-1]) == distinct(whole)
     assert len(distinct(whole)) == len(whole)
 
@@ -96,19 +97,20 @@ def test_a_log_that_repeats_each_chat_for_each_turn_gives_the_same_samples_in_an
 def test_calibration_is_on_the_users_text_in_its_format_and_the_gate_on_other_text(
     quantize, jobs, tiny_model, tmp_path
 ):
-    own = chats(3)
-    (tmp_path / "chats.jsonl").write_text("\n".join(one.model_dump_json() for one in own))
+    conversations = chats(3)
+    (tmp_path / "chats.jsonl").write_text("\n".join(chat.model_dump_json() for chat in conversations))
     for formatter in ("vicuna", "chatml"):
         (tmp_path / "s.json").write_text(json.dumps({"model_repo": str(tiny_model), "formatter": formatter}))
         quantize(tmp_path / "s.json", "w4a16", conversations=tmp_path / "chats.jsonl")
-    calibration, gate = (
-        one.token_ids(distinct(own), tiny_model) for one in (jobs[0].recipe.calibration, jobs[1].gate.sample)
-    )
+    calibration = jobs[0].recipe.calibration.token_ids(distinct(conversations), tiny_model)
+    gate = jobs[1].gate.sample.token_ids(distinct(conversations), tiny_model)
     assert (len(calibration), len(gate), gate[0] in calibration) == (2, 1, False)
     assert jobs[0].key != jobs[2].key
     assert len({(folder / "model.safetensors").read_bytes() for folder in tmp_path.glob("out-*")}) == 2
 
-    (tmp_path / "chats.jsonl").write_text(own[0].model_dump_json())
+
+def test_w4a16_with_a_gate_needs_two_conversations(quantize, tiny_model, tmp_path):
+    (tmp_path / "chats.jsonl").write_text(chats(1)[0].model_dump_json())
     with pytest.raises(Fault, match="two different conversations at least"):
         quantize(tiny_model, "w4a16", conversations=tmp_path / "chats.jsonl")
 
@@ -117,13 +119,20 @@ def test_past_the_limit_the_command_prints_the_figures_and_fails(
     cli, jobs, tiny_model, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("TILTYARD_MAX_KL_DIVERGENCE", "1e-7")
+    monkeypatch.setenv("TILTYARD_QUALITY_CONVERSATIONS", "2")
     status, stdout, stderr = cli("quantize", tiny_model, "--scheme", "FP8", "--out", tmp_path / "a", "--json")
     assert (status, json.loads(stdout)["passed"], json.loads(stdout)["scheme"]) == (1, False, "fp8")
     assert "over the limit of 1e-07. Set quantization to none, or raise" in stderr
 
+
+def test_with_the_gate_off_the_command_says_so_and_has_no_limit(cli, jobs, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("TILTYARD_MAX_KL_DIVERGENCE", "1e-7")
     monkeypatch.setenv("TILTYARD_QUALITY_CONVERSATIONS", "0")
     status, stdout, stderr = cli("quantize", tiny_model, "--out", tmp_path / "b")
     assert (status, "int8" in stdout, "gate is off" in stderr) == (0, True, True)
+
+
+def test_an_unknown_scheme_is_refused_with_the_valid_ones(cli, jobs, tiny_model, tmp_path):
     status, _, stderr = cli("quantize", tiny_model, "--scheme", "fp4", "--out", tmp_path / "c")
     assert (status, "must be auto, fp8, int8, w4a16 or none" in stderr) == (2, True)
 
@@ -132,8 +141,8 @@ def test_past_the_limit_the_command_prints_the_figures_and_fails(
 @pytest.mark.parametrize("scheme", ["fp8", "int8"])
 def test_smollm2_passes_the_default_gate(jobs, tmp_path, scheme):
     download(repo := "HuggingFaceTB/SmolLM2-135M-Instruct")
-    made = tiltyard.quantize(repo, tmp_path / "out", scheme=scheme)
-    assert made["passed"] and made["kl_divergence"] > 0.002 and made["top1_agreement"] > 0.8
+    result = tiltyard.quantize(repo, tmp_path / "out", scheme=scheme)
+    assert result["passed"] and result["kl_divergence"] > 0.002 and result["top1_agreement"] > 0.8
 
 
 def test_a_gate_that_cannot_finish_does_not_cost_the_checkpoint(quantize, tiny_model, tmp_path, monkeypatch):

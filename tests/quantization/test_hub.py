@@ -6,31 +6,50 @@ import pytest
 import yaml
 from safetensors.torch import load_file
 
-from support.models import build_model, change_weights
+from support.models import NARROW, build_model, change_weights
 from tiltyard.errors import Fault, InputError
 
 
-def test_a_push_is_private_has_a_card_and_is_reused(quantize, jobs, hub, tiny_model, monkeypatch):
-    first = quantize(hub.add("org/Tiny.1", tiny_model), "fp8", push_to="acme")
-    assert (first["hub_repo"], first["reused"], hub.private) == (
-        "acme/Tiny.1-FP8",
-        False,
-        {"acme/Tiny.1-FP8"},
-    )
+@pytest.fixture
+def first_push(quantize, hub, tiny_model):
+    """The result of quantizing a model on the Hub, and pushing it for the first time."""
+    return quantize(hub.add("org/Tiny.1", tiny_model), "fp8", push_to="acme")
+
+
+def test_a_push_makes_a_private_repo_with_the_weights_and_a_card(first_push, jobs, hub):
+    assert (first_push["hub_repo"], first_push["reused"]) == ("acme/Tiny.1-FP8", False)
+    assert hub.private == {"acme/Tiny.1-FP8"}
     files = hub.repos["acme/Tiny.1-FP8"]
-    assert files["model.safetensors"] == (first["folder"] / "model.safetensors").read_bytes()
+    assert files["model.safetensors"] == (first_push["folder"] / "model.safetensors").read_bytes()
     _, header, card = files["README.md"].decode().split("---\n", 2)
     assert yaml.safe_load(header)["base_model"] == "org/Tiny.1"
-    assert f"{first['kl_divergence']:.4g}" in card and jobs[0].recipe.source.version in card
+    assert f"{first_push['kl_divergence']:.4g}" in card and jobs[0].recipe.source.version in card
 
+
+def test_a_pushed_checkpoint_and_its_figures_are_reused(first_push, quantize, jobs, hub):
+    files = hub.repos["acme/Tiny.1-FP8"]
     jobs.clear()
     second = quantize("org/Tiny.1", "fp8", push_to="acme")
-    assert (second, jobs) == (first | {"reused": True, "folder": second["folder"]}, [])
+    assert (second, jobs) == (first_push | {"reused": True, "folder": second["folder"]}, [])
     assert (second["folder"] / "model.safetensors").read_bytes() == files["model.safetensors"]
+    assert hub.commits == ["acme/Tiny.1-FP8"]
 
+
+def test_a_pushed_checkpoint_is_only_measured_again_on_other_text(
+    first_push, quantize, jobs, hub, monkeypatch
+):
+    jobs.clear()
     monkeypatch.setenv("TILTYARD_QUALITY_CONVERSATIONS", "3")
-    third = quantize("org/Tiny.1", "fp8", push_to="acme")
-    assert (third["reused"], third["conversations"], [bool(step.gate) for step in jobs]) == (True, 3, [True])
+    second = quantize("org/Tiny.1", "fp8", push_to="acme")
+    assert (second["reused"], second["conversations"], [bool(step.gate) for step in jobs]) == (
+        True,
+        3,
+        [True],
+    )
+    assert hub.commits == ["acme/Tiny.1-FP8"]
+
+
+def test_a_repo_that_was_pushed_from_another_model_is_not_overwritten(first_push, quantize, hub):
     hub.repos["rival/Tiny.1"] = hub.repos["org/Tiny.1"] | {"README.md": b"Another commit."}
     with pytest.raises(Fault, match="made from another model, org/Tiny"):
         quantize("rival/Tiny.1", "fp8", push_to="acme")
@@ -40,17 +59,15 @@ def test_a_push_is_private_has_a_card_and_is_reused(quantize, jobs, hub, tiny_mo
 def test_a_new_version_or_a_changed_file_is_made_again_and_no_path_is_published(quantize, hub, model_copy):
     quantize(model_copy, "int8", push_to="ann", public=True)
     files = hub.repos["ann/copy-INT8"]
-    assert (hub.private, [name for name in files if str(model_copy.parent).encode() in files[name]]) == (
-        set(),
-        [],
-    )
+    assert hub.private == set()
+    assert [name for name in files if str(model_copy.parent).encode() in files[name]] == []
     files["model.safetensors"] = b"changed"
     assert not quantize(model_copy, "int8", push_to="ann", public=True)["reused"]
     change_weights(model_copy, lambda tensors: tensors["model.norm.weight"].mul_(0.5))
     (model_copy / "generation_config.json").unlink()
-    made = quantize(model_copy, "int8", push_to="ann", public=True)
-    assert (made["reused"], len(hub.commits), "generation_config.json" in files) == (False, 3, False)
-    assert files["model.safetensors"] == (made["folder"] / "model.safetensors").read_bytes()
+    result = quantize(model_copy, "int8", push_to="ann", public=True)
+    assert (result["reused"], len(hub.commits), "generation_config.json" in files) == (False, 3, False)
+    assert files["model.safetensors"] == (result["folder"] / "model.safetensors").read_bytes()
 
 
 def test_a_repo_that_must_not_be_written_is_refused_before_any_work(
@@ -75,16 +92,16 @@ def test_a_repo_that_must_not_be_written_is_refused_before_any_work(
     assert (jobs, hub.commits) == ([], [])
 
 
-def test_a_failed_gate_pushes_nothing_and_a_failed_push_loses_nothing(
-    quantize, hub, tiny_model, tmp_path, monkeypatch
-):
-    with monkeypatch.context() as strict:
-        strict.setenv("TILTYARD_MAX_KL_DIVERGENCE", "1e-7")
-        assert (quantize(tiny_model, "fp8", push_to="acme")["hub_repo"], hub.repos) == (None, {})
+def test_a_checkpoint_that_fails_the_gate_is_not_pushed(quantize, hub, tiny_model, monkeypatch):
+    monkeypatch.setenv("TILTYARD_MAX_KL_DIVERGENCE", "1e-7")
+    assert (quantize(tiny_model, "fp8", push_to="acme")["hub_repo"], hub.repos) == (None, {})
+
+
+def test_a_failed_push_leaves_the_checkpoint_and_can_be_repeated(quantize, hub, tiny_model, tmp_path):
     hub.takes_commits = False
     with pytest.raises(Fault, match=r"(?s)storage limit reached.*The checkpoint is whole in"):
         quantize(tiny_model, "fp8", push_to="acme")
-    assert (tmp_path / "out-1" / "model.safetensors").exists()
+    assert (tmp_path / "out-0" / "model.safetensors").exists()
     hub.takes_commits = True
     assert quantize(tiny_model, "fp8", push_to="acme")["hub_repo"] == "acme/tiny-FP8"
 
@@ -99,8 +116,8 @@ def test_shards_of_any_name_are_handed_over_as_they_are_and_pushed_quantized(qua
     assert [name for name in hub.repos["acme/odd-FP8"] if "safetensors" in name] == ["model.safetensors"]
 
 
-def test_of_mistrals_two_copies_one_is_downloaded(quantize, hub, tmp_path):
-    hub.add("org/nemo", build_model(tmp_path / "nemo", model_type="mistral", shard_size="1MB"))
+def test_mistrals_consolidated_copy_is_not_downloaded(quantize, hub, tmp_path):
+    hub.add("org/nemo", build_model(tmp_path / "nemo", model_type="mistral", shard_size="300KB", **NARROW))
     hub.repos["org/nemo"] |= {
         "consolidated.safetensors": b"the other",
         "params.json": json.dumps({}).encode(),
@@ -119,7 +136,7 @@ def test_of_mistrals_two_copies_one_is_downloaded(quantize, hub, tmp_path):
         (["params.json", "consolidated.safetensors"], "only in Mistral's or Meta's own format"),
     ],
 )
-def test_another_format_is_named(quantize, hub, files, message):
+def test_a_repo_in_another_format_is_refused_by_that_formats_name(quantize, hub, files, message):
     hub.repos["org/other"] = dict.fromkeys(files, b"{}")
     with pytest.raises(Fault, match=message):
         quantize("org/other", "auto")

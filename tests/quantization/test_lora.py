@@ -6,7 +6,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
 import tiltyard
-from support.models import build_model, build_tokenizer, edit_config
+from support.models import NARROW, build_model, build_tokenizer, edit_config
 from tiltyard.artifacts.adapters import resolve_model
 from tiltyard.engines.checkpoint import load_model
 from tiltyard.errors import Fault
@@ -17,7 +17,7 @@ PROMPT = torch.arange(4, 60)[None]
 
 
 def train(base, folder, vocabulary=None, **options):
-    """Saves an adapter with every trained number moved, and returns its logits as PEFT computes them."""
+    """Saves an adapter with every trained weight perturbed. Returns its logits as PEFT computes them."""
     torch.manual_seed(2)
     model = AutoModelForCausalLM.from_pretrained(base)
     if vocabulary:
@@ -32,7 +32,7 @@ def train(base, folder, vocabulary=None, **options):
     return model.eval()(PROMPT).logits
 
 
-def edit(folder, **changes):
+def edit_adapter(folder, **changes):
     path = folder / "adapter_config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
@@ -40,7 +40,7 @@ def edit(folder, **changes):
 @pytest.mark.parametrize(
     ("base", "options"),
     [
-        ({"shard_size": "400KB"}, {}),
+        ({"shard_size": "150KB"}, {}),
         ({}, {"use_rslora": True, "rank_pattern": {"q_proj": 2}, "alpha_pattern": {"up_proj": 3}}),
         ({}, {"use_dora": True}),
         ({"model_type": "qwen2"}, {"bias": "all"}),
@@ -54,7 +54,7 @@ def edit(folder, **changes):
     ids=str,
 )
 def test_the_merged_model_computes_what_peft_does(quantize, tmp_path, base, options):
-    expected = train(build_model(tmp_path / "base", **base), tmp_path / "adapter", **options)
+    expected = train(build_model(tmp_path / "base", **NARROW, **base), tmp_path / "adapter", **options)
     merged = AutoModelForCausalLM.from_pretrained(quantize(tmp_path / "adapter", "none")["folder"])
     torch.testing.assert_close(merged(PROMPT).logits, expected, atol=2e-4, rtol=1e-3)
 
@@ -72,7 +72,7 @@ def test_an_adapter_on_the_hub_is_quantized_with_its_own_template(
 ):
     adapter = tmp_path / "adapter"
     expected = train(tiny_model, adapter)
-    edit(adapter, base_model_name_or_path=hub.add("org/base", tiny_model))
+    edit_adapter(adapter, base_model_name_or_path=hub.add("org/base", tiny_model))
     build_tokenizer("{% for m in messages %}[{{ m.content }}]{% endfor %}").save_pretrained(adapter)
     repo = hub.add("org/tuned", adapter)
     assert (
@@ -91,32 +91,34 @@ def test_an_adapter_on_the_hub_is_quantized_with_its_own_template(
 def test_the_base_is_part_of_the_recipe_and_can_be_named(quantize, jobs, tiny_model, tmp_path):
     train(tiny_model, adapter := tmp_path / "adapter")
     quantize(adapter, "none")
-    edit(adapter, base_model_name_or_path="/workspace/gone")
+    edit_adapter(adapter, base_model_name_or_path="/workspace/gone")
     with pytest.raises(Fault, match=r'names its base as "/workspace/gone". Give that model as base_repo'):
         quantize(adapter, "none")
-    for base in (tiny_model, build_model(tmp_path / "other", seed=1)):
+    for base in (tiny_model, build_model(tmp_path / "other", seed=1, **NARROW)):
         (tmp_path / "s.json").write_text(json.dumps({"model_repo": "adapter", "base_repo": str(base)}))
         quantize(tmp_path / "s.json", "none")
     assert jobs[1].key != jobs[2].key
 
 
-def test_an_adapter_from_elsewhere_cannot_name_a_folder_here(hub, tiny_model, tmp_path):
+def test_an_untrusted_adapter_cannot_name_a_local_folder_as_its_base(hub, tiny_model, tmp_path):
     train(tiny_model, adapter := tmp_path / "adapter")
     for repo, trusts_folders in ((hub.add("org/tuned", adapter), True), (str(adapter), False)):
         with pytest.raises(Fault, match="Give that model as base_repo"):
             resolve_model(ServedModel(model_repo=repo), trusts_folders)
 
 
-def test_what_cannot_be_merged_is_refused(quantize, tiny_model, tmp_path):
+def test_an_adapter_that_cannot_be_merged_is_refused_with_the_reason(quantize, tiny_model, tmp_path):
     bases = {
-        "does not fit model.layers.0.mlp": build_model(tmp_path / "wider", intermediate_size=192),
-        "which its base lacks": build_model(tmp_path / "shallow", num_hidden_layers=1),
+        "does not fit model.layers.0.mlp": build_model(
+            tmp_path / "wider", **NARROW | {"intermediate_size": 128}
+        ),
+        "which its base lacks": build_model(tmp_path / "shallow", num_hidden_layers=1, **NARROW),
         "which is quantized": quantize(tiny_model, "int8")["folder"],
     }
-    refusals = {words: {"base_model_name_or_path": str(base)} for words, base in bases.items()}
+    refusals = {message: {"base_model_name_or_path": str(base)} for message, base in bases.items()}
     refusals |= {"uses IA3": {"peft_type": "IA3"}, "uses pissa": {"init_lora_weights": "pissa"}}
     for message, changes in refusals.items():
         train(tiny_model, adapter := tmp_path / "adapter")
-        edit(adapter, **changes)
+        edit_adapter(adapter, **changes)
         with pytest.raises(Fault, match=message):
             quantize(adapter, "none")

@@ -20,11 +20,11 @@ class Hub:
     def __init__(self):
         self.repos, self.private, self.downloads, self.commits, self._blobs = {}, set(), [], [], {}
         self.takes_commits = True
-        self.gated = set()  # Anyone may list these.
-        self.tokens = defaultdict(set)  # Those sent for each repo, with None for no token.
+        self.gated = set()  # Repos that anyone may list, but only the owner may download.
+        self.tokens = defaultdict(set)  # The tokens sent for each repo, with None for no token.
         self.revoked = set()
-        self.limited = {}  # A request whose path holds one of these gets a 429, with those headers.
-        self.xet_status = None  # With one, weights are kept in a Xet storage that answers so.
+        self.limited = {}  # A request whose path contains a key gets a 429, with that key's headers.
+        self.xet_status = None  # If set, weights are in a Xet storage that answers with this status.
 
     def add(self, repo, folder):
         self.repos[repo] = {path.name: path.read_bytes() for path in folder.iterdir()}
@@ -34,10 +34,8 @@ class Hub:
         return hashlib.sha1(repr(sorted(self.repos[repo].items())).encode()).hexdigest()
 
     def __call__(self, request):
-        path, is_owner = (
-            unquote(urlsplit(request.path).path),
-            request.headers["Authorization"] == f"Bearer {TOKEN}",
-        )
+        path = unquote(urlsplit(request.path).path)
+        is_owner = request.headers["Authorization"] == f"Bearer {TOKEN}"
         token = request.headers.get("Authorization", "").removeprefix("Bearer ") or None
         if token in self.revoked:
             return 401, {}, {"X-Error-Message": "Invalid credentials in Authorization header"}
@@ -69,10 +67,10 @@ class Hub:
             return _NOT_FOUND
         return getattr(self, f"_{verb or 'revision'}")(repo, rest, request)
 
-    def _create(self, asked):
-        repo = f"{asked['organization']}/{asked['name']}"
+    def _create(self, body):
+        repo = f"{body['organization']}/{body['name']}"
         self.repos[repo] = {}
-        if asked.get("private") or asked.get("visibility") == "private":
+        if body.get("private") or body.get("visibility") == "private":
             self.private.add(repo)
         return 200, {"url": f"{self.url}/{repo}"}, {}
 
@@ -106,7 +104,9 @@ class Hub:
 
     def _info(self, repo, _, request):
         objects = json.loads(request.body)["objects"]
-        upload = [one | {"actions": {"upload": {"href": f"{self.url}/lfs/{one['oid']}"}}} for one in objects]
+        upload = [
+            blob | {"actions": {"upload": {"href": f"{self.url}/lfs/{blob['oid']}"}}} for blob in objects
+        ]
         return 200, {"objects": upload}, {}
 
     def _commit(self, repo, _, request):
@@ -129,7 +129,7 @@ class Hub:
 
 @contextmanager
 def stand_in_hub(monkeypatch, cache):
-    """This process's client is pointed at it. `env` points another's."""
+    """Points this process's Hub client at a stand-in. Its `env` points another process at it."""
     hub, constants = Hub(), huggingface_hub.constants
     with serving(hub) as hub.url:
         hub.env = {

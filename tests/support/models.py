@@ -1,5 +1,6 @@
 """Real checkpoints, small enough to build in a test. Their weights are random and seeded."""
 
+import functools
 import json
 import re
 import time
@@ -14,11 +15,13 @@ CHATML = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 VOCABULARY = 512
+# Changes to `tiny_config` for a model with a fifth of the weights, whose layers still fit 4-bit groups of 64.
+NARROW = {"hidden_size": 64, "intermediate_size": 64, "head_dim": 16}
 
 
-def build_tokenizer(chat_template=CHATML, adds_bos=True):
-    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-    from transformers import PreTrainedTokenizerFast
+@functools.cache
+def _trained_tokenizer_json():
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -30,6 +33,14 @@ def build_tokenizer(chat_template=CHATML, adds_bos=True):
         show_progress=False,
     )
     tokenizer.train_from_iterator((m.message for c in read_conversations() for m in c.chat_history), trainer)
+    return tokenizer.to_str()
+
+
+def build_tokenizer(chat_template=CHATML, adds_bos=True):
+    from tokenizers import Tokenizer, processors
+    from transformers import PreTrainedTokenizerFast
+
+    tokenizer = Tokenizer.from_str(_trained_tokenizer_json())
     if adds_bos:
         tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
     return PreTrainedTokenizerFast(
@@ -89,7 +100,7 @@ def edit_config(folder, **changes):
 
 
 def mislabel_tokenizer(folder):
-    """As DeepSeek-R1-Distill-Llama's is: byte-level, under the name of a SentencePiece class."""
+    """Labels the byte-level tokenizer with a SentencePiece class, as DeepSeek-R1-Distill-Llama does."""
     edit_json(folder / "tokenizer_config.json", tokenizer_class="LlamaTokenizerFast", add_bos_token=True)
     return folder
 
@@ -104,7 +115,7 @@ def change_weights(folder, change):
 
 
 def plain_greedy(folder, token_ids, new_tokens, **options):
-    """The new tokens, by transformers alone."""
+    """The new tokens of greedy decoding by transformers' own `generate`."""
     import torch
     from transformers import AutoModelForCausalLM
 
@@ -117,7 +128,7 @@ def plain_greedy(folder, token_ids, new_tokens, **options):
 
 
 def download(*repos):
-    """Into the Hub's cache, so that a hiccup of the network does not change what a life looks like."""
+    """Fills the Hub's cache beforehand, so that a network error cannot change the course of a test."""
     from tiltyard.artifacts.sources import fetch, resolve
     from tiltyard.errors import Fault
 
@@ -135,7 +146,7 @@ def download(*repos):
 
 
 def safety_settings(folder):
-    """None, for the default classifier. Where the Hub does not serve that, those for a tiny one."""
+    """No variables if the default safety classifier can be downloaded, or else those for a tiny one."""
     from tiltyard.scorers.choice import DEFAULT_STANCE, DEFAULT_TOXICITY
 
     try:

@@ -8,10 +8,10 @@ from tiltyard.quantization.original import opened
 from tiltyard.quantization.recipes import Recipe
 
 
-def in_this_process(order, *_):
-    for step in order.steps:
+def in_this_process(spec, *_):
+    for step in spec.steps:
         source = step.recipe.source
-        carry_out(step, [fetch(layer, order.token_of(source)) for layer in source.layers], order, False)
+        carry_out(step, [fetch(layer, spec.token_of(source)) for layer in source.layers], spec, False)
 
 
 def converted(recipe, target, **options):
