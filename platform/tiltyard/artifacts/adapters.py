@@ -86,11 +86,8 @@ def described(source: Source, token: Token) -> Iterator[Path]:
 
 def copy_description(source: Source, folders: Sequence[Path], target: Path) -> None:
     """Copies the config and tokenizer from each layer's folder. An adapter's files replace its base's."""
-    files = {
-        name: folder
-        for layer, folder in zip(source.layers, folders, strict=True)
-        for name in layer.description
-    }
+    layers = zip(source.layers, folders, strict=True)
+    files = {name: folder for layer, folder in layers for name in layer.description}
     has_vocabulary = bool(_VOCABULARIES & set(source.description))
     for name, folder in files.items():
         is_tokenizer_file = not name.endswith("config.json") or name.startswith("tokenizer")

@@ -45,7 +45,7 @@ class Bucket:
     def read(self, name: str) -> bytes | None:
         with self._as_faults("read"):
             try:
-                return bytes(self._client.get_object(**self._address(name))["Body"].read())
+                return bytes(self._client.get_object(**self._key(name))["Body"].read())
             except self._client.exceptions.NoSuchKey:
                 return None
 
@@ -53,25 +53,23 @@ class Bucket:
         """Writes the object, unless one of that name exists."""
         with self._as_faults("written"):
             try:
-                self._client.put_object(**self._address(name), Body=content, IfNoneMatch="*")
+                self._client.put_object(**self._key(name), Body=content, IfNoneMatch="*")
             except self._client.exceptions.ClientError as error:
                 if _status(error) == 501:  # The server has no conditional writes.
-                    self._client.put_object(**self._address(name), Body=content)
+                    self._client.put_object(**self._key(name), Body=content)
                 elif _status(error) != 412:
                     raise
 
     def upload(self, folder: Path, names: Iterable[str], under: str) -> None:
         def send(name: str) -> None:
-            self._client.upload_file(
-                str(folder / name), **self._address(under + name), Config=self._transfer_config
-            )
+            self._client.upload_file(str(folder / name), **self._key(under + name), Config=self._multipart)
 
         self._transfer_all(send, names, "written")
 
     def download(self, under: str, names: Iterable[str], folder: Path) -> None:
         def get(name: str) -> None:
             self._client.download_file(
-                **self._address(under + name), Filename=str(folder / name), Config=self._transfer_config
+                **self._key(under + name), Filename=str(folder / name), Config=self._multipart
             )
 
         self._transfer_all(get, names, "read")
@@ -97,7 +95,7 @@ class Bucket:
                         Bucket=self._bucket, Key=upload["Key"], UploadId=upload["UploadId"]
                     )
 
-    def _address(self, name: str) -> dict[str, str]:
+    def _key(self, name: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + name}
 
     def _pages(self, call: str, **options: str) -> Any:
@@ -125,7 +123,7 @@ class Bucket:
                 raise Fault(f"{self.url} cannot be reached: {error}. Check AWS_ENDPOINT_URL.") from None
 
     @property
-    def _transfer_config(self) -> Any:
+    def _multipart(self) -> Any:
         from boto3.s3.transfer import TransferConfig
 
         return TransferConfig(PART_BYTES, _CONCURRENT_PARTS, PART_BYTES)
@@ -149,11 +147,8 @@ class Bucket:
             if not isinstance(cause, boto.ClientError):
                 raise Fault(f"{problem}: {error}") from None
             code, message = (cause.response.get("Error", {}).get(name, "") for name in ("Code", "Message"))
-            kind = (
-                Outage
-                if code in _TRANSIENT_CODES or _status(cause) >= 500 or _status(cause) == 429
-                else Fault
-            )
+            status = _status(cause)
+            kind = Outage if code in _TRANSIENT_CODES or status >= 500 or status == 429 else Fault
             raise kind(f"{problem}: {message.rstrip('.')} ({code}).") from None
 
 

@@ -17,7 +17,7 @@ _DESCRIPTION = re.compile(
 )
 # In order of preference. Other files, such as Mistral's consolidated copy or optimizer state, are ignored.
 # Each key names an unsharded file, and its pattern matches the shards where there is no index.
-_WEIGHT_FORMATS = {
+_FORMATS = {
     "model.safetensors": re.compile(r"model(-\d+-of-\d+|\.safetensors[.-].*)\.safetensors"),
     "pytorch_model.bin": re.compile(r"pytorch_model-\d+-of-\d+\.bin"),
 }
@@ -49,9 +49,7 @@ def choose_files(
     has_gguf = any(name.lower().endswith(".gguf") for name in names)
     names = sorted(name for name in names if "/" not in name and not name.startswith("."))
     description = tuple(filter(_DESCRIPTION.fullmatch, names))
-    weights = next(
-        filter(None, (_weight_files(repo, unsharded, names, read) for unsharded in _WEIGHT_FORMATS)), ()
-    )
+    weights = next(filter(None, (_weight_files(repo, single, names, read) for single in _FORMATS)), ())
     if ADAPTER_CONFIG in names and not weights:  # Beside full weights, it is left over from a merge.
         adapter_files = (name for name in description if name != "config.json")
         return (ADAPTER_CONFIG, *adapter_files), tuple(name for name in ADAPTER_WEIGHTS if name in names)[:1]
@@ -67,16 +65,14 @@ def choose_files(
     return description, weights
 
 
-def _weight_files(repo: str, unsharded: str, names: list[str], read: Read | None) -> tuple[str, ...]:
+def _weight_files(repo: str, single: str, names: list[str], read: Read | None) -> tuple[str, ...]:
     """The weight files in one format. As in transformers, an unsharded file wins over an index of others."""
-    index, suffix = f"{unsharded}.index.json", Path(unsharded).suffix
+    index, suffix = f"{single}.index.json", Path(single).suffix
     if index not in names:
-        return (
-            (unsharded,) if unsharded in names else tuple(filter(_WEIGHT_FORMATS[unsharded].fullmatch, names))
-        )
+        return (single,) if single in names else tuple(filter(_FORMATS[single].fullmatch, names))
     shards = _shards(repo, index, read(index)) if read else {name for name in names if name.endswith(suffix)}
-    if unsharded in names and unsharded not in shards:
-        return (unsharded,)
+    if single in names and single not in shards:
+        return (single,)
     for shard in sorted(shards):
         # With another suffix, a safetensors index could get a pickle loaded.
         if "/" in shard or shard.startswith(".") or not shard.endswith(suffix):

@@ -30,10 +30,8 @@ def retry_on_rate_limit(call: Callable[_Arguments, _Result]) -> Callable[_Argume
             try:
                 return call(*arguments, **options)
             except HfHubHTTPError as error:
-                if (
-                    error.response.status_code != 429
-                    or (wait := _retry_after_seconds(error.response.headers)) is None
-                ):
+                wait = _retry_after_seconds(error.response.headers)
+                if error.response.status_code != 429 or wait is None:
                     raise
             log_info(f"The Hub's rate limit is reached. Waiting {wait} s, as it asks.")
             time.sleep(wait + 1)  # The Hub rounds the seconds.
@@ -75,9 +73,7 @@ def hub_errors(repo: str, revision: str | None) -> Iterator[None]:
                 f"{repo} does not exist on the Hugging Face Hub, or may not be read (HTTP {status}). "
                 "Check the name; a private repo needs hf_token."
             ) from None
-        raise Fault(
-            f"The Hub answered HTTP {status} for {repo}.", transient=is_transient_status(status)
-        ) from None
+        raise Fault(f"The Hub answered HTTP {status} for {repo}.", is_transient_status(status)) from None
     except (errors.LocalEntryNotFoundError, httpx2.TransportError) as error:
         if is_offline_mode():
             raise Fault(f"{repo} is not in the local cache, and HF_HUB_OFFLINE is set.") from None

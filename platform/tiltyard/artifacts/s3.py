@@ -43,9 +43,8 @@ class S3ArtifactStore:
 
     def folder(self, key: str) -> Path:
         manifest = self.require(key)
-        return Cache.of_this_node().get(
-            _cache_entry(manifest), manifest.size_bytes, partial(self._download, manifest)
-        )
+        fill = partial(self._download, manifest)
+        return Cache.of_this_node().get(_cache_entry(manifest), manifest.size_bytes, fill)
 
     def find(self, key: str) -> Manifest | None:
         if manifest := self._manifest(key):

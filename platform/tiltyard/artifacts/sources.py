@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+import huggingface_hub as hub  # It imports its own modules lazily.
 from pydantic import Field
 
 from tiltyard.artifacts.bucket import Bucket
@@ -68,11 +69,9 @@ class Source(Frozen):
 
 def token_for(repo: str, token: str | None, hub_login: bool) -> Token:
     """The token to read the repo with. Without `hub_login`, this machine's login and cache grant nothing."""
-    from huggingface_hub import is_offline_mode
-
     if hub_login:
         return token
-    if is_offline_mode() and is_hub_repo(repo):
+    if hub.is_offline_mode() and is_hub_repo(repo):
         raise Fault(
             f"The server has HF_HUB_OFFLINE set, so the Hub cannot say whether you may read {repo}. "
             "Upload its folder, or ask the operator to set api_hub_login."
@@ -110,14 +109,12 @@ def resolve(repo: str, revision: str | None, token: Token) -> Source:
 
 def at_commit(repo: str, commit: str, names: list[str], token: Token) -> Source:
     """The source at a Hub commit with these file names. Only a shard index is downloaded."""
-    from huggingface_hub import is_offline_mode
-
     try:
         description, weights = choose_files(
             repo, names, lambda name: (_download(repo, commit, [name], token) / name).read_bytes()
         )
     except MissingShard:
-        if is_offline_mode():
+        if hub.is_offline_mode():
             raise _not_cached(repo) from None
         raise
     return Source(repo=repo, version=commit, description=description, weights=weights)
@@ -133,11 +130,9 @@ def describe_checkpoint(repo: str, revision: str | None = None, token: Token = N
 
 
 def require_weights(source: Source) -> None:
-    from huggingface_hub import is_offline_mode
-
     if source.weights:
         return
-    if is_offline_mode() and source.is_on_hub:
+    if hub.is_offline_mode() and source.is_on_hub:
         raise _not_cached(source.repo)
     if source.is_adapter:
         raise Fault(f"{source.repo} has no weights: no {' or '.join(ADAPTER_WEIGHTS)}.")
@@ -174,8 +169,6 @@ def download_folder(source: Source) -> Path:
 
 def weights_size(source: Source, token: Token) -> tuple[int, int]:
     """The size of the source's weights in bytes, and how many of those bytes have yet to be downloaded."""
-    import huggingface_hub as hub
-
     if is_s3(source.repo):
         objects = Bucket(source.repo).list(only_top=True)
         total = sum(objects[name].size for name in source.weights if name in objects)
@@ -231,13 +224,10 @@ def _from_s3(source: Source, prefix: str, with_weights: bool) -> Path:
 
 
 def _list_commit(repo: str, revision: str | None, token: Token) -> tuple[str, list[str]]:
-    import huggingface_hub as hub
     from huggingface_hub.errors import HfHubHTTPError
 
-    model_info, file_metadata = (
-        retry_on_rate_limit(hub.model_info),
-        retry_on_rate_limit(hub.get_hf_file_metadata),
-    )
+    model_info = retry_on_rate_limit(hub.model_info)
+    file_metadata = retry_on_rate_limit(hub.get_hf_file_metadata)
     with hub_errors(repo, revision):
         if hub.is_offline_mode():
             is_adapter = isinstance(hub.try_to_load_from_cache(repo, ADAPTER_CONFIG, revision=revision), str)
@@ -262,10 +252,8 @@ def _list_commit(repo: str, revision: str | None, token: Token) -> tuple[str, li
 
 
 def _download(repo: str, commit: str, names: Iterable[str], token: Token) -> Path:
-    from huggingface_hub import hf_hub_download
-
     def download(name: str) -> str:
-        return hf_hub_download(repo, name, revision=commit, token=token)
+        return hub.hf_hub_download(repo, name, revision=commit, token=token)
 
     with hub_errors(repo, commit), ThreadPoolExecutor(max_workers=8) as pool:
         paths = list(pool.map(download, names))

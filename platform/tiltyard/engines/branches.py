@@ -94,9 +94,9 @@ def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def start_branches(
-    model: Any, prompt: Tensor, new_tokens: int, prefix_cache: PrefixCache, salt: str | None
+    model: Any, prompt: Tensor, new_tokens: int, cache: PrefixCache, salt: str | None
 ) -> Branches:
     """Prefills the prompt. `new_tokens` is the most that all candidates together will add."""
     if obeys_a_mask(model, len(prompt) + new_tokens):
-        return SharedBranches(model, prompt, prefix_cache, salt)
+        return SharedBranches(model, prompt, cache, salt)
     return CopiedBranches(model, prompt)

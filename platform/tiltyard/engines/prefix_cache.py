@@ -46,7 +46,5 @@ class PrefixCache:
 
 
 def _common_prefix_length(first: list[int], second: list[int]) -> int:
-    differing = (
-        index for index, (left, right) in enumerate(zip(first, second, strict=False)) if left != right
-    )
-    return next(differing, min(len(first), len(second)))
+    length = min(len(first), len(second))
+    return next((index for index in range(length) if first[index] != second[index]), length)

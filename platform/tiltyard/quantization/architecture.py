@@ -45,16 +45,14 @@ def read_architecture(folder: Path, repo: str) -> Architecture:
     config = read_config(folder, repo)
     name = architecture_name(config)
     checkpoint_dtype = config.dtype or torch.bfloat16
-    not_a_chat_model = Fault(
-        f"{repo} is a {name}, not a model that continues text (a causal language model)."
-    )
+    not_causal = Fault(f"{repo} is a {name}, not a model that continues text (a causal language model).")
     if config.is_encoder_decoder or re.search("Classification|MaskedLM|QuestionAnswering", name):
-        raise not_a_chat_model
+        raise not_causal
     try:
         with torch.device("meta"):
             model = language_model_class(config).from_config(config, trust_remote_code=False)
     except ValueError as error:
-        raise not_a_chat_model from error
+        raise not_causal from error
 
     # llmcompressor's model-free pass sees only names, and takes every weight for a linear layer's.
     head = model.get_output_embeddings()

@@ -33,9 +33,9 @@ def convert(
     shutil.copytree(original.folder, target, dirs_exist_ok=True)
     if recipe.calibration:
         rows = recipe.calibration.token_ids(conversations, original.folder)
-        _quantize_calibrated(recipe, original, rows, target, device, shard_bytes)
+        _calibrated_ptq(recipe, original, rows, target, device, shard_bytes)
     elif recipe.scheme != "none":
-        _quantize_data_free(recipe, original.weights, target, device, shard_bytes)
+        _data_free_ptq(recipe, original.weights, target, device, shard_bytes)
     elif files := _loadable_files(original):
         for file in files:
             _copy(file, target / file.name, may_link=not recipe.source.is_folder)
@@ -53,9 +53,7 @@ def _loadable_files(original: Original) -> tuple[Path, ...]:
     return original.files if has_index and not looks_like_mistrals else ()
 
 
-def _quantize_data_free(
-    recipe: Recipe, weights: Weights, target: Path, device: str, shard_bytes: int
-) -> None:
+def _data_free_ptq(recipe: Recipe, weights: Weights, target: Path, device: str, shard_bytes: int) -> None:
     """Quantizes without calibration, as `model_free_ptq` does, but never holds a whole file in memory."""
     from compressed_tensors.entrypoints.convert.convert_file import write_checkpoint_quantization_config
     from llmcompressor.entrypoints.model_free.converter import ModelFreePtqConverter
@@ -68,7 +66,7 @@ def _quantize_data_free(
     _write_quantization_config(quantization_config(target), target)
 
 
-def _quantize_calibrated(
+def _calibrated_ptq(
     recipe: Recipe, original: Original, rows: list[list[int]], target: Path, device: str, shard_bytes: int
 ) -> None:
     from tiltyard.quantization.gptq import gptq

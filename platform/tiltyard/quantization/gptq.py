@@ -23,10 +23,8 @@ def gptq(recipe: Recipe, dense: Path, rows: list[list[int]], target: Path, on_gp
     auto_class, dtype = language_model_class(config), config.dtype or torch.float32
     scheme = preset_name_to_scheme("W4A16", ["Linear"])
     scheme.weights.group_size = recipe.group_size
-    batches: Any = [
-        {"input_ids": torch.tensor(row), "attention_mask": torch.ones(len(row), dtype=torch.long)}
-        for row in rows
-    ]
+    prompts = [torch.tensor(row, dtype=torch.long) for row in rows]
+    batches: Any = [{"input_ids": ids, "attention_mask": torch.ones_like(ids)} for ids in prompts]
     compute_dtype = dtype if on_gpu else torch.float32
     model = auto_class.from_pretrained(dense, dtype=compute_dtype, trust_remote_code=False)
     # One layer at a time, or all the experts would be held twice.

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import torch
-import transformers
+from transformers import AutoModelForSequenceClassification
 
 from tiltyard.artifacts.sources import Source
 from tiltyard.engines.checkpoint import language_model_class, load_with_info, quantization_config, read_config
@@ -46,29 +46,20 @@ def check_model(repo: str, description: Path, weights: Weights) -> None:
         return
     config = read_config(description, repo)
     is_classifier = any(name.endswith("ForSequenceClassification") for name in config.architectures or [])
-    auto_class = (
-        transformers.AutoModelForSequenceClassification if is_classifier else language_model_class(config)
-    )
+    auto_class = AutoModelForSequenceClassification if is_classifier else language_model_class(config)
     shapes = {name: torch.empty(weight.shape, device="meta") for name, weight in weights.items()}
+    options = {"state_dict": shapes, "device_map": "meta", "ignore_mismatched_sizes": True}
     try:
-        _, loading = load_with_info(
-            auto_class,
-            description,
-            "auto",
-            state_dict=shapes,
-            device_map="meta",
-            ignore_mismatched_sizes=True,
-        )
+        _, loading = load_with_info(auto_class, description, "auto", **options)
     except Exception as error:
         raise _corrupt(repo, f"its weights cannot be loaded ({describe(error).splitlines()[0]})") from error
     if missing := sorted(loading["missing_keys"]):
         raise _corrupt(repo, f"it lacks {len(missing)} of the model's weights, such as {missing[0]}")
     if mismatched := sorted(loading["mismatched_keys"]):
         name, found, expected = mismatched[0]
-        raise _corrupt(
-            repo, f"{name} has the shape {list(found)}, where config.json implies {list(expected)}"
-        )
+        problem = f"{name} has the shape {list(found)}, where config.json implies {list(expected)}"
+        raise _corrupt(repo, problem)
 
 
-def _corrupt(repo: str, damage: str) -> Fault:
-    return Fault(f"The checkpoint {repo} is corrupt: {damage}.")
+def _corrupt(repo: str, problem: str) -> Fault:
+    return Fault(f"The checkpoint {repo} is corrupt: {problem}.")

@@ -10,7 +10,7 @@ from pydantic import Field
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tiltyard.artifacts.artifact_store import ArtifactStore, open_artifact_store
-from tiltyard.artifacts.manifest import FIGURES
+from tiltyard.artifacts.manifest import FIGURES, Provenance
 from tiltyard.artifacts.sources import Source, Token, fetch, token_for_worker
 from tiltyard.chat.conversation import Conversation
 from tiltyard.cluster.launches import LOOK_SECONDS, LaunchWatch
@@ -98,7 +98,7 @@ def carry_out(step: BuildStep, folders: Sequence[Path], spec: QuantizeSpec, on_g
     from tiltyard.quantization.original import opened
 
     artifacts, recipe, gate = open_artifact_store(spec.artifacts), step.recipe, step.gate
-    made_from = {"figures_of": recipe.key} if gate else recipe.summary()
+    made_from: Provenance = {"figures_of": recipe.key} if gate else recipe.summary()
     with (
         artifacts.create(step.key, made_from, spec.owner) as draft,
         opened(recipe.source, folders, draft.parent) as original,
@@ -135,9 +135,8 @@ def quantize(spec: QuantizeSpec, name: str, log: Log) -> StageOutput:
     converts = any(step.recipe.scheme != "none" for step in spec.steps)
     gpus = int(spec.on_gpu and converts)
     log(f"Starting an actor with {'a GPU' if gpus else 'no GPU'}.")
-    fetcher = actor = (
-        ray.remote(Quantizer).options(name=f"{name}.quantizer", num_cpus=0, num_gpus=gpus).remote()
-    )
+    actor_class = ray.remote(Quantizer)
+    fetcher = actor = actor_class.options(name=f"{name}.quantizer", num_cpus=0, num_gpus=gpus).remote()
     try:
         if gpus:
             _wait_for_gpu(actor, log)
@@ -152,7 +151,7 @@ def quantize(spec: QuantizeSpec, name: str, log: Log) -> StageOutput:
             # A second actor on the same node downloads, while the first imports and converts.
             same_node = NodeAffinitySchedulingStrategy(node, soft=False)
             options = {"name": f"{name}.fetcher", "num_cpus": 0, "scheduling_strategy": same_node}
-            fetcher = ray.remote(Quantizer).options(**options).remote()
+            fetcher = actor_class.options(**options).remote()
         downloads = {
             source: fetcher.download.remote(source, spec.token_of(source), copies) for source in sources
         }

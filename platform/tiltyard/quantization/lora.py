@@ -27,7 +27,8 @@ def merge(base: Weights, adapter: Weights, options: dict[str, Any], description:
     """The merged weights. Edits the config in `description` if the adapter grows or unties the embeddings."""
     weights, config = dict(base), read_config(description, repo)
     embedding = next(filter(_EMBEDDING.fullmatch, base), "")
-    head = next((name for name in base if name.endswith(_HEAD)), None) or _head_beside(embedding)
+    default_head = f"language_model.{_HEAD}" if embedding.startswith("language_model.") else _HEAD
+    head = next((name for name in base if name.endswith(_HEAD)), default_head)
     is_tied = bool(embedding and getattr(config, "tie_word_embeddings", False))
     if is_tied and head in base:  # Engines believe the weights, where the config only has a default.
         is_tied = base[head].read().equal(base[embedding].read())
@@ -53,10 +54,8 @@ def merge(base: Weights, adapter: Weights, options: dict[str, Any], description:
 
     if embedding:
         is_resized = weights[embedding].shape != base[embedding].shape
-        stays_tied = is_tied and weights[head] is base[embedding]
-        stays_tied &= (
-            weights[embedding] is base[embedding] or is_resized or bool(options.get("ensure_weight_tying"))
-        )
+        may_share = weights[embedding] is base[embedding] or is_resized or options.get("ensure_weight_tying")
+        stays_tied = is_tied and weights[head] is base[embedding] and may_share
         if stays_tied:
             del weights[head]
         changes = {"vocab_size": weights[embedding].shape[0]} if is_resized else {}
@@ -64,10 +63,6 @@ def merge(base: Weights, adapter: Weights, options: dict[str, Any], description:
             changes["tie_word_embeddings"] = False
         _edit_config(description, changes)
     return weights
-
-
-def _head_beside(embedding: str) -> str:
-    return f"language_model.{_HEAD}" if embedding.startswith("language_model.") else _HEAD
 
 
 def _without_nesting(name: str) -> tuple[str, ...]:
@@ -93,12 +88,8 @@ def _adapted(weight: Weight, factors: Weights, module: str, options: dict[str, A
 
     def read() -> Tensor:
         stored = weight.read()
-        summed = torch.addmm(
-            (stored.T if is_transposed else stored).float(),
-            up.read().float(),
-            down.read().float(),
-            alpha=scale,
-        )
+        matrix = stored.T if is_transposed else stored
+        summed = torch.addmm(matrix.float(), up.read().float(), down.read().float(), alpha=scale)
         if magnitude := factors.get("magnitude_vector"):  # DoRA
             summed *= magnitude.read().float().view(-1, 1) / summed.norm(dim=1, keepdim=True)
         return (summed.T if is_transposed else summed).to(stored.dtype).contiguous()

@@ -35,19 +35,16 @@ def size(count: float) -> str:
 
 
 def weights_bytes(architecture: Architecture, scheme: Scheme, unrounded_bytes: int) -> float:
-    others = architecture.parameters - architecture.rounded_parameters
-    return (
-        architecture.rounded_parameters * _BYTES_PER_PARAMETER.get(scheme, unrounded_bytes)
-        + others * unrounded_bytes
-    )
+    rounded = architecture.rounded_parameters
+    others = architecture.parameters - rounded
+    return rounded * _BYTES_PER_PARAMETER.get(scheme, unrounded_bytes) + others * unrounded_bytes
 
 
 def splits(architecture: Architecture, max_gpus: int) -> list[int]:
     """The tensor-parallel sizes, up to `max_gpus`, over which vLLM can divide the attention heads."""
-    heads, cache_heads = architecture.attention_heads, architecture.cache_heads
-    return [
-        n for n in range(1, max_gpus + 1) if heads % n == 0 and (cache_heads % n == 0 or n % cache_heads == 0)
-    ]
+    heads, kv_heads = architecture.attention_heads, architecture.cache_heads
+    divisors = [count for count in range(1, max_gpus + 1) if heads % count == 0]
+    return [count for count in divisors if kv_heads % count == 0 or count % kv_heads == 0]
 
 
 def fitting_split(

@@ -35,14 +35,8 @@ class Recipe(Frozen):
     def key(self) -> str:
         """The artifact's key, which depends on the source's content and not on its name."""
         source = self.source
-        identity: list[object] = [
-            source.version,
-            source.description,
-            source.weights,
-            self.scheme,
-            self.ignore,
-            self.libraries,
-        ]
+        content = [source.version, source.description, source.weights]
+        identity: list[object] = [*content, self.scheme, self.ignore, self.libraries]
         if source.base:
             identity.append(source.base.model_dump(exclude={"repo"}))
         if self.calibration:

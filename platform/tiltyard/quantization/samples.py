@@ -31,14 +31,9 @@ class Sample(Frozen):
 
     @classmethod
     def of(
-        cls,
-        ordered: Sequence[Conversation],
-        start: int,
-        size: int,
-        formatter: FormatterChoice,
-        max_tokens: int,
+        cls, chats: Sequence[Conversation], start: int, size: int, formatter: FormatterChoice, max_tokens: int
     ) -> Self:
-        chosen = ordered[start : start + size]
+        chosen = chats[start : start + size]
         return cls(
             start=start,
             conversations=len(chosen),
@@ -52,9 +47,9 @@ class Sample(Frozen):
     def end(self) -> int:
         return self.start + self.conversations
 
-    def token_ids(self, ordered: Sequence[Conversation], description: Path) -> list[list[int]]:
+    def token_ids(self, chats: Sequence[Conversation], description: Path) -> list[list[int]]:
         """The prompt of each conversation, as the model would be given it."""
-        chosen = ordered[self.start : self.end]
+        chosen = chats[self.start : self.end]
         if fingerprint_of(chosen) != self.fingerprint:
             raise Fault("The conversations are not those that preflight saw. Submit the model again.")
         tokenizer = Tokenizer(load_tokenizer(description))
