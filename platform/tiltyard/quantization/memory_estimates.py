@@ -69,6 +69,6 @@ def check_disks(needs: Counter[Path]) -> None:
         wanted, free = by_disk[existing[folder].stat().st_dev], shutil.disk_usage(existing[folder]).free
         if wanted > free:
             raise Fault(
-                f"The disk of {folder} has {size(free)} free, and this takes about {size(wanted)}. "
-                "Make room, or put HF_HOME, TILTYARD_HOME or the output on a larger one."
+                f"The disk of {folder} has {size(free)} free, and this takes about "
+                f"{size(wanted)}. Make room, or put HF_HOME, TILTYARD_HOME or the output on a larger one."
             )
