@@ -123,7 +123,7 @@ def test_the_manual_gives_each_default_as_the_code_has_it():
     by_hardware = Settings().for_hardware(1), Settings().for_hardware(0)
     for name, *cells in documented():
         for cell, settings in zip(cells, by_hardware, strict=True):
-            default = getattr(settings, name)
+            default = getattr(settings, name, None)  # A secret is not among them.
             if default is None or name in ("gpus", "sweep_search"):  # It is settled later, and told in words.
                 assert not re.fullmatch(r"[\d.]+|true|false", cell), name
             else:

@@ -234,9 +234,9 @@ VALUES = st.recursive(
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
-@given(st.sampled_from([*ServedModel.model_fields, *GenerationParams.model_fields]), VALUES)
+@given(st.sampled_from([*ServedModel.field_names(), *GenerationParams.model_fields]), VALUES)
 def test_any_value_in_any_field_is_taken_or_refused_by_name(check, field, value):
-    fields = {field: value} if field in ServedModel.model_fields else {"generation_params": {field: value}}
+    fields = {field: value} if field in ServedModel.field_names() else {"generation_params": {field: value}}
     try:
         assert check(json.dumps({"model_repo": "org/model"} | fields), start="")["model_repo"]
     except InputError as refusal:
