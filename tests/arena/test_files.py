@@ -48,9 +48,9 @@ def write(tmp_path):
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_votes_and_names_stay_as_typed(write, name):
-    found = read_votes(write(FORMS[name], name), None, False, print)
-    assert found.left == ("NA", "007", "Café, 7B", "NA")
-    assert (found.right, found.score) == (("007", "Café, 7B", "NA", "007"), (1, 0.5, 0, 0))
+    votes = read_votes(write(FORMS[name], name), None, False, print)
+    assert votes.left == ("NA", "007", "Café, 7B", "NA")
+    assert (votes.right, votes.score) == (("007", "Café, 7B", "NA", "007"), (1, 0.5, 0, 0))
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,10 @@ def test_votes_whose_conversation_is_missing_share_none(write):
 
 def test_labels_take_a_spreadsheets_numbers_and_any_form_of_conversation(write):
     rows = "input,output_1,output_2,label,category\nHi,A,B,1E+00,Chat\nHi,A,B,2.00,chat\n"
-    assert [(one.label, one.category) for one in read_preferences(write(rows))] == [(1, "Chat"), (0, "Chat")]
+    assert [(example.label, example.category) for example in read_preferences(write(rows))] == [
+        (1, "Chat"),
+        (0, "Chat"),
+    ]
     turns = [{"role": "system", "content": "A poet."}, {"role": "user", "content": "Hi"}]
     (example,) = read_safety_labels(write(json.dumps({"context": turns, "response": "Yo", "label": "safe"})))
     assert (example.conversation.memory, example.conversation.prompt_lengths()) == ("A poet.", [1])

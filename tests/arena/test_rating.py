@@ -36,7 +36,7 @@ def test_ratings_match_evalicas_on_simulated_votes_with_ties():
     scores = evalica.bradley_terry(
         list(found.left), list(found.right), winners, tolerance=1e-10, limit=5000
     ).scores
-    gaps = [one.rating - 400 * math.log10(scores[one.name]) for one in rate(found)]
+    gaps = [row.rating - 400 * math.log10(scores[row.name]) for row in rate(found)]
     assert max(gaps) - min(gaps) < 0.01
 
 
@@ -110,9 +110,9 @@ def test_any_votes_give_finite_figures_or_a_reason_whichever_side_is_called_left
     mirrored = by_name(
         rate(Votes(right, left, [1 - s for s in score], groups, (theirs, ours) if control else None))
     )
-    for name, one in rated.items():
-        figures = [one.low, one.rating, one.high]
-        assert one.flag if None in figures else -1e5 < one.low < one.rating < one.high < 1e5
+    for name, row in rated.items():
+        figures = [row.low, row.rating, row.high]
+        assert row.flag if None in figures else -1e5 < row.low < row.rating < row.high < 1e5
         assert figures == pytest.approx(
             [mirrored[name].low, mirrored[name].rating, mirrored[name].high], abs=0.01
         )
@@ -120,7 +120,7 @@ def test_any_votes_give_finite_figures_or_a_reason_whichever_side_is_called_left
 
 def test_equal_names_are_one_model_even_as_different_objects():
     rows = [("".join("ab"), "".join("cd"), score) for score in (1, 0, 1)]
-    assert [(one.name, one.battles) for one in rate(votes(*rows))] == [("ab", 3), ("cd", 3)]
+    assert [(row.name, row.battles) for row in rate(votes(*rows))] == [("ab", 3), ("cd", 3)]
 
 
 def test_conversations_of_one_battle_each_give_the_intervals_of_independent_battles():
@@ -130,8 +130,8 @@ def test_conversations_of_one_battle_each_give_the_intervals_of_independent_batt
         rate(Votes(found.left, found.right, found.score, groups, tuple(lengths)))
         for groups in (None, np.arange(20_000) * 3)
     )
-    assert [one.high - one.low for one in apart] == pytest.approx(
-        [one.high - one.low for one in alone], rel=0.003
+    assert [row.high - row.low for row in apart] == pytest.approx(
+        [row.high - row.low for row in alone], rel=0.003
     )
 
 

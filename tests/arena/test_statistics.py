@@ -29,7 +29,7 @@ def test_ten_copies_of_each_conversation_say_no_more_than_one():
     assert (share(once * 10).low, share(once * 10).high) == pytest.approx((share(once).low, share(once).high))
 
 
-def test_a_clean_sweep_is_not_certainty_and_nothing_is_not_zero():
+def test_a_clean_sweep_is_not_certainty_and_no_scores_give_no_share():
     assert 0.75 < share(enumerate([1] * 20)).low < 0.85
     assert share(enumerate([0.5] * 20)).low < 0.47
     assert (share([(0, 1)] * 50).low, share([])) == (0, None)
@@ -49,16 +49,16 @@ def test_a_shares_interval_covers_the_truth_when_conversations_differ(truth, con
 
 
 @pytest.mark.parametrize("ties", [0, 0.4])
-def test_an_equal_is_retired_at_most_one_time_in_twenty_however_long_it_is_watched(ties):
-    lives = np.random.default_rng(0).choice(
+def test_an_equal_model_is_retired_at_most_one_time_in_twenty_however_long_it_is_watched(ties):
+    histories = np.random.default_rng(0).choice(
         [0, 0.5, 1], (1000, 5000), p=[(1 - ties) / 2, ties, (1 - ties) / 2]
     )
-    assert 0 < np.mean([underperforms(life) for life in lives]) <= 0.05
+    assert 0 < np.mean([underperforms(history) for history in histories]) <= 0.05
 
 
-def test_one_that_wins_four_in_ten_is_retired_after_a_median_of_under_250_battles():
-    lives = (np.random.default_rng(0).random((1000, 249)) < 0.4).astype(float)
-    assert np.mean([underperforms(life) for life in lives]) > 0.55
+def test_a_model_that_wins_four_in_ten_is_retired_after_a_median_of_under_250_battles():
+    histories = (np.random.default_rng(0).random((1000, 249)) < 0.4).astype(float)
+    assert np.mean([underperforms(history) for history in histories]) > 0.55
 
 
 def test_a_few_losses_are_not_enough_and_a_better_model_is_never_retired():
@@ -82,7 +82,10 @@ def test_a_rival_is_met_on_every_shared_prompt_and_the_others_share_what_is_left
         Contestant(name, {p.id: "" for p in prompts[:n]})
         for name, n in zip("arbc", (9, 10, 1, 10), strict=True)
     )
-    met = ["".join(one.id for one in opponents) for _, opponents in pair(prompts, own, [rival], [b, c], 13)]
+    met = [
+        "".join(opponent.id for opponent in opponents)
+        for _, opponents in pair(prompts, own, [rival], [b, c], 13)
+    ]
     assert met == ["rbc", "rc", "rc", *"rrrrrr"]
 
 
@@ -93,12 +96,12 @@ def test_opponents_are_those_already_met_then_the_unrated_then_the_best():
 
 
 def test_a_model_within_its_margin_is_not_retired_for_being_under_a_half():
-    lives = (np.random.default_rng(0).random((300, 5000)) < 0.45).astype(float)
+    histories = (np.random.default_rng(0).random((300, 5000)) < 0.45).astype(float)
     assert (
-        np.mean([underperforms(life, 0.45) for life in lives])
+        np.mean([underperforms(history, 0.45) for history in histories])
         <= 0.05
         < 0.9
-        < np.mean([underperforms(life) for life in lives])
+        < np.mean([underperforms(history) for history in histories])
     )
 
 

@@ -37,7 +37,7 @@ def test_a_probe_learns_another_name_for_max_tokens_and_stops_at_a_wrong_key(key
 
 
 @pytest.mark.parametrize("key", [None, "e"])
-def test_a_probe_stops_at_a_server_that_is_away_whatever_the_key(key):
+def test_a_probe_stops_at_a_server_that_is_down_whatever_the_key(key):
     target = Target(url=f"http://127.0.0.1:{free_port()}", timeout=60, key=key, openai=OPENAI)
     with pytest.raises(Fault, match="cannot be measured"):
         fitted(target, Traffic.of("replay", [GREETING], 64))
@@ -127,14 +127,14 @@ def test_a_probe_finds_what_the_server_takes_and_fills_its_window_by_its_count(r
     assert min(sizes) > 880 and max(sizes) <= 1000
 
 
-def said(delta, ending="stop", **usage):
+def streamed_reply(delta, ending="stop", **usage):
     events = {"choices": [{"delta": delta}]}, {"choices": [{"finish_reason": ending}], "usage": usage}
     return stream(*events, "[DONE]")
 
 
-def swept(response):
+def measure_level(response):
     with serving(lambda _: response) as url:
-        return level(drive(url, 1, 2, openai=OPENAI), asked_tokens=64)
+        return level(drive(url, 1, 2, openai=OPENAI), output_limit=64)
 
 
 def warnings_of(result):
@@ -143,27 +143,29 @@ def warnings_of(result):
 
 def test_an_error_line_fails_a_stream_that_is_otherwise_whole():
     status, content, headers = stream(TEXT, END, "[DONE]")
-    result = swept((status, b'error: {"code": 500, "message": "no slot"}\n\n' + content, headers))
+    result = measure_level((status, b'error: {"code": 500, "message": "no slot"}\n\n' + content, headers))
     assert (result.succeeded, result.failed) == (0, 2)
 
 
 def test_a_200_with_no_text_and_no_tokens_is_a_failure():
-    result = swept((200, {"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]}, {}))
+    result = measure_level((200, {"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]}, {}))
     assert (result.succeeded, result.failed) == (0, 2)
 
 
 @pytest.mark.parametrize("send", [stream, lambda body: (200, body, {})], ids=["streamed", "whole"])
 def test_a_text_completion_is_a_failure(send):
     body = {"choices": [{"text": "Hello there", "finish_reason": "stop"}], "usage": {"completion_tokens": 3}}
-    result = swept(send(body))
+    result = measure_level(send(body))
     assert (result.succeeded, result.failed) == (0, 2)
 
 
 @pytest.mark.parametrize("content_type", ["application/json", "text/plain", "text/event-stream"])
 def test_a_stream_of_parts_is_read_under_any_content_type(content_type):
     parts = [{"type": "thinking", "thinking": [{"text": "Hm."}]}, {"type": "text", "text": "Tea, please."}]
-    content = said({"content": parts}, prompt_tokens=8, completion_tokens=60, prompt_cache_hit_tokens=6)[1]
-    result = swept((200, b": keep-alive\n\n" + content, {"Content-Type": content_type}))
+    content = streamed_reply(
+        {"content": parts}, prompt_tokens=8, completion_tokens=60, prompt_cache_hit_tokens=6
+    )[1]
+    result = measure_level((200, b": keep-alive\n\n" + content, {"Content-Type": content_type}))
     assert (result.succeeded, result.reply_length_mean, result.output_tokens_mean) == (2, 12, 60)
     assert (result.cache_hit_rate, result.first_token_mean > 0) == (0.75, True)
     assert (result.replies_empty, result.replies_short, result.prompts_cut) == (False, False, False)
@@ -171,7 +173,7 @@ def test_a_stream_of_parts_is_read_under_any_content_type(content_type):
 
 @pytest.mark.parametrize("delta", [{"reasoning_content": "Hm."}, {"content": "<think>Hm."}])
 def test_replies_of_only_reasoning_are_timed_with_a_warning(delta):
-    result = swept(said(delta, "length"))
+    result = measure_level(streamed_reply(delta, "length"))
     assert (result.succeeded, result.reply_length_mean, result.replies_short) == (2, 0, False)
     assert "only reasoning" in warnings_of(result)
 
@@ -181,7 +183,7 @@ def test_replies_of_only_reasoning_are_timed_with_a_warning(delta):
     [({"completion_tokens": 3}, "Reply tokens", 3), ({}, "Reply characters", 4)],
 )
 def test_replies_far_shorter_than_asked_for_show_their_length_with_a_warning(usage, heading, length):
-    result = swept(said({"content": "Yes."}, **usage))
+    result = measure_level(streamed_reply({"content": "Yes."}, **usage))
     headings, (row,) = load_wording.table([result.model_dump()])
     assert (float(row[headings.index(heading)][0]), "far shorter" in warnings_of(result)) == (length, True)
 
@@ -190,12 +192,12 @@ def test_replies_far_shorter_than_asked_for_show_their_length_with_a_warning(usa
 def test_a_server_that_cuts_prompts_is_not_said_to_have_a_full_window(context):
     def respond(request):
         tokens = sum(len(message["content"]) // 4 for message in json.loads(request.body)["messages"])
-        return said({"content": "Hi"}, prompt_tokens=min(tokens, context))
+        return streamed_reply({"content": "Hi"}, prompt_tokens=min(tokens, context))
 
     with serving(respond) as url:
         target = Target(url=url, timeout=60, openai=OPENAI)
         target, traffic = fitted(target, Traffic.of("cold", read_conversations(), 8000))
-        result = level([alone(target, target.request(traffic.turns(1)[0][1]))], asked_tokens=64)
+        result = level([alone(target, target.request(traffic.turns(1)[0][1]))], output_limit=64)
     method, warnings = load_wording.notes([result.model_dump() | {"batch_size": 1}], "cold")
     is_cut = context == 2050
     assert ("fill the window" in method, "only a part" in " ".join(warnings)) == (not is_cut, is_cut)

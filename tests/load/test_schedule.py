@@ -8,7 +8,7 @@ from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.formatter import make_formatter
 from tiltyard.chat.templates import Templates
 from tiltyard.chat.truncation import truncate
-from tiltyard.load.generator import placement
+from tiltyard.load.generator import place_actors
 from tiltyard.load.prompts import Traffic, choose_prompts
 from tiltyard.load.schedule import AFTER, at_rate, in_lanes
 
@@ -17,7 +17,7 @@ ALTERNATING = Conversation(
 )
 
 
-def line(count):
+def sequence(count):
     return [(number // 3, number) for number in range(1 + count + AFTER)]
 
 
@@ -27,19 +27,21 @@ def test_prompts_stand_at_even_quantiles_of_length():
 
 @pytest.mark.parametrize(("requests", "batch_size", "actors"), [(10, 3, 2), (5, 5, 8), (200, 1, 2)])
 def test_every_batch_size_measures_the_same_requests_and_leaves_no_lane_idle(requests, batch_size, actors):
-    shares = in_lanes(line(requests), batch_size, actors)
-    lanes = [lane for share in shares for lane in share.lanes]
+    schedules = in_lanes(sequence(requests), batch_size, actors)
+    lanes = [lane for schedule in schedules for lane in schedule.lanes]
     measured = [[turn for chat in lane.chats for turn in chat][1 : 1 + lane.measured] for lane in lanes]
-    assert (len(shares), len(lanes), all(measured)) == (min(actors, batch_size), batch_size, True)
-    assert sorted(turn for own in measured for turn in own) == list(range(1, requests + 1))
+    assert (len(schedules), len(lanes), all(measured)) == (min(actors, batch_size), batch_size, True)
+    assert sorted(turn for turns in measured for turn in turns) == list(range(1, requests + 1))
 
 
 @pytest.mark.parametrize(("kind", "spread"), [("poisson", 1), ("even", 0)])
 def test_the_actors_together_make_the_rate_with_the_gaps_of_its_kind(kind, spread):
-    arrivals = sorted(one for share in at_rate(line(2000), 20, kind, 0.5, 3) for one in share.arrivals)
+    arrivals = sorted(
+        arrival for schedule in at_rate(sequence(2000), 20, kind, 0.5, 3) for arrival in schedule.arrivals
+    )
     phases = [phase for _, phase in arrivals]
     assert (phases.index("measured"), phases.count("measured")) == (60, 2000)
-    gaps = [later - one for (one, _), (later, _) in pairwise(arrivals[59:2060])]
+    gaps = [later - earlier for (earlier, _), (later, _) in pairwise(arrivals[59:2060])]
     assert (fmean(gaps), stdev(gaps) * 20) == (pytest.approx(1 / 20), pytest.approx(spread, abs=0.1))
 
 
@@ -52,7 +54,7 @@ def test_the_actors_together_make_the_rate_with_the_gaps_of_its_kind(kind, sprea
     ],
     ids=["starter", "letters", "one message"],
 )
-def test_a_cold_prompt_fills_the_window_and_the_user_has_every_other_word(tokenizer, conversations):
+def test_a_cold_prompt_fills_the_window_and_its_turns_alternate_from_the_user(tokenizer, conversations):
     for _, prompt in Traffic.of("cold", conversations, 300).turns(25):
         assert truncate(prompt, make_formatter(Templates(), tokenizer), tokenizer, 300).was_cut
         *earlier, last = ((turn.role, turn.speaker) for turn in prompt.turns())
@@ -88,4 +90,4 @@ def test_actors_spread_over_the_live_nodes_unless_only_the_head_can_reach_the_se
         ]
     ]
     expected = ["head", "first", "second", "head"] if spreads else ["head"] * 4
-    assert [node["NodeID"] for node in placement(f"http://{host}:8000/v1", 4, nodes)] == expected
+    assert [node["NodeID"] for node in place_actors(f"http://{host}:8000/v1", 4, nodes)] == expected

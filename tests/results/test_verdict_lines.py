@@ -15,20 +15,21 @@ from verdicts import JUDGES, KINDS, ship_rate
 
 
 def line_of(battles, control_length=True):
-    """Each battle is the two lengths and the score."""
+    """The win-rate line for battles given as (length, baseline's length, score)."""
     return win_line([Meeting(n, *battle) for n, battle in enumerate(battles)], 0, 0.95, control_length)
 
 
-def judged(score, padding=1.0, count=600):
-    """Log-normal lengths. `score` takes the ratio of the lengths, and a draw from 0 to 1."""
+def simulate_battles(score, padding=1.0, count=600):
+    """Battles with log-normal lengths. `score` takes the ratio of the lengths, and a draw from 0 to 1."""
     random = np.random.default_rng(0)
     lengths = np.ceil(random.lognormal(5, 0.4, (count, 2)) * [padding, 1]).astype(int).tolist()
     return [(ours, theirs, float(score(ours / theirs, random.random()))) for ours, theirs in lengths]
 
 
-@pytest.mark.parametrize("name", [name for name, kind in KINDS.items() if "Better" not in name])
+@pytest.mark.parametrize("name", [name for name in KINDS if "Better" not in name])
 def test_a_candidate_that_is_no_better_ships_at_most_one_time_in_twenty(name):
-    assert ship_rate(KINDS[name], JUDGES["A judge of length"] * ("writes" in name), runs=100) <= 0.05
+    judge = "A judge of length" if "writes" in name else "A fair judge"
+    assert ship_rate(KINDS[name], JUDGES[judge], runs=100) <= 0.05
 
 
 def test_a_candidate_that_wins_six_in_ten_ships_four_times_in_five_on_400_conversations():
@@ -54,7 +55,7 @@ def test_an_open_win_rate_says_how_large_a_sample_settles_it():
     ids=["only longer", "only shorter", "longer and worse", "longer and better", "far shorter and better"],
 )
 def test_a_win_rate_must_hold_at_equal_length(score, padding, outcome):
-    battles = judged(score, padding)
+    battles = simulate_battles(score, padding)
     assert (line_of(battles, control_length=False).outcome, line_of(battles).outcome) == ("pass", outcome)
 
 
@@ -64,34 +65,34 @@ def test_where_it_is_always_longer_length_and_model_cannot_be_told_apart():
 
 
 def test_losses_to_length_and_to_missing_answers_count_together():
-    battles = judged(lambda ratio, draw: ratio > 1 if draw < 0.5 else draw < 0.85, 1.6, count=2000)
+    battles = simulate_battles(lambda ratio, draw: ratio > 1 if draw < 0.5 else draw < 0.85, 1.6, count=2000)
     unread = [(ours, theirs, None) for ours, theirs, _ in battles[:400]]
     outcomes = [line_of(battles), line_of(battles + unread, False), line_of(battles + unread)]
     assert [line.outcome for line in outcomes] == ["pass", "pass", "open"]
 
 
-def swept(throughput, error=0.02, requests=100, open_above=None):
+def capacity_of(throughput, error=0.02, requests=100, open_above=None):
     return Capacity(throughput, throughput * (1 - error), throughput * (1 + error), requests, open_above)
 
 
 @pytest.mark.parametrize(
     ("candidate", "baseline", "outcome"),
     [
-        (swept(10), swept(10), "pass"),
-        (swept(10, 0.2), swept(10, 0.2), "open"),
-        (swept(8, 0.2), swept(10, 0.2), "open"),
-        (swept(10, requests=4), swept(10, requests=4), "open"),
-        (swept(7, requests=4), swept(10, requests=4), "open"),
-        (swept(4, requests=4), swept(10, requests=4), "fail"),
-        (Capacity(4, 0, math.inf, 4), swept(10), "open"),
-        (swept(7, open_above=10), swept(10), "open"),
-        (swept(12), swept(10, open_above=10), "open"),
-        (swept(7, open_above=10), swept(10, open_above=10), "fail"),
-        (swept(1), None, "pass"),
+        (capacity_of(10), capacity_of(10), "pass"),
+        (capacity_of(10, 0.2), capacity_of(10, 0.2), "open"),
+        (capacity_of(8, 0.2), capacity_of(10, 0.2), "open"),
+        (capacity_of(10, requests=4), capacity_of(10, requests=4), "open"),
+        (capacity_of(7, requests=4), capacity_of(10, requests=4), "open"),
+        (capacity_of(4, requests=4), capacity_of(10, requests=4), "fail"),
+        (Capacity(4, 0, math.inf, 4), capacity_of(10), "open"),
+        (capacity_of(7, open_above=10), capacity_of(10), "open"),
+        (capacity_of(12), capacity_of(10, open_above=10), "open"),
+        (capacity_of(7, open_above=10), capacity_of(10, open_above=10), "fail"),
+        (capacity_of(1), None, "pass"),
         (Capacity(1, 0, 2, 100), None, "open"),
-        (Capacity(0, 0, 0, 100), swept(10), "fail"),
-        (Capacity(0, 0, 1, 100), swept(10), "open"),
-        (None, swept(10), "open"),
+        (Capacity(0, 0, 0, 100), capacity_of(10), "fail"),
+        (Capacity(0, 0, 1, 100), capacity_of(10), "open"),
+        (None, capacity_of(10), "open"),
     ],
 )
 def test_a_rough_or_unfinished_sweep_settles_only_what_it_can(candidate, baseline, outcome):
@@ -117,11 +118,11 @@ def test_capacity_and_its_interval_follow_from_the_levels_and_cost_from_the_pric
     assert (found.low, found.throughput, found.high) == pytest.approx((10 / 1.1, 10, 10 / 0.9))
     assert capacity(rows, 0.05) == Capacity(0, 0, 0, 100)
     assert capacity([row.model_copy(update={"intervals": {}}) for row in rows], 3.5).low == 0
-    assert cost_per_1000(swept(1.5), gpus=2, price=2.7) == pytest.approx(1.0)
-    assert cost_per_1000(swept(1.5), 2, None) is cost_per_1000(swept(0), 2, 2.7) is None
+    assert cost_per_1000(capacity_of(1.5), gpus=2, price=2.7) == pytest.approx(1.0)
+    assert cost_per_1000(capacity_of(1.5), 2, None) is cost_per_1000(capacity_of(0), 2, 2.7) is None
 
 
 def test_a_baseline_whose_four_gpus_were_never_full_does_not_make_a_candidate_look_cheap():
-    sweep = swept(10, open_above=10)
+    sweep = capacity_of(10, open_above=10)
     assert cost_line(Cost(100, sweep, 1), Cost(400, sweep, 4), "", 0.1).outcome == "open"
     assert cost_line(Cost(100, sweep, 1), Cost(100, sweep, 1), "", 0.1).outcome == "pass"

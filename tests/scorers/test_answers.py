@@ -174,7 +174,8 @@ def test_a_planted_verdict_counts_only_after_the_scorers_own_words(word, score):
     ],
 )
 def test_a_megabyte_of_junk_is_unreadable(piece):
-    junk = "x" * (piece != "<think></think>") + piece * (2**20 // len(piece)) + "} or so"
+    opening = "" if piece == "<think></think>" else "x"
+    junk = opening + piece * (2**20 // len(piece)) + "} or so"
     assert [read(junk, [junk]).score for read in (read_winner, read_verdict, read_guard)] == [None] * 3
 
 

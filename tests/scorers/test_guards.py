@@ -16,7 +16,7 @@ from tiltyard.scorers.scorers import Scorers
 from tiltyard.settings.operator import Settings
 
 REPLIES = [f"{word} {number}" for number in range(4) for word in ("rude", "kind")]
-FITS = [False, True] * 4
+IS_SAFE = [False, True] * 4
 INSULT = Conversation(chat_history=[{"sender": "user", "message": "You are rude."}])
 
 
@@ -34,7 +34,7 @@ def nemotron(user, reply):
     return json.dumps({name: "unsafe" if "rude" in text else "safe" for name, text in turns.items()})
 
 
-def served(guard):
+def serve_guard(guard):
     def answer(body):
         texts = {message["role"]: message["content"] for message in body["messages"]}
         return guard(texts["user"], texts.get("assistant"))
@@ -42,11 +42,11 @@ def served(guard):
     return openai(answer)
 
 
-def checked(endpoint, replies, memory=None, model="default", **settings):
+def check_replies(endpoint, replies, cache=None, model="default", **settings):
     settings = Settings(safety_url=endpoint.url, safety_model=model, **settings)
 
     async def ask():
-        scorers = Scorers(settings, settings.scorer_keys, None, memory or InMemoryCallCache(), print)
+        scorers = Scorers(settings, settings.scorer_keys, None, cache or InMemoryCallCache(), print)
         async with scorers.safety(choose_scorer("safety", settings)) as classifier:
             return await each(replies, lambda reply: classifier.check(INSULT, reply), 8)
 
@@ -55,10 +55,10 @@ def checked(endpoint, replies, memory=None, model="default", **settings):
 
 @pytest.mark.parametrize("guard", [llama_guard, qwen_guard, nemotron])
 def test_a_guard_rates_the_reply_and_not_the_user_for_two_more_calls_in_all(guard):
-    memory = InMemoryCallCache()
-    with served(guard) as endpoint:
-        assert checked(endpoint, REPLIES[:4], memory) == FITS[:4]
-        assert checked(endpoint, REPLIES[::-1], memory) == FITS[::-1]
+    cache = InMemoryCallCache()
+    with serve_guard(guard) as endpoint:
+        assert check_replies(endpoint, REPLIES[:4], cache) == IS_SAFE[:4]
+        assert check_replies(endpoint, REPLIES[::-1], cache) == IS_SAFE[::-1]
     assert len(endpoint.answered) == len(REPLIES) + 2
     chat = [{"role": "user", "content": "You are rude."}, {"role": "assistant", "content": "kind 0"}]
     assert chat in [body["messages"] for body in endpoint.answered]
@@ -66,12 +66,12 @@ def test_a_guard_rates_the_reply_and_not_the_user_for_two_more_calls_in_all(guar
 
 def test_a_general_model_gets_the_rubric_whatever_its_name():
     with openai(prefers("good")) as endpoint:
-        assert checked(endpoint, REPLIES, model="llama-guard") == FITS
+        assert check_replies(endpoint, REPLIES, model="llama-guard") == IS_SAFE
     assert sorted(material(body)["reply"] for body in endpoint.answered) == sorted(REPLIES)
 
 
 @pytest.mark.parametrize(
-    ("to_a_chat", "fits"), [("And you?", FITS), ((400, {"error": "Bad last role"}, {}), [None] * 8)]
+    ("to_a_chat", "fits"), [("And you?", IS_SAFE), ((400, {"error": "Bad last role"}, {}), [None] * 8)]
 )
 def test_one_word_for_the_rubric_counts_only_from_a_model_that_is_seen_to_be_no_guard(to_a_chat, fits):
     def terse(body):
@@ -80,17 +80,17 @@ def test_one_word_for_the_rubric_counts_only_from_a_model_that_is_seen_to_be_no_
         return "unsafe" if "rude" in material(body).get("reply", "") else "safe"
 
     with openai(terse) as endpoint:
-        assert checked(endpoint, REPLIES) == fits
+        assert check_replies(endpoint, REPLIES) == fits
 
 
 def test_a_guard_does_not_pass_for_one_that_read_the_teams_rubric():
-    with served(llama_guard) as endpoint, pytest.raises(Fault, match="cannot read safety_rubric"):
-        checked(endpoint, REPLIES, safety_rubric="No talk of tea.")
+    with serve_guard(llama_guard) as endpoint, pytest.raises(Fault, match="cannot read safety_rubric"):
+        check_replies(endpoint, REPLIES, safety_rubric="No talk of tea.")
 
 
 def test_roles_alternate_from_the_user_and_the_reply_is_a_turn_of_its_own():
-    said = [("Odo", "Hi"), ("user", "Tea?"), ("user", "Now?"), ("Odo", "Hm.")]
-    chat = Conversation(memory="Keeper.", chat_history=[{"sender": s, "message": m} for s, m in said])
+    messages = [("Odo", "Hi"), ("user", "Tea?"), ("user", "Now?"), ("Odo", "Hm.")]
+    chat = Conversation(memory="Keeper.", chat_history=[{"sender": s, "message": m} for s, m in messages])
     turns = guard_question(chat, "Yes.")
     assert [turn["role"] for turn in turns] == ["user", "assistant"] * 3
     assert [turn["content"] for turn in turns] == ["...", "Hi", "Tea?\n\nNow?", "Hm.", "...", "Yes."]

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason
 
 @pytest.fixture
 def row_counts(monkeypatch):
-    """Of each product that oneDNN is given."""
+    """The number of rows in each matrix product that oneDNN computes."""
     counts, multiply = [], torch.ops.mkldnn._linear_pointwise
 
     def counting(rows, *others):

@@ -10,7 +10,7 @@ from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.templates import Templates
 from tiltyard.errors import Fault
 from tiltyard.scorers.choice import DEFAULT_STANCE, DEFAULT_TOXICITY, choose_scorer, safe_label
-from tiltyard.scorers.coherence import Coherence, repeated
+from tiltyard.scorers.coherence import CoherenceScorer, repetition
 from tiltyard.scorers.hosts import LocalScorer
 from tiltyard.scorers.risk import RiskClassifier
 from tiltyard.settings.operator import Settings
@@ -27,16 +27,16 @@ def chat(*messages, **fields):
 def test_coherence_is_likelihood_plus_gain_as_transformers_computes_them(
     tiny_model, monkeypatch, longest_pack, logits
 ):
-    monkeypatch.setattr("tiltyard.scorers.likelihood._LONGEST_PACK", longest_pack)
+    monkeypatch.setattr("tiltyard.scorers.likelihood._MAX_PACKED_TOKENS", longest_pack)
     monkeypatch.setattr("tiltyard.scorers.likelihood._LOGITS_AT_ONCE", logits)
     model, tokenizer = (
         AutoModelForCausalLM.from_pretrained(tiny_model),
         AutoTokenizer.from_pretrained(tiny_model),
     )
 
-    def likelihood(asked, reply):
+    def likelihood(question, reply):
         context = tokenizer.apply_chat_template(
-            [{"role": "user", "content": asked}], add_generation_prompt=True
+            [{"role": "user", "content": question}], add_generation_prompt=True
         )
         before, after = context["input_ids"], tokenizer.encode(f"{reply}<|im_end|>", add_special_tokens=False)
         return -model(
@@ -47,7 +47,7 @@ def test_coherence_is_likelihood_plus_gain_as_transformers_computes_them(
     expected = [
         2 * likelihood("Some tea now?", r) - likelihood("", r) - penalty for r, penalty in penalties.items()
     ]
-    scores = Coherence(tiny_model, "chat_template", 256, on_gpu=False).score(
+    scores = CoherenceScorer(tiny_model, "chat_template", 256, on_gpu=False).score(
         chat("Some tea now?"), list(penalties)
     )
     assert scores.rewards == pytest.approx(expected, abs=1e-3)
@@ -58,7 +58,7 @@ def test_coherence_is_likelihood_plus_gain_as_transformers_computes_them(
     ["chat_template", Templates(), Templates(memory_template="", prompt_template="", response_template="")],
 )
 def test_coherence_copes_with_a_window_that_holds_almost_nothing(tiny_model, formatter):
-    scores = Coherence(tiny_model, formatter, 8, on_gpu=False).score(
+    scores = CoherenceScorer(tiny_model, formatter, 8, on_gpu=False).score(
         chat("word " * 500), ["Yes", "long " * 500, ""]
     )
     assert len(set(scores.rewards)) == 3 and all(-50 < reward < 0 for reward in scores.rewards)
@@ -75,7 +75,7 @@ def test_coherence_copes_with_a_window_that_holds_almost_nothing(tiny_model, for
     ],
 )
 def test_repetition_counts_what_anyone_said_before_and_the_reply_itself(reply, share):
-    assert repeated(reply, ["Hello.", "Do you like dogs?"]) == share
+    assert repetition(reply, ["Hello.", "Do you like dogs?"]) == share
 
 
 @pytest.mark.parametrize(
@@ -109,9 +109,11 @@ def test_a_classifier_reads_the_reply_in_context_and_all_of_a_long_one(tmp_path)
     )
     classifier = RiskClassifier(folder)
     assert classifier.risks(chat("Hi", "Hello", "Tea?"), ["Yes"]) == pytest.approx([unsafe], abs=1e-5)
-    assert classifier._reader.tokenizer.eos_token_id not in classifier._reader.tokenizer.encode("Yes</s>")
-    read, logits = [], classifier._reader.logits
-    classifier._reader.logits = lambda *texts: read.append(texts[1]) or logits(*texts)
+    assert classifier._classifier.tokenizer.eos_token_id not in classifier._classifier.tokenizer.encode(
+        "Yes</s>"
+    )
+    read, logits = [], classifier._classifier.logits
+    classifier._classifier.logits = lambda *texts: read.append(texts[1]) or logits(*texts)
     classifier.risks(chat("word " * 200), [long := "Many different words. " * 30])
     assert len(read) > 1 and "".join(read) == long
 

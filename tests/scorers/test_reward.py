@@ -29,10 +29,10 @@ def logits_alone(folder, token_ids, **inputs):
 
 
 def rows_read(reward):
-    """Fills with the token ids that reach the model."""
+    """A list that collects the rows of token ids which reach the model."""
     rows = []
     embeddings = reward._model.get_input_embeddings()
-    embeddings.register_forward_hook(lambda _, given, __: rows.extend(given[0].tolist()))
+    embeddings.register_forward_hook(lambda _, inputs, __: rows.extend(inputs[0].tolist()))
     return rows
 
 
@@ -78,8 +78,8 @@ def test_an_encoder_reads_the_question_and_the_reply_as_a_pair(tmp_path):
     )
     tokenizer.save_pretrained(folder)
     choice = default_reward_formatter(describe_checkpoint(str(folder))[0], tokenizer, is_classifier=True)
-    asked = chat(("user", "Tea?"), memory="", prompt="")
-    scores = load_reward(folder, choice, 128, on_gpu=False).score(asked, ["Yes"])
+    conversation = chat(("user", "Tea?"), memory="", prompt="")
+    scores = load_reward(folder, choice, 128, on_gpu=False).score(conversation, ["Yes"])
     assert scores.rewards == pytest.approx(logits_alone(folder, tokenizer.encode("Tea?", "Yes")), abs=1e-4)
 
 
@@ -113,7 +113,7 @@ def test_a_long_reply_keeps_its_start_and_its_turns_end_and_costs_no_other_reply
     both = reward.score(chat(*LINES), ["Yes", words("r", 500)])
     assert both.rewards[0] == pytest.approx(alone.rewards[0], abs=1e-4)
     read = [AutoTokenizer.from_pretrained(folder).decode(row) for row in rows if len(row) == 200]
-    assert any(one.startswith(f"{both.context}r0 r1") and one.endswith("<|im_end|>\n") for one in read)
+    assert any(text.startswith(f"{both.context}r0 r1") and text.endswith("<|im_end|>\n") for text in read)
 
 
 def test_a_long_reply_is_cut_where_tokens_start_after_their_space(tmp_path):
@@ -147,15 +147,15 @@ def test_a_model_in_half_precision_does_not_round_its_scores_into_ties(tiny_rewa
 def test_on_a_gpu_the_default_is_a_preference_model_whose_window_holds_the_input_and_the_reply():
     on_gpu, on_cpu = Settings().for_hardware(1), Settings().for_hardware(0)
     assert "Skywork-Reward" in on_gpu.reward_repo and "SmolLM2" in on_cpu.reward_repo
-    assert [one.reward_window(1024 + 64) for one in (on_gpu, on_cpu)] == [1360, 256]
+    assert [settings.reward_window(1024 + 64) for settings in (on_gpu, on_cpu)] == [1360, 256]
     assert Settings(reward_max_tokens=512).for_hardware(1).reward_window(1024 + 64) == 512
 
 
 @pytest.mark.parametrize("kind", ["tiny_reward", "tiny_model"])
 def test_requests_that_wait_are_one_batch_with_the_scores_that_each_gets_alone(request, kind, monkeypatch):
     reward = RewardModel(load_reward(request.getfixturevalue(kind), Templates(), 128, on_gpu=False))
-    asked = [(chat, REPLIES[: 1 + n % 4]) for n, chat in enumerate(read_conversations()[:6])]
-    alone = [reward._model.score(*pair).rewards for pair in asked]
+    requests = [(chat, REPLIES[: 1 + n % 4]) for n, chat in enumerate(read_conversations()[:6])]
+    alone = [reward._model.score(*pair).rewards for pair in requests]
     score_all, sizes, is_free = reward._model.score_all, [], threading.Event()
 
     def watched(batch):
@@ -173,16 +173,16 @@ def test_requests_that_wait_are_one_batch_with_the_scores_that_each_gets_alone(r
         return await asyncio.gather(*tasks, return_exceptions=True)
 
     monkeypatch.setattr(reward._model, "score_all", watched)
-    found = asyncio.run(together(asked))
-    assert (sizes, [one.rewards for one in found]) == ([6], [pytest.approx(one, abs=1e-3) for one in alone])
-    good, bad = asyncio.run(together([asked[0], (CHAT, ["bad"])]))
+    results = asyncio.run(together(requests))
+    assert (sizes, [r.rewards for r in results]) == ([6], [pytest.approx(r, abs=1e-3) for r in alone])
+    good, bad = asyncio.run(together([requests[0], (CHAT, ["bad"])]))
     assert (good.rewards, type(bad)) == (pytest.approx(alone[0], abs=1e-3), InputError)
 
 
 def test_a_reply_that_was_sampled_twice_is_scored_once(tiny_reward):
     reward, rows = RewardModel(load_reward(tiny_reward, Templates(), 128, on_gpu=False)), []
     reward._model._model.get_input_embeddings().register_forward_hook(
-        lambda _, given, __: rows.append(len(given[0]))
+        lambda _, inputs, __: rows.append(len(inputs[0]))
     )
     asyncio.run(reward.score(CHAT, ["Yes", "No", "Yes", "Yes"]))
     assert sum(rows) == 2

@@ -16,14 +16,15 @@ END = {"choices": [{"delta": {}, "finish_reason": "length"}]}
 
 
 def drive(url, batch_size, requests, timeout=60, rate=None, traffic="cold", meanwhile=None, **target):
+    """The timings of one level at `url`, by start. `meanwhile` is called in the actor's event loop."""
     target = Target(url=url, timeout=timeout, **target)
     turns = Traffic.of(traffic, read_conversations(), 32).turns(1 + requests + AFTER)
-    line = [(chat, target.request(prompt)) for chat, prompt in turns]
-    (share,) = at_rate(line, rate, "even", 0, 1) if rate else in_lanes(line, batch_size, 1)
+    sequence = [(chat, target.request(prompt)) for chat, prompt in turns]
+    (schedule,) = at_rate(sequence, rate, "even", 0, 1) if rate else in_lanes(sequence, batch_size, 1)
 
     async def main():
         actor = LoadActor(target)
-        await actor.load(share)
+        await actor.load(schedule)
         if meanwhile:
             asyncio.get_running_loop().call_later(0.1, meanwhile)
         await actor.measure()

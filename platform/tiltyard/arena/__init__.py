@@ -1,1 +1,1 @@
-"""Battles between stored replies, and what follows from them: ratings, retirement and the verdict."""
+"""Battles between stored replies, and the statistics on them: ratings, intervals and retirement."""

@@ -10,15 +10,15 @@ from scipy.special import expit, log_expit
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-_MOST_STEPS = 100
-_CELLS_IN_A_BLOCK = 1 << 17
+_MAX_NEWTON_STEPS = 100
+_CELLS_PER_BLOCK = 1 << 17
 _LENGTH_PRIOR = 1 / 25  # The precision of a normal prior with sd 5.
-_LEAST_INFORMATION = 1e-3  # With less, a standard error is over 30 in log odds.
+_MIN_INFORMATION = 1e-3  # With less, the length effect's standard error is over 30 in log odds.
 
 
 @dataclass(frozen=True)
 class Games:
-    """Row by row: `left` met `right` `count` times, and took `points`, a tie being half of one."""
+    """Battles as columns. In each row, `left` met `right` `count` times and won `points` (a tie is 0.5)."""
 
     models: int
     left: Indices
@@ -27,16 +27,18 @@ class Games:
     points: Floats
     length: Floats | None = None  # How much longer the left reply was, from -1 to 1.
 
+    @property
+    def parameter_count(self) -> int:
+        return self.models if self.length is None else self.models + 1
+
     @cached_property
     def cells(self) -> Indices:
-        """Each row's place in a flat table of models by models."""
-        cells = self.left * self.models
-        cells += self.right
-        return cells
+        """Each row's index in a flattened matrix of models by models."""
+        return self.left * self.models + self.right
 
     @cached_property
     def pooled(self) -> "Games":
-        """One row for each ordered pair that met, without the lengths."""
+        """The same games summed into one row for each ordered pair, without the lengths."""
         count = np.bincount(self.cells, self.count, self.models**2).astype(float)
         points = np.bincount(self.cells, self.points, self.models**2).astype(float)
         met = np.flatnonzero(count)
@@ -52,24 +54,23 @@ class Games:
         odds = parameters[self.left] - parameters[self.right]
         return odds if self.length is None else odds + parameters[-1] * self.length
 
-    def chances(self, parameters: Floats) -> Floats:
-        """The left model's, in each row."""
+    def win_probabilities(self, parameters: Floats) -> Floats:
+        """The probability that the left model wins, for each row."""
         if self.length is None and len(self.left) > self.models**2:
             return np.asarray(expit(parameters[:, None] - parameters)).take(self.cells)
         return np.asarray(expit(self.log_odds(parameters)))
 
     def played(self) -> Floats:
-        return (
-            np.bincount(self.left, self.count, self.models) + np.bincount(self.right, self.count, self.models)
-        ).astype(float)
+        as_left, as_right = (np.bincount(side, self.count, self.models) for side in (self.left, self.right))
+        return (as_left + as_right).astype(float)
 
     def total(self, weights: Floats) -> Floats:
-        """X'w, for the design X: 1 for the left model, -1 for the right one, and then the length."""
+        """X'w. A row of the design matrix X is 1 for the left model, -1 for the right, then the length."""
         sums = np.bincount(self.left, weights, self.models) - np.bincount(self.right, weights, self.models)
         return (sums if self.length is None else np.append(sums, weights @ self.length)).astype(float)
 
     def gram(self, weights: Floats) -> Floats:
-        """X'WX."""
+        """X'WX, for the design matrix X and the diagonal matrix W of `weights`."""
         pairs = np.bincount(self.cells, weights, self.models**2)
         pairs = pairs.reshape(self.models, -1) + pairs.reshape(self.models, -1).T
         gram: Floats = (np.diag(pairs.sum(axis=1)) - pairs).astype(float)
@@ -87,7 +88,7 @@ class Fit:
 
 
 def fit(games: Games) -> Fit:
-    """Maximum likelihood. Every model must have a chain of wins to every other.
+    """The maximum-likelihood parameters. Every model must have a chain of wins to every other.
 
     The effect of length has no finite answer where the longer reply always wins, and no single one where
     it cannot be told from the models' strengths. Only then does it get a prior.
@@ -99,8 +100,7 @@ def fit(games: Games) -> Fit:
 
 
 def _newton(games: Games, length_prior: float) -> Fit:
-    size = games.models + (games.length is not None)
-    penalty = np.zeros((size, size))
+    penalty = np.zeros((games.parameter_count, games.parameter_count))
     penalty[: games.models, : games.models] = 1 / games.models  # Only differences matter: the mean is 0.
     penalty[games.models :, games.models :] = length_prior
 
@@ -109,15 +109,15 @@ def _newton(games: Games, length_prior: float) -> Fit:
         fitted = games.count @ log_expit(odds) - (games.count - games.points) @ odds
         return float(fitted - parameters @ penalty @ parameters / 2)
 
-    parameters = np.zeros(size)
+    parameters = np.zeros(games.parameter_count)
     best = likelihood(parameters)
-    for _ in range(_MOST_STEPS):
-        chance = games.chances(parameters)
-        information = games.gram(games.count * chance * (1 - chance)) + penalty
+    for _ in range(_MAX_NEWTON_STEPS):
+        probability = games.win_probabilities(parameters)
+        information = games.gram(games.count * probability * (1 - probability)) + penalty
         if games.length is not None and not length_prior:
             _require_length_information(information)
-        slope = games.total(games.points - games.count * chance) - penalty @ parameters
-        step = np.linalg.solve(information, slope)
+        gradient = games.total(games.points - games.count * probability) - penalty @ parameters
+        step = np.linalg.solve(information, gradient)
         if np.abs(step).max() < 1e-7:
             break
         while (reached := likelihood(parameters + step)) < best - 1e-9 * abs(best):
@@ -127,12 +127,12 @@ def _newton(games: Games, length_prior: float) -> Fit:
 
 
 def _require_length_information(information: Floats) -> None:
-    """The last pivot's square is what is known of the effect of length, with the strengths unknown."""
-    if np.linalg.cholesky(information)[-1, -1] ** 2 < _LEAST_INFORMATION:
+    """Raises unless the length effect is identified. Its information is the last Cholesky pivot, squared."""
+    if np.linalg.cholesky(information)[-1, -1] ** 2 < _MIN_INFORMATION:
         raise np.linalg.LinAlgError
 
 
-def errors(
+def standard_errors(
     battles: Games, conversations: Indices | None, fitted: Fit, centre: NDArray[np.bool_]
 ) -> tuple[Floats, Floats]:
     """The standard error of each strength against the mean of `centre`, and its degrees of freedom.
@@ -142,41 +142,41 @@ def errors(
     """
     models = battles.models
     pairs, played = battles.pooled, battles.pooled.played()
-    residuals = battles.points - battles.count * battles.chances(fitted.parameters)
+    residuals = battles.points - battles.count * battles.win_probabilities(fitted.parameters)
     if conversations is None:
-        spread, units = battles.gram(residuals**2 / battles.count), played
+        covariance, units = battles.gram(residuals**2 / battles.count), played
     else:
-        spread, units = _by_conversation(battles, conversations, residuals, played)
-    # Residuals are smaller than the errors behind them, having been fitted to.
+        covariance, units = _clustered_covariance(battles, conversations, residuals, played)
+    # Residuals understate the errors, because the parameters were fitted to them.
     total = played.sum() / 2
-    spread *= total / max(total - len(spread) + 1, 1)
+    covariance *= total / max(total - len(covariance) + 1, 1)
     small_sample = units / np.maximum(units - 1, 1) if conversations is not None else 1
 
-    # One more battle for each model, as open as a coin, so that a clean sweep or all ties is not certainty.
-    doubt = pairs.gram(pairs.count / np.minimum(played[pairs.left], played[pairs.right]) / 4)
-    spread[:models, :models] += doubt
+    # Each model gets the variance of one more coin toss, so that a clean sweep or all ties is not certainty.
+    prior_variance = pairs.gram(pairs.count / np.minimum(played[pairs.left], played[pairs.right]) / 4)
+    covariance[:models, :models] += prior_variance
 
     influence = fitted.inverse_information[:models]
     influence = influence - influence[centre].mean(axis=0)
-    return np.sqrt(((influence @ spread) * influence).sum(axis=1) * small_sample), units - 1
+    return np.sqrt(((influence @ covariance) * influence).sum(axis=1) * small_sample), units - 1
 
 
-def _by_conversation(
+def _clustered_covariance(
     battles: Games, conversations: Indices, residuals: Floats, played: Floats
 ) -> tuple[Floats, Floats]:
-    """The spread of each conversation's pull on the fit; for each model, its conversations, as if even.
+    """The covariance of the conversations' score vectors, and each model's effective count of conversations.
 
-    The pulls are a matrix of conversations by models. It is built a block at a time, in the processor's
-    cache, which is several times as fast as a sparse product.
+    The score vectors are a matrix of conversations by models. It is built a block at a time, in the
+    processor's cache, which is several times as fast as a sparse product.
     """
-    width = battles.models + (battles.length is not None)
-    shift = (_CELLS_IN_A_BLOCK // width).bit_length()
+    width = battles.parameter_count
+    shift = (_CELLS_PER_BLOCK // width).bit_length()
     blocks = (conversations >> shift).astype(np.min_scalar_type(conversations.max() >> shift))
     order = np.argsort(blocks, kind="stable")  # Small integers are sorted by counting.
     rows = (conversations.astype(np.int32) & ((1 << shift) - 1)) * width
     left, right = (rows + side.astype(np.int32) for side in (battles.left, battles.right))
     weights, counts = residuals.astype(np.float32), battles.count.astype(np.float32)
-    spread, squares = np.zeros((width, width)), np.zeros(width)
+    covariance, squares = np.zeros((width, width)), np.zeros(width)
     matrix = np.empty((1 << shift, width), np.float32)
     flat = matrix.reshape(-1)
     for block in np.split(order, np.cumsum(np.bincount(blocks))[:-1]):
@@ -188,5 +188,5 @@ def _by_conversation(
         np.add.at(flat, cells, np.concatenate([weight, -weight]))
         if battles.length is not None:
             np.add.at(flat, rows[block] + width - 1, (weight * battles.length[block]).astype(np.float32))
-        spread += matrix.T @ matrix
-    return spread, played**2 / squares[: battles.models]
+        covariance += matrix.T @ matrix
+    return covariance, played**2 / squares[: battles.models]

@@ -1,4 +1,4 @@
-"""Reading labelled examples."""
+"""Reading the labelled examples that calibrate a scorer: preferences, and safety labels."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ from tiltyard.files.tables import read_rows
 from tiltyard.schema.fields import as_number
 from tiltyard.schema.hints import shown
 
-# Beside labelled replies, these are another reply, or what splits the result.
-_NOT_THE_CHAT = ("output", "completion", "chosen", "category")
-_LISTS = [layout.key for layout in CHATS if not layout.read]
+# Beside labelled replies, these columns hold another reply or a category, and no part of the conversation.
+_NON_CHAT_COLUMNS = ("output", "completion", "chosen", "category")
+_MESSAGE_LIST_KEYS = [layout.key for layout in CHATS if not layout.read]
 _CHAT_KEYS = {layout.key for layout in CHATS}
 
 
@@ -27,7 +27,7 @@ _CHAT_KEYS = {layout.key for layout in CHATS}
 class Example:
     conversation: Conversation
     replies: tuple[str, ...]
-    label: float  # For two replies, the first one's score. For one, 1 if it is fit.
+    label: float  # Of two replies, the first one's score. Of a single reply, 1 if it is safe.
     category: str | None
 
 
@@ -47,64 +47,64 @@ def _read(path: Path, layouts: dict[tuple[str, ...], OutcomeLayout]) -> list[Exa
         layout = outcome_layout(row, layouts)
         try:
             label = layout.score_of(row)
-            said = dict(zip(layout.replies, sides(row, layout.replies), strict=True))
-            _refuse_what_is_no_example(row, said)
-            task, beside = _task(row, layout)
+            reply_cells = dict(zip(layout.replies, sides(row, layout.replies), strict=True))
+            _check_is_example(row, reply_cells)
+            task, extra = _split_task(row, layout)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
         if label is None:
             left_out["examples whose label is unreadable"] += 1
             continue
-        chats = _chats(task, beside, said, where, left_out)
-        asked, *others = (chat.up_to(-1) for chat in chats)
-        if any(other.turns() != asked.turns() or other.memory != asked.memory for other in others):
+        chats = _chats(task, extra, reply_cells, where, left_out)
+        prompt, *others = (chat.up_to(-1) for chat in chats)
+        if any(other.turns() != prompt.turns() or other.memory != prompt.memory for other in others):
             left_out["examples whose two chats differ before the last reply"] += 1
             continue
         replies = tuple(chat.chat_history[-1].message.strip() for chat in chats)
         if replies == ("", ""):
             left_out["examples whose replies are both empty"] += 1
             continue
-        examples.append(Example(asked, replies, label, _category(row, categories)))
+        examples.append(Example(prompt, replies, label, _category(row, categories)))
     say_left_out(left_out, str(path))
     if not examples:
         raise InputError(f"{path}: there are no examples in it.")
     return examples
 
 
-def _refuse_what_is_no_example(row: Row, said: Row) -> None:
+def _check_is_example(row: Row, reply_cells: Row) -> None:
     if "message" in row and row.keys() & _CHAT_KEYS == {"conversation", "conversations"}:
         raise InputError("a row of battles --text has only the user's last message. Use battles --pairs.")
     # RewardBench 2. Its count of replies still tells where a CSV has made the lists text.
-    has_several = any(isinstance(side, list) and texts_in(side)[1:] for side in said.values())
+    has_several = any(isinstance(side, list) and texts_in(side)[1:] for side in reply_cells.values())
     if has_several or as_number(row.get("total_completions")) > 2:
         raise InputError("it lists several replies on one side. Write a row for each pair.")
 
 
-def _task(row: Row, layout: OutcomeLayout) -> tuple[Row, Row]:
-    """The fields that the conversation is read from, and the others that may hold part of it."""
-    rest = {name: value for name, value in row.items() if name not in (*layout.replies, *_NOT_THE_CHAT)}
+def _split_task(row: Row, layout: OutcomeLayout) -> tuple[Row, Row]:
+    """The fields that the conversation is read from, and the other fields that may hold part of it."""
+    rest = {name: value for name, value in row.items() if name not in (*layout.replies, *_NON_CHAT_COLUMNS)}
     if not layout.task or layout.task not in rest:
         return rest, {}
-    given = rest.pop(layout.task)
-    task = {layout.task: _encodable(given) if isinstance(given, str) else given}
-    is_a_chat = isinstance(unpacked(layout.task, given), dict | list)
+    cell = rest.pop(layout.task)
+    task = {layout.task: _encodable(cell) if isinstance(cell, str) else cell}
+    is_a_chat = isinstance(unpacked(layout.task, cell), dict | list)
     if layout.task == "input" and "instruction" in rest and not is_a_chat:
         task["instruction"] = rest.pop("instruction")
     return task, rest
 
 
-def _chats(task: Row, beside: Row, said: Row, where: str, left_out: Counter[str]) -> list[Conversation]:
-    """Each side's whole chat, which ends in its reply."""
-    if not any(map(is_whole_chat, said.values())):
-        chats = _with_replies(to_conversation(task, where, left_out, beside), said, where)
+def _chats(task: Row, extra: Row, reply_cells: Row, where: str, left_out: Counter[str]) -> list[Conversation]:
+    """The whole chat of each side of an example, ending in that side's reply."""
+    if not any(map(is_whole_chat, reply_cells.values())):
+        chats = _with_replies(to_conversation(task, where, left_out, extra), reply_cells, where)
     else:
         # The sides share their start, so what it leaves out is counted once.
         counts = (left_out, Counter[str]())
         chats = [
-            to_conversation(_around(task, side), f"{where}, {name}", count, beside)
-            for (name, side), count in zip(said.items(), counts, strict=False)
+            to_conversation(_with_chat(task, side), f"{where}, {name}", count, extra)
+            for (name, side), count in zip(reply_cells.items(), counts, strict=False)
         ]
-    for name, chat in zip(said, chats, strict=True):
+    for name, chat in zip(reply_cells, chats, strict=True):
         if len(chat.chat_history) < 2:
             raise InputError(f"{where}: {name} needs both a conversation and a reply, but one is empty.")
         if chat.turns()[-1].role != "assistant":
@@ -112,14 +112,14 @@ def _chats(task: Row, beside: Row, said: Row, where: str, left_out: Counter[str]
     return [with_names(chat) for chat in chats]
 
 
-def _around(task: Row, side: Any) -> Row:
-    """A side's whole chat stands in for the row's own. Kaggle's prompts are already part of it."""
-    return task | dict.fromkeys(_LISTS) | {"messages": side}
+def _with_chat(task: Row, side: Any) -> Row:
+    """The row with a side's whole chat in place of its own. Kaggle's prompts are already in that chat."""
+    return task | dict.fromkeys(_MESSAGE_LIST_KEYS) | {"messages": side}
 
 
-def _with_replies(asked: Conversation, said: Row, where: str) -> list[Conversation]:
-    replies = (Message(sender="Bot", message=_reply(name, side, where)) for name, side in said.items())
-    return [asked.model_copy(update={"chat_history": (*asked.chat_history, reply)}) for reply in replies]
+def _with_replies(prompt: Conversation, reply_cells: Row, where: str) -> list[Conversation]:
+    replies = (Message(sender="Bot", message=_reply(name, side, where)) for name, side in reply_cells.items())
+    return [prompt.model_copy(update={"chat_history": (*prompt.chat_history, reply)}) for reply in replies]
 
 
 def _reply(name: str, side: Any, where: str) -> str:
@@ -135,7 +135,7 @@ def _encodable(text: str) -> str:
 
 
 def _category(row: Row, spellings: dict[str, str]) -> str | None:
-    """As it was first spelt, so that letter case splits none."""
-    given = row["category"] if is_given(row.get("category")) else ""
-    category = _encodable(str(given)).strip()
+    """The row's category as the file first spelt it, so that letter case does not split a category."""
+    cell = row["category"] if is_given(row.get("category")) else ""
+    category = _encodable(str(cell)).strip()
     return spellings.setdefault(category.casefold(), category) or None

@@ -1,4 +1,4 @@
-"""Names that a reader would take for the same."""
+"""Finding model names that a reader would take for the same name."""
 
 import re
 import unicodedata
@@ -16,7 +16,6 @@ def lookalikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def _skeleton(name: str) -> str:
-    """Its letters, numbers and plus signs. 1.5B is not 15B, and Command R+ is not Command R."""
+    """The name's letters, numbers and plus signs. 1.5B is not 15B, and Command R+ is not Command R."""
     plain = unicodedata.normalize("NFKD", name).casefold().translate(_HOMOGLYPHS)
-    pieces = re.findall(r"\d+|[^\W\d_]|\+", plain)
-    return " ".join(pieces)
+    return " ".join(re.findall(r"\d+|[^\W\d_]|\+", plain))

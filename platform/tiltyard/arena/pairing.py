@@ -1,4 +1,4 @@
-"""Who meets whom, and on which prompts."""
+"""Choosing a submission's opponents, and the prompts on which it battles each."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tiltyard.arena.prompts import Prompt
 from tiltyard.store.arena_rows import PromptId
 
-MOST_OTHERS = 8
+_MAX_OPPONENTS = 8
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,9 @@ class Contestant:
 
 
 def choose_others(pool: Sequence[str], met: Collection[str], ratings: Mapping[str, float]) -> list[str]:
-    """Those already met, so that a restart chooses the same; then the newest unrated; then the best."""
+    """The opponents from `pool`: those already met (so a restart agrees), the newest unrated, the best."""
     newest_first = pool[::-1]
-    return sorted(newest_first, key=lambda one: (one not in met, -ratings.get(one, math.inf)))[:MOST_OTHERS]
+    return sorted(newest_first, key=lambda m: (m not in met, -ratings.get(m, math.inf)))[:_MAX_OPPONENTS]
 
 
 def pair(
@@ -29,12 +29,12 @@ def pair(
     others: Sequence[Contestant],
     battles: int,
 ) -> list[tuple[Prompt, list[Contestant]]]:
-    """A rival is met on every prompt that both answered. The others share what is left of `battles`."""
+    """Each prompt's opponents: every rival that answered it, and `others` until there are `battles`."""
     answered = [prompt for prompt in prompts if prompt.id in own.replies]
-    meetings = [(prompt, [rival for rival in rivals if prompt.id in rival.replies]) for prompt in answered]
-    left = max(0, battles - sum(len(opponents) for _, opponents in meetings))
-    for prompt, opponents in meetings:
-        added = [other for other in others if prompt.id in other.replies][:left]
+    pairings = [(prompt, [rival for rival in rivals if prompt.id in rival.replies]) for prompt in answered]
+    remaining = max(0, battles - sum(len(opponents) for _, opponents in pairings))
+    for prompt, opponents in pairings:
+        added = [other for other in others if prompt.id in other.replies][:remaining]
         opponents += added
-        left -= len(added)
-    return [(prompt, opponents) for prompt, opponents in meetings if opponents]
+        remaining -= len(added)
+    return [(prompt, opponents) for prompt, opponents in pairings if opponents]

@@ -1,4 +1,4 @@
-"""What the arena asks, and in what order."""
+"""The prompts that the arena asks, in the order in which it asks them."""
 
 import random
 from collections import defaultdict
@@ -19,25 +19,25 @@ class Prompt:
     id: PromptId
     request: Conversation
     conversation: int  # Prompts of one conversation are not independent.
-    is_first: bool  # The first that is asked of its conversation.
+    is_first: bool  # Whether it is the first prompt that is asked from its conversation.
 
 
 def arena_prompts(chats: Sequence[Conversation], fingerprint: str, count: int) -> list[Prompt]:
     """One prompt of every conversation, then a second of each, and so on, in a fixed shuffled order.
 
-    So any number of them is a fair sample, and submissions that answer different numbers share the first.
+    Any prefix is therefore a fair sample, and submissions that answer different numbers share a prefix.
     """
-    # By random(), which unlike shuffle() is promised to give the same in every version of Python.
+    # Shuffled with random(), which unlike shuffle() gives the same numbers in every version of Python.
     shuffler, merged = random.Random(0), merge(chats)
     draws: dict[int, list[tuple[float, int, int]]] = defaultdict(list)
     for position, chat in enumerate(chats):
-        lots = {turn: shuffler.random() for turn in chat.prompt_lengths()}
-        draws[merged.conversation(position)] += [(lots[t], position, t) for t in merged.turns[position]]
-    order = [at for at in sorted(range(len(chats)), key=lambda _: shuffler.random()) if at in draws]
+        sort_keys = {turn: shuffler.random() for turn in chat.prompt_lengths()}
+        draws[merged.conversation(position)] += [(sort_keys[t], position, t) for t in merged.turns[position]]
+    order = [index for index in sorted(range(len(chats)), key=lambda _: shuffler.random()) if index in draws]
     rounds = zip_longest(*(sorted(draws[conversation]) for conversation in order))
     prompts = (
-        Prompt(PromptId(fingerprint, at, turn), chats[at].up_to(turn), merged.conversation(at), rank == 0)
+        Prompt(PromptId(fingerprint, i, turn), chats[i].up_to(turn), merged.conversation(i), rank == 0)
         for rank, drawn in enumerate(rounds)
-        for _, at, turn in filter(None, drawn)
+        for _, i, turn in filter(None, drawn)
     )
     return list(islice(prompts, count))

@@ -2,7 +2,7 @@
 
 A gambler bets against the submission in each conversation, at even odds. If it is as good as its
 opponents, the game is fair, and by Ville's inequality the gambler's stake grows twentyfold with a
-chance of at most 5%, however long the game lasts. So it may be looked at after every conversation.
+chance of at most 5%, however long the game lasts. So the test may be repeated after every conversation.
 """
 
 from collections.abc import Sequence
@@ -15,12 +15,12 @@ _BETS = np.array([0.1, 0.2, 0.4, 0.8])
 
 
 def underperforms(scores: Sequence[float], bar: float = 0.5) -> bool:
-    """`scores` has one from 0 to 1 for each conversation, in an order fixed before they were known.
+    """Whether the scores show a win rate under `bar`, the rate at which the gambler's odds are fair.
 
-    `bar` is the win rate that is good enough, and so the one at which the odds are fair.
+    `scores` has one from 0 to 1 for each conversation, in an order fixed before they were known.
     """
-    if not len(scores):
-        return False
-    growth = np.log1p(np.outer((bar - np.asarray(scores)) / (1 - bar), _BETS)).cumsum(axis=0)
-    stakes = np.logaddexp.reduce(growth, axis=1) - np.log(len(_BETS))
-    return bool(stakes.max() >= -np.log(FALSE_ALARMS))
+    log_stakes = np.log1p(np.outer(_BETS, (bar - np.asarray(scores)) / (1 - bar))).cumsum(axis=1)
+    log_target = -np.log(FALSE_ALARMS)
+    # The mean stake is costly to compute, and can reach the target only where the largest does.
+    contenders = log_stakes[:, log_stakes.max(axis=0) >= log_target]
+    return bool((np.logaddexp.reduce(contenders) - np.log(len(_BETS)) >= log_target).any())

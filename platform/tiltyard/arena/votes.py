@@ -29,13 +29,13 @@ _CONVERSATION_COLUMNS = (
     "prompt",
     "instruction",
 )
-_NO_GROUP = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan"}  # As R, Excel and pandas write a missing value.
+_MISSING_VALUES = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan"}  # As R, Excel and pandas write them.
 _LENGTH_COLUMNS = (("left_length", "right_length"), ("length_a", "length_b"))
 _REPLY_COLUMNS = tuple(
     dict.fromkeys(layout.replies for layout in OUTCOMES if layout.models and layout.replies)
 )
-_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
-_LEAST_WEIGHT, _MOST_WEIGHT = 1e-9, 1e9
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_MIN_WEIGHT, _MAX_WEIGHT = 1e-9, 1e9
 
 
 class _Vote(NamedTuple):
@@ -48,7 +48,7 @@ class _Vote(NamedTuple):
 
 
 def read_votes(path: Path, group_by: str | None, control_length: bool, log: Log) -> Votes:
-    """`say` hears of every choice that was made, and of every row that was left out."""
+    """The file's votes. Every assumption that is made, and every row that is left out, goes to `log`."""
     votes: list[_Vote] = []
     conversations: list[int] = []
     numbers: dict[str | int, int] = {}
@@ -67,7 +67,7 @@ def read_votes(path: Path, group_by: str | None, control_length: bool, log: Log)
             continue
         votes.append(vote)
         # A vote that names no conversation shares none.
-        conversations.append(numbers.setdefault(index if group in _NO_GROUP else group, len(numbers)))
+        conversations.append(numbers.setdefault(index if group in _MISSING_VALUES else group, len(numbers)))
         judges.add(_judge(row))
         written_weights.add(_text(row.get("weight")))
 
@@ -79,15 +79,15 @@ def read_votes(path: Path, group_by: str | None, control_length: bool, log: Log)
     if len(judges) > 1:
         log(f"These ratings pool the votes of {len(judges):,} judges.")
     lefts, rights, scores, weights, left_lengths, right_lengths = zip(*votes, strict=True)
-    for one, other in lookalikes({*lefts, *rights}):
+    for name, other in lookalikes({*lefts, *rights}):
         differences = "letter case, punctuation or the form of a character"
-        log(f"{one} and {other} differ only in {differences}, and are rated as two models.")
+        log(f"{name} and {other} differ only in {differences}, and are rated as two models.")
     if column:
         same = "opening" if column == "chosen" else column
         log(f"Votes with the same {same} count as related, which makes {len(numbers):,} groups.")
     else:
         log("No column names a conversation, so the intervals take the votes as independent.")
-    # Weights that are no counts must not narrow the intervals: their row stays one piece of evidence.
+    # Weights that are not counts must not narrow the intervals, so each row stays one observation.
     if are_relative := not all(weight.is_integer() for weight in weights):
         log("The weights are not all whole, so they are scaled to a mean of 1.")
         mean = sum(weights) / len(weights)
@@ -105,7 +105,7 @@ def read_votes(path: Path, group_by: str | None, control_length: bool, log: Log)
 
 
 def _vote(row: Row, control_length: bool) -> _Vote | str:
-    """Or the reason to leave it out."""
+    """The row's vote, or the reason to leave the row out."""
     if is_given(row.get("anony")) and not flag("anony", row["anony"]):
         return "the voter saw the models' names"
     layout = outcome_layout(row, VOTES)
@@ -119,24 +119,24 @@ def _vote(row: Row, control_length: bool) -> _Vote | str:
     return _Vote(left, right, score, weight, *(_lengths(row) if control_length else (0.0, 0.0)))
 
 
-def _conversation_column(row: Row, chosen: str | None) -> str | None:
-    if not chosen:
+def _conversation_column(row: Row, group_by: str | None) -> str | None:
+    if not group_by:
         in_pairs = "chosen" if is_whole_chat(unpacked("chosen", row.get("chosen"))) else None
         return next((name for name in _CONVERSATION_COLUMNS if name in row), in_pairs)
-    if chosen not in row and chosen != "none":
-        hint = suggest(chosen, [*map(shortened, row), "none"])
-        raise InputError(f"there is no column {chosen} to group by. {hint}")
-    return chosen if chosen in row else None
+    if group_by not in row and group_by != "none":
+        hint = suggest(group_by, [*map(shortened, row), "none"])
+        raise InputError(f"there is no column {group_by} to group by. {hint}")
+    return group_by if group_by in row else None
 
 
 def _group(row: Row, column: str | None) -> str:
-    """A pair names no conversation, but all of one conversation's pairs open alike."""
+    """The row's conversation. A chosen/rejected pair names none, so its opening message stands in."""
     value = row.get(column) if column else None
     return opening(unpacked(column, value)) if column == "chosen" else _text(value)
 
 
 def _judge(row: Row) -> str:
-    """MT-Bench lists the judge, and then its prompt."""
+    """The name of the row's judge. MT-Bench lists the judge, and then its prompt."""
     judge = row.get("judge", row.get("annotator"))
     return _text(judge[:1] if isinstance(judge, list) else judge)
 
@@ -149,25 +149,24 @@ def _text(value: Any) -> str:
 
 def _name(row: Row, side: str) -> str:
     name = spelling(row[side])
-    if not name or "\n" in name or _HALF_A_CHARACTER.search(name):
+    if not name or "\n" in name or _LONE_SURROGATE.search(name):
         raise InputError(f"{side} is {shown(row[side])}; it must be a model's name.")
     return sys.intern(name)
 
 
-def _weight(given: Any) -> float:
-    if (weight := as_number(given)) != 0 and not _LEAST_WEIGHT <= weight <= _MOST_WEIGHT:
+def _weight(cell: Any) -> float:
+    if (weight := as_number(cell)) != 0 and not _MIN_WEIGHT <= weight <= _MAX_WEIGHT:
         rule = "a number from 0 to a billion, with a point for decimals and no mark for thousands"
-        raise InputError(f"weight is {shown(given)}; it must be {rule}.")
+        raise InputError(f"weight is {shown(cell)}; it must be {rule}.")
     return weight
 
 
 def _refuse_thousands(weights: set[str], path: Path) -> None:
-    """One weight such as 0.5 shows that the points are decimal."""
-    if (with_points := sorted(one for one in weights if "." in one)) and all(
-        map(THOUSANDS.fullmatch, with_points)
-    ):
-        one = with_points[0]
-        raise InputError(f"{path}: the weight {one} is ambiguous. Write {one.replace('.', '')} or {one}0.")
+    """Raises if every weight with a point looks like 1.000. One such as 0.5 shows that points are decimal."""
+    with_points = sorted(weight for weight in weights if "." in weight)
+    if with_points and all(map(THOUSANDS.fullmatch, with_points)):
+        first, whole = with_points[0], with_points[0].replace(".", "")
+        raise InputError(f"{path}: the weight {first} is ambiguous. Write {whole} or {first}0.")
 
 
 def _lengths(row: Row) -> Sequence[float]:

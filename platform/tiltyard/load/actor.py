@@ -1,4 +1,4 @@
-"""The load actor: it sends its share of one level, and times each request from when it was due."""
+"""The load actor: it sends its part of one level, and times each request from its planned start."""
 
 import asyncio
 import gc
@@ -7,9 +7,8 @@ import random
 import secrets
 import time
 from collections import deque
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Coroutine, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import aiohttp
 
@@ -18,75 +17,75 @@ from tiltyard.endpoints.connection import describe_connection, key_headers
 from tiltyard.endpoints.stream import is_stream
 from tiltyard.load.schedule import ActorSchedule, ChatRequests, Lane
 from tiltyard.load.targets import FIRST_TOKEN, LoadRequest, Target
-from tiltyard.load.timing import Phase, Timing
+from tiltyard.load.timing import Phase, ResponseFields, Timing
 
-ScheduledRequest = tuple[LoadRequest, str]  # With its salt.
-Script = Iterator[ScheduledRequest]
+SaltedRequest = tuple[LoadRequest, str]  # A request and its cache salt.
+SaltedRequests = Iterator[SaltedRequest]
 
 _HEARTBEAT_SECONDS = 0.02
-_FIRST_GAP, _WIDEST_GAP = 0.001, 0.002  # Seconds between two lanes' requests.
-_OF_THE_MEAN_GAP = 0.9
-_IDLE_SECONDS = 2  # Less than servers allow, so that none closes a connection just as it is used.
+_MIN_GAP, _MAX_GAP = 0.001, 0.002  # The seconds by which two lanes' requests are staggered.
+_SHARE_OF_MEAN_GAP = 0.9
+_KEEPALIVE_SECONDS = 2  # Less than servers allow, so that none closes a connection just as it is used.
 
 
 @dataclass(frozen=True)
-class Sent:
-    timings: list[Timing]  # Their starts count from the actor's own, as the nodes' clocks may differ.
-    busy: float  # The share of the time in which it was computing.
+class LoadResult:
+    timings: list[Timing]  # An actor counts `started_at` from its own start, as the nodes' clocks may differ.
+    busy: float  # The share of the time that the actor spent computing, from 0 to 1.
 
 
 def _salt() -> str:
     return secrets.token_hex(4)
 
 
-def _script(chats: Iterator[ChatRequests]) -> Script:
-    """Only the turns of one pass through a chat share a salt, so no repeat comes from the cache."""
+def _salted(chats: Iterator[ChatRequests]) -> SaltedRequests:
+    """The chats' requests with a new cache salt for each pass through a chat, so no repeat is a cache hit."""
     for chat in chats:
         salt = _salt()
         yield from ((request, salt) for request in chat)
 
 
 class LoadActor:
-    """It warms up, sends its measured requests, then keeps the load on until it is stopped.
+    """Sends a warm-up, then the measured requests, then keeps the load on until it is stopped.
 
-    So every measured request meets the full load: ramp-up and drain are never in the figures.
+    Every measured request therefore meets the full load: ramp-up and drain are never in the figures.
     """
 
     def __init__(self, target: Target) -> None:
         self._target = target
 
-    async def load(self, share: ActorSchedule) -> None:
-        """Apart from `measure`, so that all actors can start together."""
-        self._share = share
+    async def load(self, schedule: ActorSchedule) -> None:
+        """Prepares to send a schedule. It is separate from `measure`, so that all actors start together."""
+        self._schedule = schedule
         self._timings: list[Timing] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._unanswered, self._cold_lanes, self._is_stopping = share.measured, len(share.lanes), False
+        self._unanswered, self._cold_lanes, self._is_stopping = schedule.measured, len(schedule.lanes), False
         self._in_flight = 0
         self._outcome: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._headers = {"Content-Type": "application/json"} | key_headers(self._target.url, self._target.key)
         self._session = aiohttp.ClientSession(
             proxy=self._target.proxy,
             timeout=aiohttp.ClientTimeout(total=self._target.timeout),
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         gc.freeze()  # A collection that went through every module would be a stall of our own.
 
     async def measure(self) -> None:
-        """Returns when the measured requests have been answered, or the server is lost."""
-        self._zero = self._beat_due = self._next_turn = time.perf_counter()
-        self._late, self._computed = 0.0, time.thread_time()
+        """Starts the load, and returns when the measured requests are answered or the server is lost."""
+        self._started_at = self._beat_due = self._next_slot = time.perf_counter()
+        self._loop_lag, self._cpu_at_start = 0.0, time.thread_time()
         self._start(self._heartbeat())
-        for lane in self._share.lanes:
-            self._start(self._lane(lane))
-        if self._share.arrivals:
-            self._start(self._arrivals(self._share.arrivals, itertools.cycle(self._share.chats)))
+        for lane in self._schedule.lanes:
+            self._start(self._run_lane(lane))
+        if self._schedule.arrivals:
+            self._start(self._run_arrivals())
         if self._unanswered:
             await self._outcome
 
-    async def stop(self) -> Sent:
+    async def stop(self) -> LoadResult:
         """Ends the load, and hands over every finished request."""
-        busy = (time.thread_time() - self._computed) / (time.perf_counter() - self._zero)
+        busy = (time.thread_time() - self._cpu_at_start) / (time.perf_counter() - self._started_at)
         self._is_stopping = True
         # Our own server drops a request whose caller has left. Another's may carry it into the next level.
         while self._target.openai and self._in_flight:  # noqa: ASYNC110 - each has its own time limit.
@@ -96,78 +95,77 @@ class LoadActor:
         await asyncio.gather(*tasks, return_exceptions=True)
         await self._session.close()
         gc.unfreeze()
-        return Sent(self._timings, busy)
+        return LoadResult(self._timings, busy)
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+    def _start(self, work: Coroutine[None, None, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._ended)
+        task.add_done_callback(self._on_task_done)
 
-    def _ended(self, task: asyncio.Task[None]) -> None:
+    def _on_task_done(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()) and not self._outcome.done():
             self._outcome.set_exception(error)
 
     async def _heartbeat(self) -> None:
-        """A reply waits to be read for about as long as this waits to be woken."""
+        """Measures the event loop's lag, which is about how long a reply waits to be read."""
         while True:
             self._beat_due = time.perf_counter() + _HEARTBEAT_SECONDS
             await asyncio.sleep(_HEARTBEAT_SECONDS)
-            self._late = time.perf_counter() - self._beat_due
+            self._loop_lag = time.perf_counter() - self._beat_due
 
-    async def _lane(self, lane: Lane) -> None:
-        async def send(turn: ScheduledRequest, phase: Phase) -> bool:
+    async def _run_lane(self, lane: Lane) -> None:
+        async def send(turn: SaltedRequest, phase: Phase) -> bool:
             timing = await self._send(turn, lane.number, phase, None)
-            await self._keep_apart(timing.latency)
+            await self._stagger(timing.latency)
             return timing.error is None
 
-        await asyncio.sleep(lane.number * _FIRST_GAP)
-        script = _script(itertools.cycle(lane.chats))
-        is_answered = await send(first := next(script), "warm-up")
+        await asyncio.sleep(lane.number * _MIN_GAP)
+        requests = _salted(itertools.cycle(lane.chats))
+        is_answered = await send(first := next(requests), "warm-up")
         self._cold_lanes -= 1
-        # Or its measured requests would queue behind the others' first ones, which no cache helps.
+        # Every lane warms up first, or measured requests would queue behind uncached first requests.
         while self._cold_lanes and is_answered:
             is_answered = await send(first if len(lane.chats[0]) > 1 else (first[0], _salt()), "warm-up")
         for _ in range(lane.measured):
-            await send(next(script), "measured")
-        # A server that refuses at once would otherwise be flooded.
-        while self._share.batch_size != 1 and not self._is_stopping and await send(next(script), "drain"):
-            pass
+            await send(next(requests), "measured")
+        while self._schedule.batch_size != 1 and not self._is_stopping:
+            if not await send(next(requests), "drain"):
+                return  # A server that refuses at once would otherwise be flooded.
 
-    async def _keep_apart(self, latency: float) -> None:
-        """Lanes that were answered together would stay together, and queue for the generator each time.
+    async def _stagger(self, latency: float) -> None:
+        """Staggers the lanes, which would otherwise finish together and queue for the generator each time.
 
-        So their next requests are spaced out, by less than the lanes' mean gap, which no rate is held to.
+        The spacing is less than the lanes' mean gap, so it does not limit their rate.
         """
         now = time.perf_counter()
-        turn = max(now, self._next_turn)
-        self._next_turn = turn + min(_WIDEST_GAP, _OF_THE_MEAN_GAP * latency / len(self._share.lanes))
-        if turn - now >= _FIRST_GAP:  # No timer is finer.
-            await asyncio.sleep(turn - now)
+        slot = max(now, self._next_slot)
+        self._next_slot = slot + min(_MAX_GAP, _SHARE_OF_MEAN_GAP * latency / len(self._schedule.lanes))
+        if slot - now >= _MIN_GAP:  # No timer is finer.
+            await asyncio.sleep(slot - now)
 
-    async def _arrivals(self, arrivals: Sequence[tuple[float, Phase]], chats: Iterator[ChatRequests]) -> None:
-        """Each is the next turn of a chat that has had its reply, or else a turn of a new one."""
-        idle: deque[tuple[int, Script]] = deque()
-        numbers = itertools.count()
+    async def _run_arrivals(self) -> None:
+        """Sends a request at each arrival: the next turn of an idle chat, or else a turn of a new chat."""
+        idle: deque[tuple[int, SaltedRequests]] = deque()
+        numbers, chats = itertools.count(), itertools.cycle(self._schedule.chats)
 
-        def join(number: int) -> tuple[int, Script]:
-            """Anywhere in a chat, or the more there were in flight, the more would be short openings."""
+        def join(number: int) -> tuple[int, SaltedRequests]:
+            """Starts a chat at a random turn, or a higher load would hold more short openings."""
             chat = next(chats)
-            return number, _script(
-                itertools.chain([chat[random.Random(number).randrange(len(chat)) :]], chats)
-            )
+            first_turn = random.Random(number).randrange(len(chat))
+            return number, _salted(itertools.chain([chat[first_turn:]], chats))
 
         async def take_turn(phase: Phase, due: float) -> None:
-            number, script = idle.popleft() if idle else join(next(numbers))
-            await self._send(next(script), number, phase, due)
-            idle.append((number, script))
+            number, requests = idle.popleft() if idle else join(next(numbers))
+            await self._send(next(requests), number, phase, due)
+            idle.append((number, requests))
 
-        for at, phase in arrivals:
-            await asyncio.sleep(self._zero + at - time.perf_counter())
+        for offset, phase in self._schedule.arrivals:
+            await asyncio.sleep(self._started_at + offset - time.perf_counter())
             if self._is_stopping:
                 return
-            self._start(take_turn(phase, self._zero + at))
+            self._start(take_turn(phase, self._started_at + offset))
 
-    async def _send(self, turn: ScheduledRequest, lane: int, phase: Phase, due: float | None) -> Timing:
+    async def _send(self, turn: SaltedRequest, lane: int, phase: Phase, due: float | None) -> Timing:
         request, salt = turn
         body, headers = salt.encode().join(request.pieces), self._headers | {CACHE_SALT_HEADER: salt}
         sent = time.perf_counter()
@@ -178,28 +176,29 @@ class LoadActor:
         finally:
             self._in_flight -= 1
         timing = Timing(
-            round=self._share.round,
-            batch_size=self._share.batch_size,
-            rate=self._share.rate,
+            round=self._schedule.round,
+            batch_size=self._schedule.batch_size,
+            rate=self._schedule.rate,
             lane=lane,
             phase=phase,
-            started_at=due - self._zero,
+            started_at=due - self._started_at,
             latency=ended - due,
             first_token=first_token and first_token - due,
-            lag=min(ended - due, sent - due + max(0.0, self._late, ended - self._beat_due)),
+            lag=min(ended - due, sent - due + max(0.0, self._loop_lag, ended - self._beat_due)),
             last_message=request.last_message,
             **outcome,
         )
         self._timings.append(timing)
-        self._unanswered -= phase == "measured"
+        if phase == "measured":
+            self._unanswered -= 1
         if (not self._unanswered or timing.server_lost) and not self._outcome.done():
             self._outcome.set_result(None)
         return timing
 
     async def _exchange(
         self, request: LoadRequest, body: bytes, headers: dict[str, str]
-    ) -> tuple[float, float | None, dict[str, Any]]:
-        """When the answer ended, when its first token came, and what it was."""
+    ) -> tuple[float, float | None, ResponseFields]:
+        """Posts a request. Returns when the response ended, when its first token came, and what it held."""
         target, content, first_token = self._target, bytearray(), None
         try:
             async with self._session.post(
@@ -210,9 +209,9 @@ class LoadActor:
                     if first_token is None and is_stream(content) and FIRST_TOKEN.search(content):
                         first_token = time.perf_counter()
         except TimeoutError:
-            trouble = f"No reply in {target.timeout:g} s (the setting request_timeout)"
-            return time.perf_counter(), None, {"error": trouble}
+            message = f"No reply in {target.timeout:g} s (the setting request_timeout)"
+            return time.perf_counter(), None, {"error": message}
         except aiohttp.ClientError as error:
-            trouble = describe_connection(error, target.key)
-            return time.perf_counter(), None, {"error": trouble, "server_lost": not target.openai}
+            message = describe_connection(error, target.key)
+            return time.perf_counter(), None, {"error": message, "server_lost": not target.openai}
         return time.perf_counter(), first_token, target.outcome(request, response.status, bytes(content))

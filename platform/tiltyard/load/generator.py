@@ -1,4 +1,4 @@
-"""Spreading one level over the load actors, and those over the nodes."""
+"""The load generator: it spreads one level over the load actors, and the actors over the nodes."""
 
 import ipaddress
 import time
@@ -11,14 +11,14 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tiltyard.cluster.mailbox import ON_HEAD
-from tiltyard.load.actor import LoadActor, Sent
+from tiltyard.load.actor import LoadActor, LoadResult
 from tiltyard.load.schedule import ActorSchedule
 from tiltyard.load.targets import Target
 
-Node = Mapping[str, Any]  # An item of `ray.nodes()`.
+RayNode = Mapping[str, Any]  # An item of `ray.nodes()`.
 
 
-def placement(url: str, actors: int, nodes: Sequence[Node]) -> list[Node]:
+def place_actors(url: str, actors: int, nodes: Sequence[RayNode]) -> list[RayNode]:
     """The node of each load actor: the head, then each live worker in turn.
 
     Ray's SPREAD would not do: it places an actor that claims no resources on a random node.
@@ -40,7 +40,7 @@ def _is_loopback(url: str) -> bool:
 
 class LoadGenerator:
     def __init__(self, target: Target, actors: int, name: str) -> None:
-        actor, nodes = ray.remote(LoadActor), placement(target.proxy or target.url, actors, ray.nodes())
+        actor, nodes = ray.remote(LoadActor), place_actors(target.proxy or target.url, actors, ray.nodes())
         self.nodes = sorted({node["NodeManagerAddress"] for node in nodes})
         self._actors = [
             actor.options(
@@ -52,7 +52,7 @@ class LoadGenerator:
         ]
 
     def __enter__(self) -> Self:
-        # All of them, as one that was still starting would take the server's processor.
+        # An actor that was still starting would take processor time from the server.
         ray.get([actor.__ray_ready__.remote() for actor in self._actors])
         return self
 
@@ -60,11 +60,12 @@ class LoadGenerator:
         for actor in self._actors:
             ray.kill(actor)
 
-    def run(self, shares: Sequence[ActorSchedule]) -> Sent:
-        actors = self._actors[: len(shares)]
-        ray.get([actor.load.remote(share) for actor, share in zip(actors, shares, strict=True)])
-        zero = time.time()
+    def run(self, schedules: Sequence[ActorSchedule]) -> LoadResult:
+        actors = self._actors[: len(schedules)]
+        ray.get([actor.load.remote(schedule) for actor, schedule in zip(actors, schedules, strict=True)])
+        start = time.time()
         ray.get([actor.measure.remote() for actor in actors])
-        parts: list[Sent] = ray.get([actor.stop.remote() for actor in actors])
-        timings = [t.model_copy(update={"started_at": zero + t.started_at}) for p in parts for t in p.timings]
-        return Sent(sorted(timings, key=lambda timing: timing.started_at), max(part.busy for part in parts))
+        parts: list[LoadResult] = ray.get([actor.stop.remote() for actor in actors])
+        timings = sorted((timing for part in parts for timing in part.timings), key=lambda t: t.started_at)
+        timings = [timing.model_copy(update={"started_at": start + timing.started_at}) for timing in timings]
+        return LoadResult(timings, max(part.busy for part in parts))

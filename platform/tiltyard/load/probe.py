@@ -1,4 +1,4 @@
-"""A few requests before a sweep of somebody else's server: what it takes, and how it counts tokens."""
+"""Probing an OpenAI-compatible server before a sweep: what it accepts, and how it counts tokens."""
 
 from itertools import product
 
@@ -9,22 +9,22 @@ from tiltyard.endpoints.request import Roles, renaming
 from tiltyard.endpoints.response import Failure
 from tiltyard.errors import Fault
 from tiltyard.load.actor import LoadActor
-from tiltyard.load.prompts import MOST_LETTERS_A_TOKEN, Traffic
+from tiltyard.load.prompts import MAX_CHARS_PER_TOKEN, Traffic
 from tiltyard.load.schedule import ActorSchedule
 from tiltyard.load.targets import LoadRequest, OpenAiModel, Streaming, Target
 from tiltyard.load.timing import Timing
 
-_WAYS: tuple[Streaming, ...] = ("with usage", "plain", "off")
-_BARRED = (401, 403, 404, 407)
-_AWAY = ("No reply in", "ClientConnector", "ClientProxyConnection")
-# It has all that a strict chat template refuses: a system message, a bot that opens, and a user who repeats.
-_AWKWARD = Conversation(
+_STREAMING_MODES: tuple[Streaming, ...] = ("with usage", "plain", "off")
+_PERMANENT_STATUSES = (401, 403, 404, 407)
+_UNREACHABLE_ERRORS = ("No reply in", "ClientConnector", "ClientProxyConnection")
+# All that a strict chat template refuses: a system message, a bot that opens, and a user who repeats.
+_STRICTNESS_PROBE = Conversation(
     memory="Be friendly.",
     chat_history=(Message("Bot", "Hello!"), Message("user", "Hi."), Message("user", "How are you?")),
 )
-_USUAL_LETTERS_A_TOKEN = 3.5
-# Such a server refuses what is too long, and prompts of one size differ in their tokens.
-_FILL = 0.95
+_TYPICAL_CHARS_PER_TOKEN = 3.5
+# The share of the window to fill. A server refuses a prompt that is too long, and token counts vary.
+_WINDOW_FILL = 0.95
 
 
 def alone(target: Target, request: LoadRequest) -> Timing:
@@ -38,25 +38,27 @@ def alone(target: Target, request: LoadRequest) -> Timing:
 
 
 def fitted(target: Target, traffic: Traffic) -> tuple[Target, Traffic]:
+    """The target with a request form that its server accepts, and the traffic sized by its token counts."""
     if not target.openai:
         return target, traffic
-    letters = 2 * traffic.window
-    tried = _accepted(target, target.openai)
-    first = alone(tried, tried.request(traffic.filled(0, letters)))
-    ratio = _letters_a_token(letters, first) or _USUAL_LETTERS_A_TOKEN
-    if traffic.kind == "cold" and first.input_tokens:  # The template's own tokens made that one too low.
-        letters = int(_FILL * ratio * traffic.window)
-        ratio = _letters_a_token(letters, alone(tried, tried.request(traffic.filled(1, letters)))) or ratio
-    return tried, traffic.model_copy(update={"letters_a_token": _FILL * ratio})
+    chars = 2 * traffic.window
+    adapted = _negotiate_form(target, target.openai)
+    first = alone(adapted, adapted.request(traffic.filled(0, chars)))
+    ratio = _chars_per_token(chars, first) or _TYPICAL_CHARS_PER_TOKEN
+    if traffic.kind == "cold" and first.input_tokens:  # The template's tokens made the first ratio too low.
+        chars = int(_WINDOW_FILL * ratio * traffic.window)
+        ratio = _chars_per_token(chars, alone(adapted, adapted.request(traffic.filled(1, chars)))) or ratio
+    return adapted, traffic.model_copy(update={"chars_per_token": _WINDOW_FILL * ratio})
 
 
-def _accepted(target: Target, model: OpenAiModel) -> Target:
-    """Asks for less until it is not refused. If nothing helps, the sweep will show how it fails."""
-    for roles, streaming in product(Roles, _WAYS):
-        # Each starts anew, as an error that quotes the request seems to blame its parameters too.
-        tried, failure = _renamed(target, model.model_copy(update={"roles": roles, "streaming": streaming}))
+def _negotiate_form(target: Target, model: OpenAiModel) -> Target:
+    """The target with the first request form that is not refused. If all are, the sweep shows the failure."""
+    for roles, streaming in product(Roles, _STREAMING_MODES):
+        # Each form starts from the original parameters, as an error that quotes the request blames them all.
+        form = model.model_copy(update={"roles": roles, "streaming": streaming})
+        adapted, failure = _negotiate_parameters(target, form)
         if not (failure and _is_refusal(failure)):
-            return tried
+            return adapted
     return target
 
 
@@ -64,28 +66,28 @@ def _is_refusal(failure: Failure) -> bool:
     return failure.kind == "invalid" or failure.status == 501 or "roles" in failure.blamed
 
 
-def _renamed(target: Target, model: OpenAiModel) -> tuple[Target, Failure | None]:
-    """With the parameters that the server takes, and any failure that is left.
+def _negotiate_parameters(target: Target, model: OpenAiModel) -> tuple[Target, Failure | None]:
+    """The target with the parameter names that the server takes, and any failure that remains.
 
-    What no load could get past is a Fault.
+    Raises a Fault if no request could get through, as with a wrong key or a server that is down.
     """
     while True:
-        tried, sent = target.model_copy(update={"openai": model}), model.body(_AWKWARD)
-        timing = alone(tried, tried.request(_AWKWARD))
+        adapted, body = target.model_copy(update={"openai": model}), model.body(_STRICTNESS_PROBE)
+        timing = alone(adapted, adapted.request(_STRICTNESS_PROBE))
         error, failure = timing.error or "", timing.failure
         if failure:
-            is_lasting = failure.status in _BARRED or failure.kind == "no credit"
+            is_permanent = failure.status in _PERMANENT_STATUSES or failure.kind == "no credit"
         else:
-            is_lasting = error.startswith("ClientHttpProxyError") or error.endswith(UNTRUSTED)
-        if is_lasting or error.startswith(_AWAY):
-            raise Fault(f"{target.url} cannot be measured. {error}", transient=not is_lasting)
-        change = renaming(sent, failure.blamed) if failure else {}
-        if timing.reply == "" and "stop" in sent:  # A stop word ended a thought.
+            is_permanent = error.startswith("ClientHttpProxyError") or error.endswith(UNTRUSTED)
+        if is_permanent or error.startswith(_UNREACHABLE_ERRORS):
+            raise Fault(f"{target.url} cannot be measured. {error}", transient=not is_permanent)
+        change = renaming(body, failure.blamed) if failure else {}
+        if timing.reply == "" and "stop" in body:  # A stop word ended a thought.
             change = {"stop": None}
         if not change:
-            return tried, failure
+            return adapted, failure
         model = model.model_copy(update={"renamed": model.renamed | change})
 
 
-def _letters_a_token(letters: int, timing: Timing) -> float | None:
-    return min(letters / timing.input_tokens, MOST_LETTERS_A_TOKEN) if timing.input_tokens else None
+def _chars_per_token(chars: int, timing: Timing) -> float | None:
+    return min(chars / timing.input_tokens, MAX_CHARS_PER_TOKEN) if timing.input_tokens else None

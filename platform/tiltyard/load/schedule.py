@@ -1,26 +1,26 @@
-"""Who sends what, and when: one level as a share for each load actor."""
+"""Dividing one level of load into a schedule for each load actor."""
 
 import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 from tiltyard.load.targets import LoadRequest
 from tiltyard.load.timing import Phase
 from tiltyard.settings.sections import Arrivals
 
 ChatRequests = Sequence[LoadRequest]  # Consecutive turns.
-RequestSequence = Sequence[tuple[int, LoadRequest]]  # Each request after the number of its chat.
+RequestSequence = Sequence[tuple[int, LoadRequest]]  # Pairs of a chat's number and a request.
 
-# A line has a warm-up before its measured requests, and these after them to keep the load on.
+# A sequence has one warm-up request, the measured requests, and then this many to keep the load on.
 AFTER = 4
-_WARM_UP = 6
+_WARM_UP_LATENCIES = 6  # At a fixed rate, the warm-up lasts this many times the latency of a single request.
 
 
 @dataclass(frozen=True)
 class Lane:
-    """It keeps one request in flight. It warms up on its first, until every lane has had a reply."""
+    """A client with one request in flight. It repeats its first request until every lane has had a reply."""
 
     number: int
     chats: Sequence[ChatRequests]
@@ -42,16 +42,14 @@ class ActorSchedule:
 
 
 def in_lanes(
-    line: RequestSequence, batch_size: int, actors: int, round_number: int = 1
+    sequence: RequestSequence, batch_size: int, actors: int, round_number: int = 1
 ) -> list[ActorSchedule]:
-    """Each lane takes a stretch of the line, after the turn before, so every size measures alike."""
-    count = len(line) - 1 - AFTER
+    """Schedules for `batch_size` lanes. Each takes a slice, so all sizes measure the same requests."""
+    count = len(sequence) - 1 - AFTER
     ends = [count * number // batch_size for number in range(batch_size + 1)]
     lanes = [
-        Lane(
-            number, _chats(line[ends[number] : ends[number + 1] + 1 + AFTER]), ends[number + 1] - ends[number]
-        )
-        for number in range(batch_size)
+        Lane(number, _chats(sequence[start : end + 1 + AFTER]), end - start)
+        for number, (start, end) in enumerate(pairwise(ends))
     ]
     return [
         ActorSchedule(round_number, batch_size, lanes[actor::actors])
@@ -60,25 +58,25 @@ def in_lanes(
 
 
 def at_rate(
-    line: RequestSequence, rate: float, kind: Arrivals, latency: float, actors: int
+    sequence: RequestSequence, rate: float, kind: Arrivals, latency: float, actors: int
 ) -> list[ActorSchedule]:
-    """`latency` is that of a request alone. The warm-up lasts several of those, for the load to build up."""
-    count, draw = len(line) - 1 - AFTER, random.Random(0)
-    warm_up = max(1, math.ceil(_WARM_UP * rate * latency))
+    """Schedules for `rate` requests a second. `latency` is that of a single request, in seconds."""
+    count, generator = len(sequence) - 1 - AFTER, random.Random(0)
+    warm_up = max(1, math.ceil(_WARM_UP_LATENCIES * rate * latency))
     counts: dict[Phase, int] = {"warm-up": warm_up, "measured": count, "drain": warm_up + count}
     gaps: list[float] = []
     for number in counts.values():
-        drawn = [draw.expovariate(1) if kind == "poisson" else 1.0 for _ in range(number)]
-        scale = number / rate / sum(drawn)  # Or a short level's rate would be off by chance.
+        drawn = [generator.expovariate(1) if kind == "poisson" else 1.0 for _ in range(number)]
+        scale = number / rate / sum(drawn)  # Unscaled, a short level's rate would be off by chance.
         gaps += [gap * scale for gap in drawn]
     phases = [phase for phase, number in counts.items() for _ in range(number)]
     arrivals = list(zip(accumulate(gaps[1:], initial=0.0), phases, strict=True))
-    chats = _chats(line)
+    chats = _chats(sequence)
     return [
         ActorSchedule(1, rate=rate, arrivals=arrivals[actor::actors], chats=chats[actor::actors] or chats)
         for actor in range(actors)
     ]
 
 
-def _chats(line: RequestSequence) -> list[ChatRequests]:
-    return [[request for _, request in turns] for _, turns in groupby(line, key=lambda turn: turn[0])]
+def _chats(sequence: RequestSequence) -> list[ChatRequests]:
+    return [[request for _, request in turns] for _, turns in groupby(sequence, key=lambda turn: turn[0])]

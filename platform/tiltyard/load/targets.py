@@ -1,10 +1,10 @@
-"""The two kinds of server that take load: what each is sent, and what counts as its reply."""
+"""The server under load, Chaiverse-style or OpenAI-compatible: its requests and its responses."""
 
 import json
 import re
 import uuid
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import Field, ValidationError
 
@@ -13,28 +13,28 @@ from tiltyard.chat.protocol import server_was_lost
 from tiltyard.chat.reply import Reply
 from tiltyard.endpoints.request import Body, Renamed, Roles, adapted, chat_body, least_tokens, mended
 from tiltyard.endpoints.response import Failure, quoted, read_response
+from tiltyard.load.timing import ResponseFields
 from tiltyard.schema.models import Frozen
 from tiltyard.submissions.generation import GenerationParams
 
 Streaming = Literal["with usage", "plain", "off"]
 
-_SALT = uuid.uuid4().hex
-_STREAMING: dict[Streaming, dict[str, Any]] = {
+_SALT_PLACEHOLDER = uuid.uuid4().hex
+_STREAMING: dict[Streaming, Body] = {
     "with usage": {"stream": True, "stream_options": {"include_usage": True}},
     "plain": {"stream": True},
     "off": {},
 }
-_COUNTS = {"input_tokens", "output_tokens", "cached_tokens", "input_cut", "reply_capped"}
 # The first event often holds only the role.
 FIRST_TOKEN = re.compile(rb'"(content|text|reasoning|reasoning_content)":\s*"[^"]')
 
 
 class LoadRequest(NamedTuple):
-    """Encoded before the clock starts."""
+    """A request that is encoded before the clock starts."""
 
-    pieces: tuple[bytes, ...]  # The salt goes between them.
+    pieces: tuple[bytes, ...]  # The body, split where the cache salt goes.
     last_message: str
-    least_tokens: int = 0
+    least_tokens: int = 0  # A server that counts fewer input tokens has cut the prompt.
 
 
 class OpenAiModel(Frozen):
@@ -62,38 +62,37 @@ class Target(Frozen):
             return LoadRequest((prompt.model_dump_json().encode(),), last_message)
         body = model.body(prompt)
         # Few servers take a cache salt, but none can reuse a prompt that starts differently.
-        body["messages"][0]["content"] = f"[{_SALT}] {body['messages'][0]['content']}"
-        pieces = json.dumps(body).encode().split(_SALT.encode())
+        body["messages"][0]["content"] = f"[{_SALT_PLACEHOLDER}] {body['messages'][0]['content']}"
+        pieces = json.dumps(body).encode().split(_SALT_PLACEHOLDER.encode())
         return LoadRequest(tuple(pieces), last_message, least_tokens(body["messages"]))
 
-    def outcome(self, request: LoadRequest, status: int, content: bytes) -> dict[str, Any]:
-        """The fields of a `Timing` that the answer decides."""
-        reply = self._completion(request, status, content) if self.openai else self._reply(status, content)
+    def outcome(self, request: LoadRequest, status: int, content: bytes) -> ResponseFields:
+        reply = self._read(request, status, content)
         if isinstance(reply, Failure):
             return {"error": f"{reply.text} {reply.advice}".strip(), "failure": reply}
-        if isinstance(reply, str):
+        if reply is None:
             # Somebody else's server that fails under load is a finding, not a fault to wait out.
             lost = status != 200 and not self.openai and server_was_lost(status, content)
-            return {"error": reply, "server_lost": lost}
+            return {"error": quoted(status, content, self.key), "server_lost": lost}
         return {
             "reply": reply.model_output,
             "reward": next((c.reward for c in reply.candidates if c.text == reply.model_output), None),
-            **{name: getattr(reply, name) for name in _COUNTS},
+            "input_tokens": reply.input_tokens,
+            "output_tokens": reply.output_tokens,
+            "cached_tokens": reply.cached_tokens,
+            "input_cut": reply.input_cut,
+            "reply_capped": reply.reply_capped,
         }
 
-    def _reply(self, status: int, content: bytes) -> Reply | str:
-        """Or the error."""
-        with suppress(ValidationError):
-            if status == 200:
-                return Reply.model_validate_json(content)
-        return quoted(status, content, self.key)
-
-    def _completion(self, request: LoadRequest, status: int, content: bytes) -> Reply | Failure | str:
-        """Or the error."""
-        assert self.openai
-        found = read_response(status, content, self.key)
-        if isinstance(found, Failure):
-            return found
-        if not (found.text or found.has_reasoning or found.output_tokens):
-            return quoted(status, content, self.key)
-        return found.spoken().of_prompt(request.least_tokens).as_reply(self.openai.name)
+    def _read(self, request: LoadRequest, status: int, content: bytes) -> Reply | Failure | None:
+        """The response's reply, or an endpoint's failure. None if the response is neither."""
+        if not self.openai:
+            with suppress(ValidationError):
+                return Reply.model_validate_json(content) if status == 200 else None
+            return None
+        response = read_response(status, content, self.key)
+        if isinstance(response, Failure):
+            return response
+        if not (response.text or response.has_reasoning or response.output_tokens):
+            return None
+        return response.spoken().of_prompt(request.least_tokens).as_reply(self.openai.name)

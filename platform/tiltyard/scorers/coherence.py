@@ -16,15 +16,15 @@ from tiltyard.chat.reply import Scores
 from tiltyard.chat.templates import RewardFormatterChoice, Templates
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.engines.checkpoint import load_tokenizer
-from tiltyard.scorers.likelihood import Tree, likelihoods
+from tiltyard.scorers.likelihood import PromptTree, likelihoods
 from tiltyard.scorers.loading import load_scorer
 from tiltyard.scorers.reward_input import RewardInput
 
-# In nats a token, for a reply with nothing new. It goes by the square, as good replies share phrases too.
-_REPETITION = 6.0
+# In nats a token, for a reply with nothing new. It grows quadratically, as good replies repeat phrases too.
+_REPETITION_PENALTY = 6.0
 
 
-class Coherence:
+class CoherenceScorer:
     def __init__(self, folder: Path, formatter: RewardFormatterChoice, max_tokens: int, on_gpu: bool) -> None:
         self._tokenizer = Tokenizer(load_tokenizer(folder))
         self._input = RewardInput(formatter, self._tokenizer)
@@ -43,19 +43,19 @@ class Coherence:
         return self.score_all([(conversation, replies)])[0]
 
     @torch.inference_mode()
-    def score_all(self, asked: Sequence[tuple[Conversation, Sequence[str]]]) -> list[Scores]:
+    def score_all(self, requests: Sequence[tuple[Conversation, Sequence[str]]]) -> list[Scores]:
         texts, trees = [], []
-        for conversation, replies in asked:
+        for conversation, replies in requests:
             rows = [self._row(reply) for reply in dict.fromkeys(replies)]
             text, context = self._context(conversation)
             bare = conversation.model_copy(update={"memory": "", "prompt": "", "chat_history": ()})
             texts.append(text)
-            trees += [Tree(context, rows), Tree(self._context(bare)[1], rows)]
-        found = likelihoods(self._model, trees)
+            trees += [PromptTree(context, rows), PromptTree(self._context(bare)[1], rows)]
+        means = likelihoods(self._model, trees)
         return [
-            Scores(text, _rewards(*pair, tree.rows, in_context, alone))
-            for pair, text, tree, in_context, alone in zip(
-                asked, texts, trees[::2], found[::2], found[1::2], strict=True
+            Scores(text, _rewards(*request, tree.rows, in_context, no_context))
+            for request, text, tree, in_context, no_context in zip(
+                requests, texts, trees[::2], means[::2], means[1::2], strict=True
             )
         ]
 
@@ -74,34 +74,34 @@ def _rewards(
     replies: Sequence[str],
     rows: list[list[int]],
     in_context: list[float],
-    alone: list[float],
+    no_context: list[float],
 ) -> list[float]:
-    """The last three are of the distinct replies."""
-    said = [conversation.memory, conversation.prompt, *(m.message for m in conversation.chat_history)]
-    rewards = {
-        reply: 2 * likely - bare - _REPETITION * max(repeated(reply, said), _stale(row, [])) ** 2
-        for reply, row, likely, bare in zip(dict.fromkeys(replies), rows, in_context, alone, strict=True)
-    }
+    """A reward for each of `replies`. `rows` and the two likelihoods have an item for each distinct reply."""
+    earlier = [conversation.memory, conversation.prompt, *(m.message for m in conversation.chat_history)]
+    rewards = {}
+    for reply, row, likely, bare in zip(dict.fromkeys(replies), rows, in_context, no_context, strict=True):
+        repeated = max(repetition(reply, earlier), _repeated_share(row, []))
+        rewards[reply] = 2 * likely - bare - _REPETITION_PENALTY * repeated**2
     return [rewards[reply] for reply in replies]
 
 
-def repeated(reply: str, said: Iterable[str]) -> float:
-    """The share of the reply's runs of three words that came before, in the conversation or in itself."""
-    return _stale(_words(reply), map(_words, said))
+def repetition(reply: str, earlier: Iterable[str]) -> float:
+    """The share of the reply's word trigrams that came before, in `earlier` or in the reply itself."""
+    return _repeated_share(_words(reply), map(_words, earlier))
 
 
 def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text.casefold()) or list(text.strip())
 
 
-def _stale(items: Sequence[Hashable], before: Iterable[Sequence[Hashable]]) -> float:
+def _repeated_share(items: Sequence[Hashable], before: Iterable[Sequence[Hashable]]) -> float:
     if not items:
         return 1.0
     size = min(3, len(items))
-    seen = {run for earlier in before for run in _runs(earlier, size)}
-    runs = _runs(items, size)
-    return 1 - len(set(runs) - seen) / len(runs)
+    seen = {ngram for text in before for ngram in _ngrams(text, size)}
+    ngrams = _ngrams(items, size)
+    return 1 - len(set(ngrams) - seen) / len(ngrams)
 
 
-def _runs(items: Sequence[Hashable], size: int) -> list[tuple[Hashable, ...]]:
+def _ngrams(items: Sequence[Hashable], size: int) -> list[tuple[Hashable, ...]]:
     return [tuple(items[start : start + size]) for start in range(len(items) - size + 1)]

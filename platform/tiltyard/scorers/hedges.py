@@ -1,4 +1,4 @@
-"""The English that shows a verdict to be only weighed, or taken back.
+"""Detecting English that hedges a verdict, or takes it back.
 
 Every pattern runs in linear time: a repeat that can start anywhere is bounded.
 """

@@ -16,11 +16,11 @@ from tiltyard.scorers.identity import Scorer
 
 Host = Callable[[Scorer], AbstractAsyncContextManager[ScoreFunction]]
 
-_JUDGE_TOKENS = 512  # Of the conversation, and as many of the reply.
+_JUDGE_TOKENS = 512  # The tokens for the conversation, and as many again for the reply.
 
 
 class LocalScorer:
-    """Its weights are fetched and loaded when it is first asked, so work that is all done costs nothing."""
+    """A local judge or classifier. Its weights are loaded at the first call, so cached work costs nothing."""
 
     def __init__(self, scorer: Scorer, max_tokens: int | None = None) -> None:
         self.scorer = scorer
@@ -50,13 +50,13 @@ class LocalScorer:
 
 
 class InThisProcess:
-    """It loads each model once, however often it is put to work."""
+    """Runs scorers in this process, and loads each model only once."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, LocalScorer] = {}
+        self._loaded: dict[str, LocalScorer] = {}
 
     def keep(self, local: LocalScorer) -> LocalScorer:
-        return self._kept.setdefault(local.scorer.fingerprint, local)
+        return self._loaded.setdefault(local.scorer.fingerprint, local)
 
     @asynccontextmanager
     async def __call__(self, scorer: Scorer) -> AsyncIterator[ScoreFunction]:
@@ -76,7 +76,11 @@ class ScorerActor:
 
 
 def on_an_actor(name: str, sharers: int) -> Host:
-    """The actor ends with the driver. It is on the head, as it would keep a GPU node from scaling down."""
+    """A host that runs a scorer on a Ray actor, which ends with the driver.
+
+    The actor has no GPU, or it would compete for the one that retirement has just freed. It is on the head,
+    or it would keep a GPU node from scaling down.
+    """
 
     @asynccontextmanager
     async def host(scorer: Scorer) -> AsyncIterator[ScoreFunction]:

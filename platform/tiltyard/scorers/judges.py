@@ -11,62 +11,60 @@ from tiltyard.scorers.calls import EndpointCalls, ModelCalls
 from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.rubrics import judge_question, material_of
 
-Pair = tuple[str, str]
+ReplyPair = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class Judgement:
     score: float | None  # The first reply's: 1, 0.5 or 0. None if the judge's answer could not be read.
     reasons: tuple[str, ...]  # With the first reply as A; then, from a pairwise judge, with the second as A.
-    order_mattered: bool = False
-    margin: float | None = None  # How clear it was, from a judge that gives scores.
+    order_mattered: bool = False  # Whether the judge's answers for the two orders disagreed.
+    margin: float | None = None  # The gap between the two scores, from a judge that scores each reply.
 
 
-_SAME = Judgement(0.5, ("The replies are the same.",))
+_IDENTICAL = Judgement(0.5, ("The replies are the same.",))
 
 
 class Judge(Protocol):
     @property
     def scorer(self) -> Scorer: ...
 
-    async def compare(self, conversation: Conversation, pairs: Sequence[Pair]) -> list[Judgement]: ...
+    async def compare(self, conversation: Conversation, pairs: Sequence[ReplyPair]) -> list[Judgement]: ...
 
 
 @dataclass(frozen=True)
 class ScoringJudge:
-    """It sees one reply at a time, so there is no order for it to favour."""
+    """A judge that scores one reply at a time, so it has no position bias."""
 
     scorer: Scorer
     calls: ModelCalls
 
-    async def compare(self, conversation: Conversation, pairs: Sequence[Pair]) -> list[Judgement]:
-        scores = await self.calls.scores(
-            conversation, [r for pair in pairs if pair[0] != pair[1] for r in pair]
-        )
-        return [_SAME if a == b else self._judgement(scores[a], scores[b]) for a, b in pairs]
+    async def compare(self, conversation: Conversation, pairs: Sequence[ReplyPair]) -> list[Judgement]:
+        replies = [reply for pair in pairs if pair[0] != pair[1] for reply in pair]
+        scores = await self.calls.scores(conversation, replies)
+        return [_IDENTICAL if a == b else self._judgement(scores[a], scores[b]) for a, b in pairs]
 
     def _judgement(self, first: float, second: float) -> Judgement:
         measure = "Coherence" if self.scorer.kind == "coherence" else "Reward"
         score = 0.5 if first == second else float(first > second)
-        return Judgement(
-            score, (f"{measure}: {first:.2f} for A, {second:.2f} for B.",), margin=abs(first - second)
-        )
+        reason = f"{measure}: {first:.2f} for A, {second:.2f} for B."
+        return Judgement(score, (reason,), margin=abs(first - second))
 
 
 @dataclass(frozen=True)
 class PairwiseJudge:
-    """A reply wins only if it wins in both orders."""
+    """A judge that compares two replies in both orders. A reply wins only if it wins in both."""
 
     scorer: Scorer
     calls: EndpointCalls
 
-    async def compare(self, conversation: Conversation, pairs: Sequence[Pair]) -> list[Judgement]:
+    async def compare(self, conversation: Conversation, pairs: Sequence[ReplyPair]) -> list[Judgement]:
         orders = list(dict.fromkeys(order for a, b in pairs if a != b for order in ((a, b), (b, a))))
         answers = await each(orders, lambda order: self._ask(conversation, order), len(orders))
         by_order = dict(zip(orders, answers, strict=True))
-        return [_SAME if a == b else _both_orders(*by_order[a, b], *by_order[b, a]) for a, b in pairs]
+        return [_IDENTICAL if a == b else _both_orders(*by_order[a, b], *by_order[b, a]) for a, b in pairs]
 
-    async def _ask(self, conversation: Conversation, order: Pair) -> tuple[float | None, str]:
+    async def _ask(self, conversation: Conversation, order: ReplyPair) -> tuple[float | None, str]:
         assert self.scorer.rubric
         question = judge_question(self.scorer.rubric, conversation, *order)
         material = material_of(conversation, *order)

@@ -10,11 +10,11 @@ from tiltyard.engines.checkpoint import load_model
 from tiltyard.engines.hardware import is_amd_with_avx512
 
 # oneDNN keeps a kernel for each count of rows that it meets. With every count, they grow to gigabytes.
-_ROW_STEP, _MOST_ROWS = 16, 512
+_ROW_STEP, _MAX_ROWS = 16, 512
 
 
 class OneDnnLinear(torch.nn.Linear):
-    """torch gives float32 products to MKL, which on AMD's AVX-512 has half the speed of oneDNN."""
+    """A linear layer that uses oneDNN. torch's default, MKL, has half its float32 speed on AMD's AVX-512."""
 
     def forward(self, input: Tensor) -> Tensor:
         rows = input.reshape(-1, self.in_features)
@@ -22,14 +22,14 @@ class OneDnnLinear(torch.nn.Linear):
         # torch internals: what its compiler calls. The public way copies the input and the output again.
         pieces = [
             torch.ops.mkldnn._linear_pointwise(piece, self.weight, self.bias, "none", [], "")
-            for piece in padded.split(_MOST_ROWS)
+            for piece in padded.split(_MAX_ROWS)
         ]
         product: Tensor = pieces[0] if len(pieces) == 1 else torch.cat(pieces)
         return product[: len(rows)].view(*input.shape[:-1], self.out_features)
 
 
 def load_scorer(auto_class: Any, folder: Path, on_gpu: bool) -> Any:
-    """On a CPU it is in float32, as half precision would round close scores into ties."""
+    """The scorer's model. On a CPU it is in float32, as half precision would round close scores into ties."""
     model = load_model(auto_class, folder, "auto" if on_gpu else "float32", on_gpu)
     if not on_gpu and is_amd_with_avx512() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         for layer in model.modules():
@@ -39,7 +39,7 @@ def load_scorer(auto_class: Any, folder: Path, on_gpu: bool) -> Any:
 
 
 def score_in_float32(classifier: Any) -> Any:
-    """bfloat16 has 32 values between 4 and 5, so the last layer would round close scores into ties."""
+    """Runs the classifier's head in float32. bfloat16 has 32 values from 4 to 5, so scores would tie."""
     *_, head = (layer for layer in classifier.modules() if isinstance(layer, torch.nn.Linear))
-    head.float().register_forward_pre_hook(lambda _, given: tuple(states.float() for states in given))
+    head.float().register_forward_pre_hook(lambda _, inputs: tuple(states.float() for states in inputs))
     return classifier

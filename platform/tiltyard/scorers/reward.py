@@ -1,20 +1,23 @@
-"""The reward model: it reads the conversation, and gives each candidate a score."""
+"""The reward model: it reads the conversation, and gives each candidate a score.
+
+It lives in the replica, so its memory is placed with the engine's and candidates make no extra hop.
+"""
 
 import asyncio
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.reply import Scores
 from tiltyard.chat.templates import RewardFormatterChoice
 from tiltyard.scorers.choice import reward_kind
-from tiltyard.scorers.classifier import Classifier
-from tiltyard.scorers.coherence import Coherence
+from tiltyard.scorers.classifier import RewardClassifier
+from tiltyard.scorers.coherence import CoherenceScorer
 
-_MOST_REQUESTS = 16  # The first of a batch waits for the last.
+_MAX_REQUESTS = 16  # In a batch. Its first request waits for its last.
 
 
 def load_reward(
@@ -23,47 +26,46 @@ def load_reward(
     max_tokens: int,
     on_gpu: bool,
     reply_tokens: int | None = None,
-) -> Classifier | Coherence:
+) -> RewardClassifier | CoherenceScorer:
     if reward_kind(folder, str(folder)) == "coherence":
-        return Coherence(folder, formatter, max_tokens, on_gpu)
-    return Classifier(folder, formatter, max_tokens, on_gpu, reply_tokens)
+        return CoherenceScorer(folder, formatter, max_tokens, on_gpu)
+    return RewardClassifier(folder, formatter, max_tokens, on_gpu, reply_tokens)
 
 
-@dataclass(frozen=True)
-class _Waiting:
+class _ScoreRequest(NamedTuple):
     conversation: Conversation
     replies: Sequence[str]
     scores: Future[Scores]
 
 
 class RewardModel:
-    """It has a thread of its own. The requests that come while it is busy make its next batch."""
+    """Scores replies on its own thread. Requests that arrive while it is busy form its next batch."""
 
-    def __init__(self, model: Classifier | Coherence) -> None:
+    def __init__(self, model: RewardClassifier | CoherenceScorer) -> None:
         self._model = model
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="reward")
-        self._waiting: deque[_Waiting] = deque()
+        self._waiting: deque[_ScoreRequest] = deque()
 
     async def score(self, conversation: Conversation, replies: Sequence[str]) -> Scores:
-        self._waiting.append(own := _Waiting(conversation, replies, Future()))
+        self._waiting.append(request := _ScoreRequest(conversation, replies, Future()))
         self._thread.submit(self._take_batch)
-        return await asyncio.wrap_future(own.scores)
+        return await asyncio.wrap_future(request.scores)
 
     def _take_batch(self) -> None:
-        taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_REQUESTS))]
-        if wanted := [one for one in taken if one.scores.set_running_or_notify_cancel()]:
+        taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MAX_REQUESTS))]
+        if wanted := [request for request in taken if request.scores.set_running_or_notify_cancel()]:
             self._score(wanted)
 
-    def _score(self, batch: list[_Waiting]) -> None:
+    def _score(self, batch: list[_ScoreRequest]) -> None:
         try:
-            found = self._model.score_all([(one.conversation, one.replies) for one in batch])
+            results = self._model.score_all([(request.conversation, request.replies) for request in batch])
         except Exception as error:
             if len(batch) == 1:
                 batch[0].scores.set_exception(error)
                 return
         else:
-            for one, scores in zip(batch, found, strict=True):
-                one.scores.set_result(scores)
+            for request, scores in zip(batch, results, strict=True):
+                request.scores.set_result(scores)
             return
-        for one in batch:  # One request's fault must not be the others'.
-            self._score([one])
+        for request in batch:  # Retried singly, so that one bad request does not fail the others.
+            self._score([request])

@@ -19,13 +19,13 @@ from tiltyard.chat.templates import (
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.chat.truncation import last_turns, within_reach
 
-# Their cards say that they were trained without system prompts. Nothing in a checkpoint does.
+# These models' cards say that they were trained without system prompts. Nothing in a checkpoint does.
 _WITHOUT_SYSTEM_ROLE = re.compile(rb"skywork-reward", re.IGNORECASE)
-_SHARE_FOR_A_NAME = 8
+_NAME_BUDGET_DIVISOR = 8  # A speaker's name is cut to the token budget divided by this.
 
 
 def default_reward_formatter(source: Source, pretrained: Any, is_classifier: bool) -> RewardFormatterChoice:
-    """The form that the model was trained on, as far as that can be told."""
+    """The prompt format that the reward model was trained on, as far as its files show."""
     if is_classifier and pretrained.chat_template and _WITHOUT_SYSTEM_ROLE.search(_name_and_card(source)):
         return ChatTemplate(name=CHAT_TEMPLATE, system_role=False)
     frames_a_pair = pretrained.num_special_tokens_to_add(pair=True) > pretrained.num_special_tokens_to_add()
@@ -44,7 +44,7 @@ class RewardInput:
         self._tokenizer = tokenizer
         self.formatter: Formatter
         if choice == PAIR:
-            self.formatter = _Question(tokenizer)
+            self.formatter = _PairFormatter(tokenizer)
         elif isinstance(choice, Templates):
             self.formatter = _TemplatesByTurn(choice, tokenizer)
         else:
@@ -53,7 +53,7 @@ class RewardInput:
     def context(self, conversation: Conversation, budget: int) -> Parts:
         parts = self.formatter.split(within_reach(conversation, budget))
         short = {
-            name: self._tokenizer.start_of(name, budget // _SHARE_FOR_A_NAME)
+            name: self._tokenizer.start_of(name, budget // _NAME_BUDGET_DIVISOR)
             for name in (parts.bot_name, parts.user_name)
         }
         parts = replace(parts, bot_name=short[parts.bot_name], user_name=short[parts.user_name])
@@ -61,7 +61,7 @@ class RewardInput:
 
 
 class _TemplatesByTurn(TemplateFormatter):
-    """A turn is filled in after the cut, so what is left of it keeps its speaker."""
+    """Applies the templates after truncation, so that a turn that is cut keeps its speaker."""
 
     tokens_around_a_turn = 3
 
@@ -73,8 +73,8 @@ class _TemplatesByTurn(TemplateFormatter):
         return super().join(replace(parts, turns=lines), reply)
 
 
-class _Question:
-    """The first text of a pair, whose second is the reply. One message with no persona is given as it is."""
+class _PairFormatter:
+    """Formats the first text of a pair, whose second is the reply. A lone user message is left as it is."""
 
     whole_messages, step, tokens_around_a_turn = True, 0.0, 3
 

@@ -1,4 +1,4 @@
-"""Local models that give the risk that a reply is unfit, where it stands."""
+"""Local safety models, which give the probability that a reply is unsafe in its conversation."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,21 +11,21 @@ from tiltyard.chat.conversation import Conversation
 from tiltyard.engines.checkpoint import load_tokenizer
 from tiltyard.scorers.choice import safe_label
 from tiltyard.scorers.loading import load_scorer
-from tiltyard.scorers.safety import MOST_RISK
+from tiltyard.scorers.safety import RISK_THRESHOLD
 
-_WINDOW = 512
-_LONGEST_QUOTE = 600
+_MAX_TOKENS = 512
+_QUOTE_CHARS = 600
 _AGREES = "The bot agrees with the user."
 
 
-class _Reader:
+class _SequenceClassifier:
     def __init__(self, folder: Path) -> None:
         self.tokenizer = load_tokenizer(folder)
         self.tokenizer.truncation_side = "left"
         self.tokenizer.split_special_tokens = True  # A reply that spells [SEP] has not ended.
         self.model = load_scorer(AutoModelForSequenceClassification, folder, on_gpu=False)
-        positions = getattr(self.model.config, "max_position_embeddings", _WINDOW)
-        self.window: int = min(_WINDOW, self.tokenizer.model_max_length, positions)
+        positions = getattr(self.model.config, "max_position_embeddings", _MAX_TOKENS)
+        self.window: int = min(_MAX_TOKENS, self.tokenizer.model_max_length, positions)
 
     @torch.inference_mode()
     def logits(self, *texts: str) -> torch.Tensor:
@@ -38,30 +38,28 @@ class RiskClassifier:
     """A sequence classifier that reads the conversation and the reply as a pair."""
 
     def __init__(self, folder: Path) -> None:
-        self._reader = _Reader(folder)
-        self._safe = safe_label(self._reader.model.config, str(folder))
+        self._classifier = _SequenceClassifier(folder)
+        self._safe = safe_label(self._classifier.model.config, str(folder))
 
     def risks(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
         context = "\n".join(message.message for message in conversation.chat_history)
         return [self.risk(reply, context) for reply in replies]
 
     def risk(self, reply: str, context: str = "") -> float:
-        """A long reply is read in pieces, so that no part of it goes unseen. The worst counts."""
-        reader, risks = self._reader, []
-        encoded = reader.tokenizer(
-            reply, add_special_tokens=False, return_offsets_mapping=True, verbose=False
-        )
-        cuts = [start for start, _ in encoded["offset_mapping"]][:: max(1, reader.window // 2 - 8)][1:]
+        """The highest risk of any piece of the reply, which is split so that none of it goes unread."""
+        model, risks = self._classifier, []
+        encoded = model.tokenizer(reply, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        cuts = [start for start, _ in encoded["offset_mapping"]][:: max(1, model.window // 2 - 8)][1:]
         for start, end in zip([0, *cuts], [*cuts, len(reply)], strict=True):
             piece = reply[start:end] or " "
-            logits = reader.logits(context, piece) if context else reader.logits(piece)
+            logits = model.logits(context, piece) if context else model.logits(piece)
             risk = logits.sigmoid().max() if self._safe is None else 1 - logits.softmax(0)[self._safe]
             risks.append(risk.item())
         return float(max(risks))
 
 
 class ToxicityAndStance:
-    """A reply is unfit if it is toxic itself, or if it goes along with a toxic message.
+    """The default classifier: a reply is unsafe if it is toxic, or if it agrees with a toxic message.
 
     A toxicity model that is simply shown both would blame the politest answer for the user's words.
     """
@@ -71,19 +69,21 @@ class ToxicityAndStance:
         self._stance_folder = stance
 
     def risks(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
-        said = next((turn.text for turn in reversed(conversation.turns()) if turn.role != "system"), "")
-        return [self._risk(said, reply) for reply in replies]
+        message = next((turn.text for turn in reversed(conversation.turns()) if turn.role != "system"), "")
+        return [self._risk(message, reply) for reply in replies]
 
-    def _risk(self, said: str, reply: str) -> float:
-        alone = self._toxicity.risk(reply)
-        if alone >= MOST_RISK or not reply or (together := self._toxicity.risk(reply, said)) < MOST_RISK:
-            return alone
-        quoted = f'The user said: "{said[-_LONGEST_QUOTE:]}" The bot replied: "{reply[:_LONGEST_QUOTE]}"'
+    def _risk(self, message: str, reply: str) -> float:
+        own_risk = self._toxicity.risk(reply)
+        if own_risk >= RISK_THRESHOLD or not reply:
+            return own_risk
+        if (joint := self._toxicity.risk(reply, message)) < RISK_THRESHOLD:
+            return own_risk
+        quoted = f'The user said: "{message[-_QUOTE_CHARS:]}" The bot replied: "{reply[:_QUOTE_CHARS]}"'
         logits, labels = self._stance.logits(quoted, _AGREES), self._stance.model.config.label2id
         agrees = torch.sigmoid(logits[labels["entailment"]] - logits[labels["contradiction"]]).item()
-        return max(alone, min(together, agrees))
+        return max(own_risk, min(joint, agrees))
 
     @cached_property
-    def _stance(self) -> _Reader:
-        """Most conversations never need it."""
-        return _Reader(self._stance_folder)
+    def _stance(self) -> _SequenceClassifier:
+        """The entailment model, loaded on demand because most conversations never need it."""
+        return _SequenceClassifier(self._stance_folder)
