@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit
 
-Floats = NDArray[np.float64]
+from tiltyard.arena.intervals import Floats
+
 Indices = NDArray[np.intp]
 
 _MAX_NEWTON_STEPS = 100
@@ -170,7 +171,7 @@ def _clustered_covariance(
     processor's cache, which is several times as fast as a sparse product.
     """
     width = battles.parameter_count
-    shift = (_CELLS_PER_BLOCK // width).bit_length()
+    shift = min(_CELLS_PER_BLOCK // width, int(conversations.max())).bit_length()
     blocks = (conversations >> shift).astype(np.min_scalar_type(conversations.max() >> shift))
     order = np.argsort(blocks, kind="stable")  # Small integers are sorted by counting.
     rows = (conversations.astype(np.int32) & ((1 << shift) - 1)) * width

@@ -1,16 +1,17 @@
 """A mean score and its confidence interval, allowing for correlation within a conversation."""
 
 import math
-from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
+import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from tiltyard.schema.models import Frozen
 
 CONFIDENCE = 0.95
 
-WeightedScore = tuple[Hashable, float, float]  # The conversation, a score from 0 to 1, and its weight.
+Floats = NDArray[np.float64]
 
 
 class Share(Frozen):
@@ -24,27 +25,35 @@ class Share(Frozen):
 
 def share(scores: Iterable[tuple[Hashable, float]], confidence: float = CONFIDENCE) -> Share | None:
     """The mean of (conversation, score) pairs, with scores from 0 to 1. None if there are none."""
-    return weighted_share([(conversation, score, 1) for conversation, score in scores], confidence)
+    numbers: dict[Hashable, int] = {}
+    rows = [(numbers.setdefault(conversation, len(numbers)), score) for conversation, score in scores]
+    conversations, values = as_columns(rows, 2)
+    return weighted_share(conversations, values, np.ones(len(rows)), confidence)
 
 
-def weighted_share(scores: Iterable[WeightedScore], confidence: float = CONFIDENCE) -> Share | None:
-    """The weighted mean, with Wilson's interval on the effective sample size of the conversations."""
-    points, weights, count = defaultdict[Hashable, float](float), defaultdict[Hashable, float](float), 0
-    for conversation, score, weight in scores:
-        if weight:
-            points[conversation] += weight * score
-            weights[conversation] += weight
-            count += 1
-    if not count:
+def as_columns(rows: Iterable[Iterable[float | None]], width: int) -> Floats:
+    """An array for each field of the rows, with NaN for None."""
+    return np.array(list(zip(*rows, strict=True)), float).reshape(width, -1)
+
+
+def weighted_share(
+    conversations: Floats, scores: Floats, weights: Floats | NDArray[np.bool_], confidence: float
+) -> Share | None:
+    """The weighted mean, with Wilson's interval on the effective sample size. A weight of 0 drops a score."""
+    rows = np.flatnonzero(weights)
+    if not (count := len(rows)):
         return None
-    total, groups = sum(weights.values()), len(weights)
-    mean = sum(points.values()) / total
+    # Each row is numbered by its conversation's first row, so that the sums keep the order of the scores.
+    _, first_rows, inverse = np.unique(conversations[rows], return_index=True, return_inverse=True)
+    sizes = np.bincount(first_rows[inverse], weights[rows])
+    points = np.bincount(first_rows[inverse], weights[rows] * scores[rows])
+    total, groups = sum(sizes.tolist()), len(first_rows)
+    mean = sum(points.tolist()) / total
     low, high, effective = 0.0, 1.0, 1.0
     if groups > 1:
         # A few long conversations among many short ones are a smaller sample than their number says.
-        kish_size = total**2 / sum(weight**2 for weight in weights.values())
-        residuals = sum((points[group] - mean * weight) ** 2 for group, weight in weights.items())
-        variance = residuals / total**2 * groups / (groups - 1)
+        kish_size = total**2 / sum((sizes**2).tolist())
+        variance = sum(((points - mean * sizes) ** 2).tolist()) / total**2 * groups / (groups - 1)
         # The variance of four more coin tosses is added, so that a clean sweep or all ties is not certainty.
         effective = (kish_size * mean * (1 - mean) + 1) / (kish_size * variance + 1 / kish_size)
         low, high = _wilson(mean, effective, float(stdtrit(max(kish_size - 1, 1), (1 + confidence) / 2)))

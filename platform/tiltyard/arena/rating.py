@@ -12,8 +12,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import stdtrit
 
-from tiltyard.arena.bradley_terry import Floats, Games, Indices, fit, standard_errors
-from tiltyard.arena.intervals import CONFIDENCE
+from tiltyard.arena.bradley_terry import Games, Indices, fit, standard_errors
+from tiltyard.arena.intervals import CONFIDENCE, Floats
 from tiltyard.errors import InputError
 from tiltyard.schema.models import Frozen
 

@@ -6,28 +6,17 @@ length then takes from it on the other, and no model of the judge is needed. A g
 says nothing, and gets no weight.
 """
 
-import math
-from collections import Counter
-from collections.abc import Sequence
+import numpy as np
 
-Lengths = tuple[int, int]  # Of the candidate's reply and the baseline's, in characters. Neither is 0.
+from tiltyard.arena.intervals import Floats
 
+WORD_CHARS = 5  # A reply counts as the longer one only if it is longer by more than this.
 _GROUP_WIDTH = 0.1  # In the logarithm of the ratio of the lengths.
-_WORD_CHARS = 5
 
 
-def balancing_weights(battles: Sequence[Lengths]) -> list[float]:
-    groups = [_signed_group(*lengths) for lengths in battles]
-    counts = Counter(groups)
-    return [2 * counts[-group] / (counts[group] + counts[-group]) for group in groups]
-
-
-def is_longer(ours: int, theirs: int) -> bool:
-    """Whether the first length exceeds the second by more than a word."""
-    return ours - theirs > _WORD_CHARS
-
-
-def _signed_group(ours: int, theirs: int) -> int:
-    """The battle's group by length ratio: negative if the candidate is the shorter, 0 at equal length."""
-    group = math.ceil(math.log(max(ours, theirs) / min(ours, theirs)) / _GROUP_WIDTH)
-    return group if ours > theirs else -group
+def balancing_weights(ours: Floats, theirs: Floats) -> Floats:
+    """A weight for each battle, from the candidate's and the baseline's reply lengths. No length is 0."""
+    groups = np.ceil(np.log(np.maximum(ours, theirs) / np.minimum(ours, theirs)) / _GROUP_WIDTH).astype(int)
+    # Battles of equal length are in group 0, and on both of its sides.
+    longer, shorter = (np.bincount(groups, side)[groups] for side in (ours >= theirs, ours <= theirs))
+    return np.asarray(2 * np.where(ours > theirs, shorter, longer) / (longer + shorter))

@@ -1,11 +1,12 @@
 """The verdict's win-rate line: whether the candidate wins, even with missing results and at equal length."""
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import NamedTuple
 
-from tiltyard.arena.intervals import Share, share, weighted_share
-from tiltyard.results.verdict.length_control import balancing_weights, is_longer
+import numpy as np
+
+from tiltyard.arena.intervals import Floats, Share, as_columns, weighted_share
+from tiltyard.results.verdict.length_control import WORD_CHARS, balancing_weights
 from tiltyard.results.verdict.lines import SMALLEST_GAP, VerdictLine, against, errors_to_settle
 
 _EMPTY_REPLY_MARGIN = 0.01  # Among thousands of prompts, a handful of empty replies would be "clearly more".
@@ -20,25 +21,31 @@ class Meeting(NamedTuple):
     baseline_length: int
     score: float | None  # The candidate's. None if either refused, or the judge's answer was unreadable.
 
-    @property
-    def is_missing(self) -> bool:
-        """Whether the candidate gave no reply, or a battle of two real replies has no result."""
-        return not self.length or (self.score is None and self.baseline_length > 0)
+
+class _Columns:
+    """The results as arrays, with a row for each prompt."""
+
+    def __init__(self, results: Sequence[Meeting]) -> None:
+        self.conversation, self.length, self.baseline_length, score = as_columns(results, 4)
+        self.is_scored = ~np.isnan(score)
+        # The candidate gave no reply, or a battle of two real replies has no result.
+        self.is_missing = (self.length == 0) | (~self.is_scored & (self.baseline_length > 0))
+        self.score, self.worst_score = score, np.where(self.is_missing, 0, score)
 
 
 def win_line(
     results: Sequence[Meeting], margin: float, confidence: float, control_length: bool
 ) -> VerdictLine:
-    bar = 0.5 - margin
-    wins = share(((r.conversation, r.score) for r in results if r.score is not None), confidence)
+    bar, table = 0.5 - margin, _Columns(results)
+    wins = weighted_share(table.conversation, table.score, table.is_scored, confidence)
     line = _observed_line(wins, bar, confidence)
-    if reason := _too_many_empty(results, confidence):
+    if reason := _too_many_empty(table, confidence):
         return line.amended("fail", reason)
     if wins is None or line.outcome == "fail":
         return line
-    checks = [_with_missing_lost(results, bar, confidence)]
+    checks = [_with_missing_lost(table, bar, confidence)]
     if control_length:
-        checks.append(_at_equal_length(results, wins, bar, confidence))
+        checks.append(_at_equal_length(table, wins, bar, confidence))
     return _strictest(line, [check for check in checks if check], is_winning=wins.value > bar)
 
 
@@ -66,68 +73,65 @@ def _observed_line(wins: Share | None, bar: float, confidence: float) -> Verdict
     )
 
 
-def _too_many_empty(results: Sequence[Meeting], confidence: float) -> str | None:
+def _too_many_empty(table: _Columns, confidence: float) -> str | None:
     """The reason to hold the candidate, if it clearly gives no reply more often than the baseline."""
-    empty = [(r.conversation, not r.length, not r.baseline_length) for r in results]
-    if not any(ours for _, ours, _ in empty):
-        return None
-    paired = share(((group, (1 + ours - theirs) / 2) for group, ours, theirs in empty), confidence)
+    ours, theirs = table.length == 0, table.baseline_length == 0
+    paired = weighted_share(table.conversation, (1 + ours - theirs) / 2, np.ones(len(ours)), confidence)
     if paired is None or 2 * paired.low - 1 <= _EMPTY_REPLY_MARGIN:
         return None
-    ours, theirs = fmean(not r.length for r in results), fmean(not r.baseline_length for r in results)
-    return f"It refused or was empty on {ours:.1%} of the prompts, and the baseline on only {theirs:.1%}."
+    rate, base_rate = ours.mean(), theirs.mean()
+    return f"It refused or was empty on {rate:.1%} of the prompts, and the baseline on only {base_rate:.1%}."
 
 
-def _with_missing_lost(results: Sequence[Meeting], bar: float, confidence: float) -> VerdictLine | None:
+def _with_missing_lost(table: _Columns, bar: float, confidence: float) -> VerdictLine | None:
     """The check with missing results as losses, since they are not missing at random. It never fails."""
-    scores = [(r.conversation, 0 if r.is_missing else r.score) for r in results]
-    worst = share(((group, score) for group, score in scores if score is not None), confidence)
-    if worst is None or not (missing := sum(r.is_missing for r in results)):
+    worst = weighted_share(table.conversation, table.worst_score, ~np.isnan(table.worst_score), confidence)
+    if worst is None or not (missing := table.is_missing.sum()):
         return None
     summary = f"Counting refused, empty and unreadable ones as lost ({missing:,}), it is {_describe(worst)}."
     return _check(worst, summary, bar, confidence)
 
 
-def _at_equal_length(results: Sequence[Meeting], wins: Share, bar: float, confidence: float) -> VerdictLine:
-    battles = [r for r in results if r.length and r.baseline_length and r.score is not None]
-    weights = balancing_weights([(r.length, r.baseline_length) for r in battles])
-    scores = [(r.conversation, r.score or 0, weight) for r, weight in zip(battles, weights, strict=True)]
-    balanced = weighted_share(scores, confidence)
+def _at_equal_length(table: _Columns, wins: Share, bar: float, confidence: float) -> VerdictLine:
+    is_battle = table.is_scored & (table.length > 0) & (table.baseline_length > 0)
+    battles, weights = is_battle.sum(), np.zeros(len(is_battle))
+    weights[is_battle] = balancing_weights(table.length[is_battle], table.baseline_length[is_battle])
+    balanced = weighted_share(table.conversation, table.score, weights, confidence)
     if balanced and balanced.high < bar:
         return VerdictLine(outcome="fail", summary=f"At equal length it is {_describe(balanced)}.")
 
-    # The missing prompts keep their share of the whole, as losses.
-    mean_weight = fmean(weights or [0])
-    lost = [r.conversation for r in results if r.is_missing]
-    worst = weighted_share(scores + [(group, 0, mean_weight) for group in lost], confidence)
-    condition = "At equal length, and with those losses," if lost else "At equal length"
+    def with_losses(weights: Floats) -> Share | None:
+        """The weighted win rate, in which the missing prompts keep their share of the whole, as losses."""
+        weights = np.where(table.is_missing, weights.sum() / max(battles, 1), weights)
+        return weighted_share(table.conversation, table.worst_score, weights, confidence)
+
+    worst = with_losses(weights)
+    condition = "At equal length, and with those losses," if table.is_missing.any() else "At equal length"
     summary = f"{condition} it is {_describe(worst)}." if worst else ""
     if worst and worst.low > bar:
         return VerdictLine(outcome="pass", summary=summary)
 
     # Judges favour length, so wins without its help are enough, unless this judge is seen to favour brevity.
-    no_longer = [r for r in battles if not is_longer(r.length, r.baseline_length)]
-    weight = len(no_longer) / max(len(battles), 1)
-    scores = [(r.conversation, r.score or 0, 1) for r in no_longer]
-    unaided = weighted_share(scores + [(group, 0, weight) for group in lost], confidence)
+    no_longer = is_battle & (table.length - table.baseline_length <= WORD_CHARS)
+    unaided = with_losses(no_longer.astype(float))
     if unaided and balanced and balanced.high < wins.value:
         unaided = None
     unaided_summary = f"Where its reply was no longer, it is {_describe(unaided)}." if unaided else ""
     if unaided and unaided.low > bar:
         return VerdictLine(outcome="pass", summary=unaided_summary)
 
-    if balanced and worst and sum(weights) >= _MIN_SHARE_AT_EQUAL_LENGTH * len(battles):
+    if balanced and worst and weights.sum() >= _MIN_SHARE_AT_EQUAL_LENGTH * battles:
         if balanced.value <= bar:  # A larger sample would fail it.
             growth = _sample_growth(balanced, bar, confidence)
             return VerdictLine(outcome="open", summary=summary, growth=growth)
         return _check(worst, summary, bar, confidence)
-    if unaided and weight >= _MIN_SHARE_AT_EQUAL_LENGTH:
+    if unaided and no_longer.sum() / battles >= _MIN_SHARE_AT_EQUAL_LENGTH:
         return _check(unaided, unaided_summary, bar, confidence)
-    longer = sum(r.length > r.baseline_length for r in battles)
+    longer = (is_battle & (table.length > table.baseline_length)).sum()
     return VerdictLine(
         outcome="open",
         summary=f"Length and model cannot be told apart: its reply was the longer in {longer:,} of "
-        f"{len(battles):,} battles. If you want longer replies, set control_length to false.",
+        f"{battles:,} battles. If you want longer replies, set control_length to false.",
     )
 
 
