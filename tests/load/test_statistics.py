@@ -127,7 +127,7 @@ def test_intervals_cover_the_truth_even_when_neighbours_are_alike():
 
 def test_a_small_sample_claims_no_end_that_it_cannot_know():
     assert (percentile(list(range(100)), 99).high, mean([1.0]).low) == (None, None)
-    assert mean([1.0, 1.01, 1.02, 1.03], together=4).low is None  # One wave is one observation.
+    assert mean([1.0, 1.01, 1.02, 1.03], concurrency=4).low is None  # One wave is one observation.
     assert percentile([1.0, 2.0], 99) == (pytest.approx(1.99), pytest.approx(1.99), None)
     assert proportion(0, 100).high == pytest.approx(0.0362, abs=1e-4)  # 1 - 0.025 ** (1 / 100)
 

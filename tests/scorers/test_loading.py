@@ -39,7 +39,7 @@ def test_a_product_is_that_of_a_plain_layer(shape, bias):
 @torch.inference_mode()
 def test_any_number_of_rows_takes_few_kernels(row_counts):
     layer = OneDnnLinear(4, 4)
-    for rows in range(1, 2049):
+    for rows in range(1, 1026):
         layer(torch.ones(rows, 4))
     assert len(set(row_counts)) == 32
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import cache
 
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.load.actor import LoadActor
@@ -15,10 +16,15 @@ TEXT = {"choices": [{"delta": {"content": "Hi"}}]}
 END = {"choices": [{"delta": {}, "finish_reason": "length"}]}
 
 
+@cache
+def starter_traffic(kind):
+    return Traffic.of(kind, read_conversations(), 32)
+
+
 def drive(url, batch_size, requests, timeout=60, rate=None, traffic="cold", meanwhile=None, **target):
     """The timings of one level at `url`, by start. `meanwhile` is called in the actor's event loop."""
     target = Target(url=url, timeout=timeout, **target)
-    turns = Traffic.of(traffic, read_conversations(), 32).turns(1 + requests + AFTER)
+    turns = starter_traffic(traffic).turns(1 + requests + AFTER)
     sequence = [(chat, target.request(prompt)) for chat, prompt in turns]
     (schedule,) = at_rate(sequence, rate, "even", 0, 1) if rate else in_lanes(sequence, batch_size, 1)
 

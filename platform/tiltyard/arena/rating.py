@@ -61,12 +61,11 @@ def rate(votes: Votes) -> list[Rating]:
     all_wins = (played + pairs.total(2 * pairs.points - pairs.count)) / 2
     conversations = None if votes.conversation is None else _array(votes.conversation, np.intp)
 
-    main = _largest_group(pairs, played)
-    if not main.all():
+    main, tiers = np.ones(pairs.models, bool), _tiers(pairs)
+    if tiers.any() and not (main := _largest_group(pairs, played)).all():  # A single tier is connected.
         conversations = None if conversations is None else conversations[main[battles.left]]
         battles = _restrict_to(battles, main)
-        pairs = battles.pooled
-    tiers = _tiers(pairs)
+        pairs, tiers = battles.pooled, _tiers(battles.pooled)
     sizes = np.bincount(tiers)
     bounded = (tiers == sizes.argmax()) & (sizes.max() > 1)
     centre = bounded if bounded.any() else ~bounded
