@@ -43,7 +43,7 @@ def test_public_pages_open_nothing_that_changes_or_costs_anything(api):
     api.configure(public_pages=True)
     one = api.submit("deployed")
     pages = {"/", "/submissions", f"/submissions/{one}", f"/submissions/{one}/news", "/docs", "/openapi.json"}
-    assert open_routes(api, one, by=None) == {"/health", "/login", *pages}
+    assert open_routes(api, one, by=None) == {"/health", "/login", "/docs/swagger-ui.js", *pages}
 
 
 def test_a_key_is_stored_only_as_a_hash_and_can_be_revoked_alone(api, cli, home):
@@ -216,7 +216,7 @@ def test_the_openapi_document_has_every_route_of_chaiverse_and_no_loose_referenc
     }
     assert expected | {f"/models/{{submission_id}}{end}" for end in own} <= set(document["paths"])
     used = set(re.findall(r"#/components/schemas/(\w+)", json.dumps(document)))
-    assert used == set(document["components"]["schemas"]) >= {"Submission", "Conversation"}
+    assert used == set(document["components"]["schemas"]) >= {"ServedModel", "Conversation"}
 
 
 def test_chaiverses_client_reads_peoples_votes_as_thumbs(api, store, tmp_path):

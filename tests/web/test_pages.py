@@ -107,15 +107,21 @@ def test_a_login_leads_back_opens_no_api_route_and_ends_with_its_key(stranger, a
         expect(stranger.get_by_role("alert")).to_contain_text("another site")
     assert store.get(one).stop_request is None
 
-    stranger.goto("/docs")
-    expect(stranger.locator("main")).to_contain_text("/v1/chat/completions")
-    expect(stranger.locator("main")).not_to_contain_text("<code>")
+    stranger.goto("/submissions")
     stranger.get_by_role("button", name="Log out").click()
     stranger.goto("/login?next=//127.0.0.1:1/")
     log_in(stranger, api.keys["ann"])
     expect(stranger.locator("h1")).to_have_text("Leaderboard")
     store.keys.revoke("ann")
     assert stranger.goto("/").status == 401
+
+
+def test_swagger_ui_lists_the_routes_and_shows_an_example(stranger, api):
+    stranger.goto("/docs")
+    log_in(stranger, api.keys["ann"])
+    expect(stranger.locator("main")).to_contain_text("/v1/chat/completions")
+    stranger.locator('[data-path="/models/submit"]').click()
+    expect(stranger.locator(".body-param__example")).to_contain_text("SmolLM2")
 
 
 def test_the_leaderboard_sorts_by_number_with_the_unknown_last_and_plots_rating_against_cost(

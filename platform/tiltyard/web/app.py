@@ -28,11 +28,17 @@ def health(queue: Queue) -> JSONResponse:
 
 
 def create_app(queue: SubmissionQueue, ask: AskModel) -> FastAPI:
-    # FastAPI's own OpenAPI page loads its scripts from other hosts, and would need no key.
-    app = FastAPI(title="Tiltyard", version=version("tiltyard"), openapi_url=None, redirect_slashes=False)
+    app = FastAPI(
+        title="Tiltyard",
+        version=version("tiltyard"),
+        responses={"default": openapi.ERROR_RESPONSE},
+        openapi_url=None,  # FastAPI's own page loads its scripts from other hosts, and would need no key.
+        redirect_slashes=False,
+    )
     app.state.queue, app.state.ask, app.state.waiting = queue, ask, defaultdict(Waiting)
     for router in (chaiverse_routes.router, openai_routes.router, tiltyard_routes.router):
-        app.include_router(router, dependencies=[Depends(access.by_key), Depends(refuse_nul)])
+        checks = [Depends(openapi.BEARER_KEY), Depends(access.by_key), Depends(refuse_nul)]
+        app.include_router(router, dependencies=checks)
     app.include_router(_health)
     for router, guard in (
         (login.router, access.refuse_other_sites),

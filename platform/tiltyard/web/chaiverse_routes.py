@@ -17,12 +17,12 @@ from tiltyard.store.state import SubmissionState
 from tiltyard.submissions.served_model import ServedModel
 from tiltyard.web.access import Developer
 from tiltyard.web.dependencies import REQUEST, ChatBody, Queue, SubmissionBody, reply_of
-from tiltyard.web.openapi import body_of
+from tiltyard.web.openapi import CHAT_EXAMPLE, SUBMISSION_EXAMPLE, body_of
 
 router = APIRouter(tags=["Chaiverse"])
 
 
-@router.post("/models/submit", openapi_extra=body_of(ServedModel))
+@router.post("/models/submit", openapi_extra=body_of(ServedModel, SUBMISSION_EXAMPLE))
 def submit(queue: Queue, caller: Developer, submission: SubmissionBody) -> dict[str, str]:
     """Queues a submission, and gives its `submission_id`. Without a `formatter` it gets Pygmalion's."""
     if isinstance(submission, ServedModel) and submission.formatter is None:
@@ -44,7 +44,7 @@ def show(queue: Queue, submission_id: str) -> dict[str, Any]:
     return found.model_dump(mode="json") | {"logs": log_entries(queue.store, submission_id)}
 
 
-@router.post("/models/{submission_id}/chat", openapi_extra=body_of(Conversation))
+@router.post("/models/{submission_id}/chat", openapi_extra=body_of(Conversation, CHAT_EXAMPLE))
 async def chat(request: Request, submission_id: str, conversation: ChatBody) -> dict[str, Any]:
     """A deployed submission's reply, as `model_output`, with its `candidates` and their rewards."""
     return (await reply_of(request, submission_id, conversation)).model_dump()

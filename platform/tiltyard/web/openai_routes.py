@@ -14,7 +14,7 @@ from tiltyard.serving.http import Refusal
 from tiltyard.store.state import SubmissionState
 from tiltyard.web.dependencies import Queue, json_body, reply_of
 from tiltyard.web.openai_request import ChatCompletion, parse_completion
-from tiltyard.web.openapi import body_of
+from tiltyard.web.openapi import COMPLETION_EXAMPLE, body_of
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"])
 
@@ -40,7 +40,7 @@ def model(queue: Queue, submission_id: str) -> dict[str, Any]:
     return _model(queue.for_chat(submission_id))
 
 
-@router.post("/chat/completions", openapi_extra=body_of(ChatCompletion))
+@router.post("/chat/completions", openapi_extra=body_of(ChatCompletion, COMPLETION_EXAMPLE))
 async def complete(request: Request, body: CompletionBody) -> Response:
     """The best of the candidates. With `stream`, it comes as events once it has been chosen."""
     asked, conversation = body

@@ -1,26 +1,25 @@
-"""Pages as responses. Each holds its own style and script, and the browser is told to load nothing else."""
+"""HTML pages as responses, with a Content-Security-Policy that lets them load nothing from other hosts."""
 
 import secrets
-from typing import Any
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from tiltyard.results.report.templating import templates
 
-_POLICY = (
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{nonce}'; connect-src 'self'; "
     "img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 _HEADINGS = {403: "Not yours to do", 404: "Not found", 409: "Not now"}
 
 
-def page(request: Request, name: str, status: int = 200, **values: Any) -> HTMLResponse:
+def page(request: Request, name: str, status: int = 200, **values: object) -> HTMLResponse:
     nonce, caller = secrets.token_urlsafe(16), getattr(request.state, "caller", None)
     template = templates("tiltyard.web").get_template(f"pages/{name}.html")
     text = template.render(root=request.scope["root_path"], nonce=nonce, caller=caller, **values)
     headers = {
-        "Content-Security-Policy": _POLICY.format(nonce=nonce),
+        "Content-Security-Policy": _CONTENT_SECURITY_POLICY.format(nonce=nonce),
         "X-Content-Type-Options": "nosniff",
         "Referrer-Policy": "same-origin",
         "Cache-Control": "no-store",
@@ -36,6 +35,6 @@ def error_page(request: Request, status: int, message: str) -> HTMLResponse:
     if status != 401:
         heading = _HEADINGS.get(status, "That did not work")
         return page(request, "error", status, heading=heading, message=message)
-    url = request.url
-    here = url.path.removeprefix(request.scope["root_path"]) + f"?{url.query}" * bool(url.query)
-    return page(request, "login", status, next=here if request.method == "GET" else "/", error=None)
+    path, query = request.url.path.removeprefix(request.scope["root_path"]), request.url.query
+    target = f"{path}?{query}" if query else path
+    return page(request, "login", status, next=target if request.method == "GET" else "/", error=None)

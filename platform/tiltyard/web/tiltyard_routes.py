@@ -18,7 +18,7 @@ from tiltyard.settings.sections import VerdictSettings
 from tiltyard.submissions.served_model import ServedModel
 from tiltyard.web.access import Developer
 from tiltyard.web.dependencies import REQUEST, Piece, Queue, SubmissionBody, UploadBody
-from tiltyard.web.openapi import body_of
+from tiltyard.web.openapi import SUBMISSION_EXAMPLE, UPLOAD_EXAMPLE, body_of
 
 router = APIRouter(prefix="/api", tags=["Tiltyard"])
 
@@ -30,13 +30,13 @@ _SETTINGS = [
 ]
 
 
-@router.post("/submissions", openapi_extra=body_of(ServedModel))
+@router.post("/submissions", openapi_extra=body_of(ServedModel, SUBMISSION_EXAMPLE))
 def submit(queue: Queue, caller: Developer, submission: SubmissionBody) -> dict[str, str]:
     """Queues a submission, and gives its `submission_id`. Without a `formatter` it gets the model's own."""
     return {"submission_id": queue.admit(submission, caller, REQUEST)}
 
 
-@router.post("/uploads", openapi_extra=body_of(Upload))
+@router.post("/uploads", openapi_extra=body_of(Upload, UPLOAD_EXAMPLE))
 def offer(queue: Queue, caller: Developer, upload: UploadBody) -> dict[str, Any]:
     """Offers a model folder. Gives `upload_id`, the `repo` to submit, and `missing` files' offsets."""
     limit = queue.service_config().settings.api_upload_gb
