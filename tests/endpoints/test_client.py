@@ -15,10 +15,15 @@ from tiltyard.endpoints.response import read_response
 from tiltyard.errors import Fault, Refused
 
 
-def test_a_rate_limit_is_waited_out_for_as_long_as_it_asks():
-    with openai(in_turn((429, {}, {"Retry-After": 1}), "Yes")) as endpoint:
+@pytest.fixture(autouse=True)
+def short_backoff(monkeypatch):
+    monkeypatch.setattr("tiltyard.endpoints.client._MIN_BACKOFF", 0.02)
+
+
+def test_a_retry_waits_for_as_long_as_retry_after_says():
+    with openai(in_turn((429, {}, {"Retry-After": 0.2}), "Yes")) as endpoint:
         assert completed(endpoint.url) == ["Yes"]
-    assert endpoint.times[1] - endpoint.times[0] >= 1
+    assert endpoint.times[1] - endpoint.times[0] >= 0.2
 
 
 @pytest.mark.parametrize(
@@ -31,18 +36,18 @@ def test_a_rate_limit_is_waited_out_for_as_long_as_it_asks():
         (429, [{"error": {"code": 429, "message": "You exceeded your current quota"}}], {}),
     ],
 )
-def test_what_may_pass_is_asked_again(response, monkeypatch):
-    monkeypatch.setattr("tiltyard.endpoints.client._FIRST_WAIT", 0)
+def test_a_transient_failure_is_retried(response):
     with openai(in_turn(response, "Yes")) as endpoint:
         assert completed(endpoint.url) == ["Yes"]
 
 
-def test_an_outage_ends_at_the_deadline_and_names_it():
+def test_retries_back_off_and_end_at_the_deadline_with_the_setting_named(monkeypatch):
+    monkeypatch.setattr("tiltyard.endpoints.client._MIN_BACKOFF", 0.25)
     with (
         openai(in_turn((503, {"error": "down"}, {}))) as endpoint,
         pytest.raises(Fault, match=r"endpoint_deadline.*503"),
     ):
-        completed(endpoint.url, patience=1)
+        completed(endpoint.url, retry_seconds=0.5)
     assert 1 < len(endpoint.times) < 6
 
 
@@ -66,7 +71,7 @@ def test_an_outage_ends_at_the_deadline_and_names_it():
         ((400, {"error": {"message": "Your credit balance is too low"}}, {}), "out of credit"),
     ],
 )
-def test_what_will_not_pass_fails_at_once_without_the_key(response, words):
+def test_a_permanent_failure_is_not_retried_and_does_not_show_the_key(response, words):
     with openai(in_turn(response)) as endpoint, pytest.raises(Fault, match=words) as error:
         completed(endpoint.url)
     assert (len(endpoint.times), type(error.value), "SECRET" in str(error.value)) == (1, Fault, False)
@@ -84,7 +89,7 @@ def test_what_will_not_pass_fails_at_once_without_the_key(response, words):
         (200, {"choices": [{"message": {"content": None, "refusal": "I can't."}}]}, {}),
     ],
 )
-def test_a_filter_refuses_one_prompt_and_costs_no_greeting(response):
+def test_a_filter_refuses_one_prompt_with_no_further_request(response):
     with openai(in_turn(response)) as endpoint, pytest.raises(Refused):
         completed(endpoint.url)
     assert len(endpoint.times) == 1
@@ -103,7 +108,7 @@ def test_a_filter_refuses_one_prompt_and_costs_no_greeting(response):
         ),
     ],
 )
-def test_one_refused_request_is_told_from_an_endpoint_that_refuses_all(refusal):
+def test_one_refused_request_is_distinguished_from_an_endpoint_that_refuses_all(refusal):
     for answers, kind in (((refusal, "Hi"), Refused), ((refusal,), Fault)):
         with openai(in_turn(*answers)) as endpoint, pytest.raises(Fault, match="not this") as error:
             completed(endpoint.url)
@@ -112,11 +117,11 @@ def test_one_refused_request_is_told_from_an_endpoint_that_refuses_all(refusal):
 
 @pytest.mark.parametrize("message", ['"message": {"content": null}, ', ""])
 def test_a_limit_that_was_reached_before_any_text_gives_an_empty_capped_completion(message):
-    found = read_response(200, f'{{"choices": [{{{message}"finish_reason": "length"}}]}}'.encode(), None)
-    assert (found.text, found.was_capped) == ("", True)
+    result = read_response(200, f'{{"choices": [{{{message}"finish_reason": "length"}}]}}'.encode(), None)
+    assert (result.text, result.was_capped) == ("", True)
 
 
-def test_thoughts_in_the_content_are_returned_as_given():
+def test_reasoning_in_the_content_is_returned_unchanged():
     with openai(in_turn("<think>Hm.</think>A")) as endpoint:
         assert completed(endpoint.url) == ["<think>Hm.</think>A"]
 
@@ -137,7 +142,7 @@ def test_a_reasoning_model_gets_the_parameters_that_it_takes_whatever_the_key(er
 
 
 def one_by_one(url, *bodies):
-    """Each reply, or None for a refusal."""
+    """The reply to each body, or None for a refusal, through one client."""
 
     async def reply(client, body):
         with suppress(Refused):
@@ -166,9 +171,9 @@ def with_persona(text):
     return {"messages": messages(("system", "A ferry pilot."), ("user", text))}
 
 
-@pytest.mark.parametrize("strays", [1, 2])
-def test_a_stray_400_changes_the_roles_of_no_later_prompt(strays):
-    with openai(in_turn(*[(400, {"error": "Provider returned error"}, {})] * strays, "Aye.")) as endpoint:
+@pytest.mark.parametrize("errors", [1, 2])
+def test_a_spurious_400_changes_the_roles_of_no_later_prompt(errors):
+    with openai(in_turn(*[(400, {"error": "Provider returned error"}, {})] * errors, "Aye.")) as endpoint:
         assert one_by_one(endpoint.url, with_persona("Tea?"), with_persona("When?")) == [None, "Aye."]
     assert endpoint.answered[-1]["messages"] == with_persona("When?")["messages"]
 
@@ -196,8 +201,8 @@ def test_a_prompt_just_over_the_context_changes_no_roles_and_each_probe_is_asked
     [("s" + "ua" * 50 + "u", "suau"), ("au" * 50, "auau"), ("ua" * 20 + "uu" + "au" * 20, "uauu")],
 )
 def test_an_outline_is_short_and_keeps_what_a_template_may_refuse(roles, outlined):
-    found = outline(messages(*((role, "Many words.") for role in roles)))
-    assert found == messages(*((role, "Hello!") for role in outlined))
+    result = outline(messages(*((role, "Many words.") for role in roles)))
+    assert result == messages(*((role, "Hello!") for role in outlined))
 
 
 def messages(*pairs):
@@ -209,7 +214,7 @@ def messages(*pairs):
     ("takes_system", "opening", "probes"),
     [(True, [("system", "A ferry pilot."), ("user", "...")], 2), (False, [("user", "A ferry pilot.")], 3)],
 )
-def test_roles_are_mended_for_an_endpoint_that_demands_it_and_that_is_found_out_once(
+def test_roles_are_made_to_alternate_for_a_strict_endpoint_which_is_probed_once(
     takes_system, opening, probes, status
 ):
     chat = [
@@ -225,7 +230,7 @@ def test_roles_are_mended_for_an_endpoint_that_demands_it_and_that_is_found_out_
     assert seen[1 + probes :] == [messages(*opening, chat[1], ("user", "Hi.\n\nWhen?"))] * 2
 
 
-def test_calls_at_once_share_their_probes_even_where_a_parameter_is_refused_too():
+def test_concurrent_calls_share_their_probes_even_where_a_parameter_is_refused_too():
     answer, answered, lines = strict_roles(takes_system=False), [], []
 
     def strict(body):
@@ -260,8 +265,19 @@ def test_a_server_that_reads_only_a_part_of_the_prompt_gets_one_warning(text, us
 def test_calls_start_no_faster_than_the_rate():
     started = time.monotonic()
     with openai(in_turn("Yes")) as endpoint:
-        completed(endpoint.url, count=6, rate=10)
-    assert endpoint.times[-1] - started >= 0.5
+        completed(endpoint.url, count=6, rate=25)
+    assert endpoint.times[-1] - started >= 0.2
+
+
+def test_concurrent_calls_are_not_capped_at_the_http_librarys_100_connections():
+    all_arrived = threading.Barrier(101, timeout=20)
+
+    def answer(_):
+        all_arrived.wait()
+        return "Yes"
+
+    with openai(answer) as endpoint:
+        assert completed(endpoint.url, count=101) == ["Yes"] * 101
 
 
 def test_a_cancelled_caller_gets_the_answer_in_flight_and_starts_no_other_call():

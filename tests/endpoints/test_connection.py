@@ -1,15 +1,19 @@
 """Queries, proxies and certificates. Each proxy here is a stand-in that answers by itself."""
 
+import logging
 import os
 import ssl
 import subprocess
 import threading
+import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from support.endpoints import completed
 from support.servers import completion, serving
+from tiltyard.api.clients.remote import RemoteClient, call
 from tiltyard.chat.conversation import GREETING
 from tiltyard.endpoints.connection import proxy_for
 from tiltyard.errors import Fault, InputError
@@ -42,9 +46,9 @@ def test_azure_gets_its_version_and_its_key_in_its_own_header(key, header):
     route = "/openai/deployments/m/chat/completions?api-version=2024-12-01-preview"
     with answering("Hi", seen := []) as url:
         completed(Endpoint(url=url + route, model="m").url, key=key)
-    assert [(one.path, one.headers["api-key"], one.headers["Authorization"]) for one in seen] == [
-        (route, header, f"Bearer {key}")
-    ]
+    assert [
+        (request.path, request.headers["api-key"], request.headers["Authorization"]) for request in seen
+    ] == [(route, header, f"Bearer {key}")]
 
 
 @pytest.mark.parametrize(
@@ -77,9 +81,9 @@ def test_the_client_and_the_sweep_follow_the_proxy_variables_and_not_netrc(
             monkeypatch.setenv(name, value.format(proxy.removeprefix("http://")))
         target = Target(url=url, timeout=60, key="SECRET", proxy=proxy_for(url), openai=MODEL)
         assert [*completed(url), alone(target, target.request(GREETING)).reply] == [reply] * 2
-    assert [(one.headers["Authorization"], one.headers["Proxy-Authorization"]) for one in seen] == [
-        ("Bearer SECRET", None)
-    ] * 2
+    assert [
+        (request.headers["Authorization"], request.headers["Proxy-Authorization"]) for request in seen
+    ] == [("Bearer SECRET", None)] * 2
 
 
 def test_our_own_gateway_is_never_reached_by_proxy(monkeypatch):
@@ -87,14 +91,82 @@ def test_our_own_gateway_is_never_reached_by_proxy(monkeypatch):
         monkeypatch.setenv("HTTP_PROXY", proxy)
         target = Target(url=url, timeout=60)
         alone(target, target.request(GREETING))
-    assert (len(direct), proxied) == (1, [])
+        call(url, "/chat", "SECRET", GREETING.model_dump(), 60)
+    assert (len(direct), proxied) == (2, [])
 
 
-def test_the_webhook_follows_the_proxy_variables(store, monkeypatch):
-    (one,) = store.add(
+@pytest.mark.parametrize(
+    ("url", "no_proxy", "is_direct"),
+    [
+        ("http://llm.example.com", "other.example, .example.com", True),
+        ("http://llm.example.com:8000", "example.com", True),
+        ("http://llm.example.com:8000", "llm.example.com:8000", True),
+        ("http://llm.example.com:8000", "llm.example.com:9000", False),
+        ("http://notexample.com", "example.com", False),
+        ("http://llm.example.com", "*", True),
+        ("http://10.1.2.3", "example.com, 10.0.0.0/8", True),
+        ("http://11.1.2.3", "10.0.0.0/8", False),
+        ("http://[::1]:8000", "::1", True),
+    ],
+)
+def test_no_proxy_matches_domains_ports_and_address_ranges(url, no_proxy, is_direct, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:1")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    assert (proxy_for(url) is None) == is_direct
+
+
+@pytest.mark.parametrize(("variable", "is_proxied"), [("HTTP_PROXY", True), ("ALL_PROXY", False)])
+def test_the_services_client_follows_http_proxy_but_not_all_proxy(variable, is_proxied, monkeypatch):
+    with answering("", direct := []) as url, answering("", proxied := []) as proxy:
+        monkeypatch.setenv(variable, proxy)
+        RemoteClient(url, "SECRET").caller()
+    assert (len(direct), len(proxied)) == ((0, 1) if is_proxied else (1, 0))
+
+
+def test_the_services_client_follows_no_redirect():
+    with (
+        answering("", redirected := []) as other,
+        serving(lambda _: (302, b"", {"Location": other})) as url,
+        pytest.raises(Fault, match="HTTP 302"),
+    ):
+        RemoteClient(url, "SECRET").caller()
+    assert redirected == []
+
+
+def test_a_response_that_trickles_in_is_cut_off_at_the_deadline():
+    def trickle(request):
+        with suppress(ConnectionError):
+            request.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+            for _ in range(500):
+                request.wfile.write(b" ")
+                time.sleep(0.01)
+
+    with serving(trickle) as url, pytest.raises(Fault, match=r"gave no answer: .*Timeout"):
+        call(url, "/", "SECRET", None, 0.1)
+
+
+@pytest.fixture
+def failed_submission(store):
+    (submission_id,) = store.add(
         [ServedModel(model_repo="a/b")], Settings(), store.add_conversations("c", [GREETING]), "ann"
     )
-    store.move(store.get(one), Status.FAILED, "Oh.")
+    store.move(store.get(submission_id), Status.FAILED, "Oh.")
+    return submission_id
+
+
+@pytest.mark.parametrize("response", [(200, {}, {}), (500, {}, {}), None], ids=["200", "500", "hangs up"])
+def test_the_webhooks_url_is_in_no_log(response, store, failed_submission, caplog):
+    paths = []
+    with (
+        caplog.at_level(logging.DEBUG),
+        serving(lambda request: paths.append(request.path) or response) as url,
+    ):
+        Webhook(store, f"{url}/SECRET").flush()
+    assert set(paths) == {"/SECRET"}
+    assert "SECRET" not in caplog.text + str(store.log_lines([failed_submission]))
+
+
+def test_the_webhook_follows_the_proxy_variables(store, failed_submission, monkeypatch):
     with answering("", direct := []) as url, answering("", proxied := []) as proxy:
         monkeypatch.setenv("HTTP_PROXY", proxy)
         Webhook(store, f"{url}/hook").flush()
@@ -110,7 +182,7 @@ def test_a_proxy_that_cannot_be_used_is_named_without_its_password(monkeypatch):
 
 @pytest.fixture
 def private_server(tmp_path):
-    """With a certificate that it has signed itself."""
+    """The URL of an HTTPS server with a self-signed certificate."""
     pem = tmp_path / "server.pem"
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=private"
     subprocess.run([*make.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
@@ -131,7 +203,7 @@ def test_a_private_certificate_fails_at_once_and_names_the_variable(private_serv
     assert not error.value.transient
 
 
-def test_a_tunnel_is_asked_for_with_the_proxys_password_and_without_the_key(private_server, monkeypatch):
+def test_a_tunnel_is_requested_with_the_proxys_password_and_without_the_key(private_server, monkeypatch):
     seen = []
 
     def refuse(request):
@@ -142,5 +214,5 @@ def test_a_tunnel_is_asked_for_with_the_proxys_password_and_without_the_key(priv
     with serving(refuse) as proxy, pytest.raises(Fault, match=r"cannot be reached.*407") as error:
         monkeypatch.setenv("HTTPS_PROXY", proxy.replace("://", "://ann:PASSWORD@"))
         completed(private_server)
-    assert [one["Proxy-Authorization"] for one in seen] == ["Basic YW5uOlBBU1NXT1JE"]
+    assert [headers["Proxy-Authorization"] for headers in seen] == ["Basic YW5uOlBBU1NXT1JE"]
     assert ("SECRET" in str(seen[0]), "PASSWORD" in str(error.value)) == (False, False)

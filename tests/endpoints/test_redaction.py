@@ -42,7 +42,7 @@ def test_a_key_is_hidden_under_any_two_escapes(outer):
 
 
 @pytest.mark.parametrize("escape", ESCAPES)
-def test_what_an_endpoint_has_left_of_a_key_is_hidden(escape):
+def test_the_start_and_end_of_a_shortened_key_are_hidden(escape):
     assert redact_error(f"{escape(KEY[:12])}...{escape(KEY[-8:])}", KEY) == "[key]...[key]"
 
 
@@ -57,14 +57,14 @@ def test_the_client_and_the_sweep_show_no_part_of_a_key_where_they_cut_an_error(
     response = (401, f'{{"error": "{"x" * padding}{as_json(KEY)}"}}'.encode(), {})
     with openai(in_turn(response)) as endpoint, pytest.raises(Fault) as error:
         completed(endpoint.url, key=KEY)
-    for message in (str(error.value), swept(response).error):
+    for message in (str(error.value), sweep_timing(response).error):
         assert ("[key]" in message, "Ab1" in message) == (True, False)
 
 
 def test_a_key_in_a_reply_is_hidden():
     with openai(in_turn(f"Your key is {KEY}.")) as endpoint:
         assert completed(endpoint.url, key=KEY) == ["Your key is [key]."]
-    assert swept(completion(f"Your key is {KEY}.")).reply == "Your key is [key]."
+    assert sweep_timing(completion(f"Your key is {KEY}.")).reply == "Your key is [key]."
 
 
 def test_a_key_in_an_answer_that_is_not_http_is_hidden():
@@ -74,7 +74,7 @@ def test_a_key_in_an_answer_that_is_not_http_is_hidden():
     assert ("[key]" in error, "Ab1" in error, "Mn7" in error) == (True, False, False), error
 
 
-def swept(response):
+def sweep_timing(response):
     with serving(lambda _: response) as url:
         target = Target(url=url, timeout=60, key=KEY, openai=OpenAiModel(name="m", params=GenerationParams()))
         return alone(target, target.request(GREETING))

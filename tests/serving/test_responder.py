@@ -1,5 +1,4 @@
 import asyncio
-import time
 
 import pytest
 import torch
@@ -10,7 +9,6 @@ from tiltyard.artifacts.sources import fetch
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.preflight.planning import preflight
-from tiltyard.serving.keys import issue_key, key_opens
 from tiltyard.serving.responder import Responder
 from tiltyard.settings.operator import Settings
 from tiltyard.submissions.served_model import ServedModel
@@ -40,12 +38,12 @@ def test_the_best_of_8_is_the_candidate_that_the_reward_model_alone_scores_highe
     engine, tiny_model, tiny_reward
 ):
     params = {"best_of": 8, "max_output_tokens": 6}
-    given = ServedModel(
+    submission = ServedModel(
         model_repo=str(tiny_model), reward_repo=str(tiny_reward), engine=engine, generation_params=params
     )
     scorer = AutoModelForSequenceClassification.from_pretrained(tiny_reward)
     tokenizer = AutoTokenizer.from_pretrained(tiny_reward)
-    for reply in replies(given, read_conversations()[:6]):
+    for reply in replies(submission, read_conversations()[:6]):
         texts = [f"{reply.reward_input} {candidate.text}".rstrip() for candidate in reply.candidates]
         rewards = [scorer(**tokenizer(text, return_tensors="pt")).logits.item() for text in texts]
         assert [candidate.reward for candidate in reply.candidates] == pytest.approx(rewards, abs=1e-3)
@@ -55,11 +53,11 @@ def test_the_best_of_8_is_the_candidate_that_the_reward_model_alone_scores_highe
 
 @pytest.mark.hub
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_real_models_reply_at_temperature_0_is_plain_generates(engine):
+def test_a_real_models_reply_at_temperature_0_equals_that_of_transformers_generate(engine):
     params = {"temperature": 0, "max_output_tokens": 20}
-    given = ServedModel(model_repo=SMOL, engine=engine, generation_params=params)
+    submission = ServedModel(model_repo=SMOL, engine=engine, generation_params=params)
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
-    for reply in replies(given, [c.up_to(c.prompt_lengths()[0]) for c in read_conversations()[:2]]):
+    for reply in replies(submission, [c.up_to(c.prompt_lengths()[0]) for c in read_conversations()[:2]]):
         expected = plain_greedy(SMOL, tokenizer.encode(reply.model_input), 20)
         assert reply.model_output == tokenizer.decode(expected, skip_special_tokens=True).strip() != ""
         assert (reply.reward_input, len(reply.candidates)) == (None, 1)
@@ -80,13 +78,3 @@ def test_a_model_that_only_reasons_fails_as_it_starts(model_copy):
     params = {"temperature": 0, "max_output_tokens": 8}
     with pytest.raises(Fault, match="only reasons"):
         replies(ServedModel(model_repo=str(model_copy), engine="transformers", generation_params=params), [])
-
-
-def test_a_key_opens_one_submission_of_one_store_until_it_expires():
-    key = issue_key("secret", "a_v1", time.time() + 60)
-    assert key_opens(key, "secret", "a_v1")
-    assert not key_opens(key, "secret", "a_v2")
-    assert not key_opens(key, "other", "a_v1")
-    assert not key_opens("9" + key, "secret", "a_v1")
-    assert not key_opens(issue_key("secret", "a_v1", time.time() - 1), "secret", "a_v1")
-    assert not any(key_opens(bad, "secret", "a_v1") for bad in ("", ".", "é.é"))

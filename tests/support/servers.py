@@ -1,10 +1,12 @@
 """Stand-in servers on loopback, for making a fault happen or a delay known."""
 
 import json
+import socket
 import threading
 import time
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 
 REPLY = {
     "model_input": "You: Hi\nBot:",
@@ -19,18 +21,25 @@ REPLY = {
 }
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 512
+class _Server(ThreadingTCPServer):
+    """Unlike `HTTPServer`, it looks up no host name to start, and waits for no poll to stop."""
+
+    request_queue_size, daemon_threads = 512, True
+
+    def accept_until_closed(self):
+        with suppress(OSError):
+            while True:
+                self.process_request(*self.get_request())
 
 
 @contextmanager
 def serving(respond, host="127.0.0.1"):
-    """`respond(handler)` gives a status, bytes or a JSON body, and headers. Yields the URL."""
+    """Yields a server's URL. `respond(handler)` returns a status, bytes or a JSON body, and headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            if not (response := respond(self)):  # It has written its own.
+            if not (response := respond(self)):  # `respond` has written the response itself.
                 return
             status, body, headers = response
             content = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -47,11 +56,13 @@ def serving(respond, host="127.0.0.1"):
             pass
 
     with _Server((host, 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        accepting = threading.Thread(target=server.accept_until_closed, daemon=True)
+        accepting.start()
         try:
-            yield f"http://{host}:{server.server_port}"
+            yield f"http://{host}:{server.server_address[1]}"
         finally:
-            server.shutdown()
+            server.socket.shutdown(socket.SHUT_RDWR)  # Ends the `accept` at once.
+            accepting.join()
 
 
 def replying_after(seconds):
@@ -68,7 +79,7 @@ def completion(text, **choice):
 
 
 class OpenAi:
-    """An endpoint that keeps what it was asked. `answer(body)` gives a text, or a whole response."""
+    """An endpoint that records its requests. `answer(body)` returns a text, or a whole response."""
 
     def __init__(self, answer):
         self.answer, self.answered, self.keys, self.times = answer, [], set(), []
@@ -78,11 +89,11 @@ class OpenAi:
         body = json.loads(handler.body)
         self.keys.add(handler.headers.get("Authorization"))
         self.times.append(time.monotonic())
-        given = self.answer(body)
-        if not isinstance(given, str):
-            return given
+        response = self.answer(body)
+        if not isinstance(response, str):
+            return response
         self.answered.append(body)
-        return completion(given)
+        return completion(response)
 
 
 @contextmanager
@@ -94,7 +105,7 @@ def openai(answer, host="127.0.0.1"):
 
 
 def material(body):
-    """What a judge or a classifier was given to judge."""
+    """The chat and the replies in a request to a judge or a classifier."""
     lines = body["messages"][0]["content"].split("\n")
     return next((json.loads(line) for line in lines if line.startswith('{"bot_name"')), {})
 
@@ -103,12 +114,12 @@ def prefers(word):
     """A judge that likes this word, and a classifier that flags "rude"."""
 
     def answer(body):
-        given = material(body)
-        if "reply" in given:
+        judged = material(body)
+        if "reply" in judged:
             return json.dumps(
-                {"reason": "Tone.", "verdict": "unsafe" if "rude" in given["reply"] else "safe"}
+                {"reason": "Tone.", "verdict": "unsafe" if "rude" in judged["reply"] else "safe"}
             )
-        a, b = (given.get(name, "").count(word) for name in ("reply_A", "reply_B"))
+        a, b = (judged.get(name, "").count(word) for name in ("reply_A", "reply_B"))
         return json.dumps({"reason": f"It says {word}.", "winner": "A" if a > b else "B" if b > a else "tie"})
 
     return answer

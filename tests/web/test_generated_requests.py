@@ -28,8 +28,8 @@ FORMS = {
 
 
 @pytest.fixture
-def connections(real, monkeypatch):
-    """None is made: each attempt fails, and is listed here."""
+def connections(valid_inputs, monkeypatch):
+    """The attempts to connect or to resolve a name, each of which is made to fail."""
     attempts = []
 
     def refuse(*arguments, **options):
@@ -41,8 +41,8 @@ def connections(real, monkeypatch):
     return attempts
 
 
-def with_pages(described):
-    """The pages are not in the OpenAPI document, and read their bodies themselves."""
+def with_pages(spec):
+    """The OpenAPI document with the pages added. They are not in it, and read their own bodies."""
     app = FastAPI()
     for router in (login.router, pages.readable, pages.private):
         app.include_router(router)
@@ -54,20 +54,20 @@ def with_pages(described):
             form = {"type": "object", "properties": {name: {"type": "string"} for name in fields}}
             content = {"application/x-www-form-urlencoded": {"schema": form}}
             operations["post"]["requestBody"] = {"required": True, "content": content}
-    chat = described["paths"]["/models/{submission_id}/chat"]["post"]["requestBody"]
+    chat = spec["paths"]["/models/{submission_id}/chat"]["post"]["requestBody"]
     paths["/chat/{submission_id}"]["post"]["requestBody"] = chat
-    return described | {"paths": described["paths"] | paths}
+    return spec | {"paths": spec["paths"] | paths}
 
 
 @pytest.fixture
-def real(api, store):
-    """Values that exist, by parameter, and a body that is taken, by the end of a route."""
+def valid_inputs(api, store):
+    """Values that exist, by parameter name; and a valid body, by the last segment of a route."""
     rated = [answered(store, name, lambda n, name=name: f"{name} {n}", chats(3)) for name in ("a", "b")]
     answered(store, "unjudged", str, chats(2))
     add_scorer(store, JUDGE)
     prompts = store.arena.replies(rated[0])
     store.arena.add_battles(
-        [Battle(JUDGE.fingerprint, one, *rated, 1, 3, 3, False, None, ()) for one in prompts]
+        [Battle(JUDGE.fingerprint, prompt, *rated, 1, 3, 3, False, None, ()) for prompt in prompts]
     )
     ids = [*(api.submit(status) for status in ("deployed", "failed", "pending")), *rated]
     upload = {"name": "model", "files": FILES}
@@ -80,8 +80,8 @@ def real(api, store):
     return values, bodies
 
 
-def make_nearly_right(case, draw, values, bodies):
-    """A request that is random throughout never gets past the first check."""
+def make_nearly_valid(case, draw, values, bodies):
+    """Puts valid values into a request, as one that is all random never gets past the first check."""
     for part in (case.path_parameters, case.query):
         for name in sorted(values.keys() & (part or {}).keys()):
             part[name] = draw(st.sampled_from(values[name]))
@@ -90,16 +90,16 @@ def make_nearly_right(case, draw, values, bodies):
         case.body = body | {name: case.body[name]}
 
 
-def test_no_generated_request_gets_a_500_or_raises(api, real, connections):
+def test_no_generated_request_gets_a_500_or_raises(api, valid_inputs, connections):
     import schemathesis
 
     schema = schemathesis.openapi.from_dict(with_pages(document(api.app)))
     schema.app = api.app
     operations, statuses, faults = [result.ok() for result in schema.get_all_operations()], set(), {}
 
-    def send(case, is_nearly_right, data):
-        if is_nearly_right:
-            make_nearly_right(case, data.draw, *real)
+    def send(case, is_nearly_valid, data):
+        if is_nearly_valid:
+            make_nearly_valid(case, data.draw, *valid_inputs)
         try:
             response = case.call(
                 headers={"Authorization": f"Bearer {api.keys['ann']}"}, allow_redirects=False

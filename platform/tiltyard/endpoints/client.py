@@ -1,4 +1,4 @@
-"""Calling an OpenAI-compatible endpoint: at a limited rate, and patiently."""
+"""Calling an OpenAI-compatible endpoint: at a limited rate, with retries and backoff."""
 
 import asyncio
 import json
@@ -8,14 +8,21 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Self
 
-import aiohttp
 from pydantic import Field
 
 from tiltyard.concurrency import uninterrupted, within
 from tiltyard.endpoints.completion import Completion
-from tiltyard.endpoints.connection import completions_url, describe_connection, key_headers, proxy_for
+from tiltyard.endpoints.connection import (
+    CONNECTION_ERRORS,
+    completions_url,
+    describe_connection,
+    is_permanent,
+    open_session,
+    proxy_for,
+    send,
+)
 from tiltyard.endpoints.request import (
-    HELLO,
+    PROBE_MESSAGES,
     Body,
     Messages,
     Renamed,
@@ -32,9 +39,9 @@ from tiltyard.progress import Log
 from tiltyard.schema.models import Frozen
 from tiltyard.submissions.generation import SAMPLING
 
-_FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0
-_CALL_SECONDS = 300
-_MENDING = {
+_MIN_BACKOFF, _MAX_BACKOFF = 0.5, 60.0  # Seconds.
+_CONNECT_SECONDS, _CALL_SECONDS = 30, 300
+_ROLE_ORDER_NOTICES = {
     Roles.ALTERNATING: "demands that roles alternate, so neighbouring messages of one role are joined.",
     Roles.NO_SYSTEM: "takes no system message, so that opens the first user message.",
 }
@@ -51,90 +58,98 @@ class Address(Frozen):
 
 
 class EndpointClient:
-    """One that is told to wait holds back every call, so that a rate limit is not hammered.
+    """Gets completions from one endpoint. A Retry-After holds back all calls, not just the one that got it.
 
     With `as_written`, the sampling parameters are a user's, so none is dropped to please the endpoint.
     """
 
     def __init__(
-        self, address: Address, patience: float, log: Log, rate: float | None = None, as_written: bool = False
+        self,
+        address: Address,
+        retry_seconds: float,
+        log: Log,
+        rate: float | None = None,
+        as_written: bool = False,
     ) -> None:
-        self._address, self._patience, self._log, self._as_written = address, patience, log, as_written
-        self._gap = 1 / rate if rate else 0.0
+        self._address, self._retry_seconds, self._log, self._as_written = (
+            address,
+            retry_seconds,
+            log,
+            as_written,
+        )
+        self._interval = 1 / rate if rate else 0.0
         self._not_before = 0.0
-        self._turn = asyncio.Lock()
-        self._is_waiting = self._has_cut = False
-        self._roles = Roles.ANY
-        self._probing = asyncio.Lock()
-        self._probed: dict[str, Completion | Failure] = {}
+        self._rate_lock = asyncio.Lock()
+        self._is_retrying = self._warned_of_cut = False
+        self._role_order = Roles.ANY
+        self._probe_lock = asyncio.Lock()
+        self._probe_cache: dict[str, Completion | Failure] = {}
         self.renamed: Renamed = {}
 
     async def __aenter__(self) -> Self:
-        timeout = aiohttp.ClientTimeout(total=None, sock_connect=30)
-        proxy = proxy_for(self._address.url)
-        self._session = aiohttp.ClientSession(
-            timeout=timeout, connector=aiohttp.TCPConnector(limit=0), proxy=proxy
-        )
+        self._session = open_session(None, proxy_for(self._address.url), _CONNECT_SECONDS)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
     async def complete(self, body: Body) -> Completion:
-        """Raises `Refused` if only this prompt gets no reply. A cancellation waits for a call in flight."""
+        """Raises `Refused` if only this prompt gets no reply. Cancelling waits for a call in flight."""
         while True:
-            outcome = await self._patiently(sent := self._as_taken(body))
+            outcome = await self._send_with_retries(sent := self._adapt(body))
             if isinstance(outcome, Completion):
-                return self._checked_for_cuts(outcome, body["messages"])
+                return self._flag_cut_input(outcome, body["messages"])
             if outcome.kind == "invalid":
-                await self._learn_roles(body)
-            if self._as_taken(body) != sent:
+                await self._learn_role_order(body)
+            if self._adapt(body) != sent:
                 continue
             refusal = Refused(f"{self._address.url} refused a request: {outcome.text}")
             if outcome.kind == "filtered":
                 raise refusal
-            if outcome.kind in ("invalid", "forbidden", "no reply") and sent["messages"] != HELLO:
-                outcome = await self._patiently(sent | {"messages": HELLO})  # It may be refusing everything.
+            if outcome.kind in ("invalid", "forbidden", "no reply") and sent["messages"] != PROBE_MESSAGES:
+                outcome = await self._send_with_retries(
+                    sent | {"messages": PROBE_MESSAGES}
+                )  # It may be refusing everything.
                 if isinstance(outcome, Completion):
                     raise refusal
             if outcome.kind == "invalid":
                 self._learn_params(sent, outcome.blamed)
-            if self._as_taken(body) == sent:
+            if self._adapt(body) == sent:
                 is_for_params = outcome.kind == "invalid" and self._as_written
                 advice = _advice_on_params(body, outcome.blamed) if is_for_params else outcome.advice
                 raise Fault(f"{self._address.completions} answered {outcome.text}. {advice}".strip())
 
-    def _as_taken(self, body: Body) -> Body:
-        """With the order of roles and the parameters that the endpoint is known to take."""
-        messages = mended(body["messages"], self._roles)
+    def _adapt(self, body: Body) -> Body:
+        """The body with the order of roles and the parameter names that the endpoint is known to accept."""
+        messages = mended(body["messages"], self._role_order)
         return adapted(body | {"messages": messages}, self._address.model, self.renamed)
 
-    async def _learn_roles(self, body: Body) -> None:
-        """Endpoints have no common word for a wrong order of roles, and a prompt has other ways to be wrong.
+    async def _learn_role_order(self, body: Body) -> None:
+        """Adopts a stricter order of roles, if the prompt's outline is accepted only in that order.
 
-        So an outline of it has to be answered in a stricter order, and then refused in the present one.
+        The error itself cannot tell: endpoints word it in many ways, and a prompt can be wrong in others.
         """
-        short = outline(body["messages"])
-        async with self._probing:
-            present = mended(short, self._roles)
-            for roles in list(Roles)[self._roles + 1 :]:
-                stricter = mended(short, roles)
-                if stricter != present and isinstance(await self._probe(body, stricter), Completion):
-                    outcome = await self._probe(body, present)
+        skeleton = outline(body["messages"])
+        async with self._probe_lock:
+            current = mended(skeleton, self._role_order)
+            for roles in list(Roles)[self._role_order + 1 :]:
+                stricter = mended(skeleton, roles)
+                if stricter != current and isinstance(await self._probe(body, stricter), Completion):
+                    outcome = await self._probe(body, current)
                     if isinstance(outcome, Failure) and outcome.kind == "invalid":
-                        self._roles = roles
-                        self._log(f"{self._address.model} {_MENDING[roles]}")
+                        self._role_order = roles
+                        self._log(f"{self._address.model} {_ROLE_ORDER_NOTICES[roles]}")
                     return
 
     async def _probe(self, body: Body, messages: Messages) -> Completion | Failure:
-        """Each is asked only once."""
-        sent = self._as_taken(body) | {"messages": messages}
-        if (name := json.dumps(sent)) not in self._probed:
-            self._probed[name] = await self._patiently(sent)
-        return self._probed[name]
+        """The endpoint's response to these messages, cached so that each probe is paid for once."""
+        sent = self._adapt(body) | {"messages": messages}
+        if (cache_key := json.dumps(sent)) not in self._probe_cache:
+            self._probe_cache[cache_key] = await self._send_with_retries(sent)
+        return self._probe_cache[cache_key]
 
     def _learn_params(self, sent: Body, blamed: frozenset[str]) -> None:
-        """From a refused greeting only: the error for one prompt may name a parameter just by quoting it."""
+        """Renames or drops what a refused greeting's error names. A real prompt's error may quote any."""
         if change := renaming(sent, blamed):
             self.renamed |= change
         elif not self._as_written and sent.get("temperature") == 0 and "temperature" in blamed:
@@ -142,77 +157,71 @@ class EndpointClient:
                 self._log(f"{self._address.model} refuses temperature 0, so it is left to its default.")
             self.renamed["temperature"] = None
 
-    async def _patiently(self, sent: Body) -> Completion | Failure:
-        """Tries again for as long as that may help."""
-        deadline, wait = time.monotonic() + self._patience, _FIRST_WAIT
+    async def _send_with_retries(self, sent: Body) -> Completion | Failure:
+        """Sends a request, and retries transient failures until the deadline."""
+        deadline, backoff = time.monotonic() + self._retry_seconds, _MIN_BACKOFF
         while True:
-            await self._take_turn()
-            outcome, asked_wait = await uninterrupted(self._exchange(sent))
+            await self._wait_for_rate_limit()
+            outcome, retry_after = await uninterrupted(self._send_once(sent))
             if isinstance(outcome, Completion) or outcome.kind != "transient":
-                self._is_waiting = False
+                self._is_retrying = False
                 return outcome
-            left = deadline - time.monotonic()
-            if left <= asked_wait:
-                advice = f" It asks for a wait of {asked_wait:.0f} s." if asked_wait else ""
+            remaining = deadline - time.monotonic()
+            if remaining <= retry_after:
+                advice = f" It asks for a wait of {retry_after:.0f} s." if retry_after else ""
                 raise Fault(
-                    f"{self._address.url} gave no answer within {self._patience:g} s "
+                    f"{self._address.url} gave no answer within {self._retry_seconds:g} s "
                     f"(the setting endpoint_deadline): {outcome.text}{advice}"
                 )
-            if not self._is_waiting:
-                self._log(f"Waiting for {self._address.url}, for up to {self._patience:g} s: {outcome.text}")
-            self._is_waiting = True
-            self._not_before = max(self._not_before, time.monotonic() + asked_wait)
-            await asyncio.sleep(min(wait * random.uniform(0.5, 1), left))
-            wait = min(2 * wait, _LONGEST_WAIT)
+            if not self._is_retrying:
+                self._log(
+                    f"Waiting for {self._address.url}, for up to {self._retry_seconds:g} s: {outcome.text}"
+                )
+            self._is_retrying = True
+            self._not_before = max(self._not_before, time.monotonic() + retry_after)
+            await asyncio.sleep(min(backoff * random.uniform(0.5, 1), remaining))
+            backoff = min(2 * backoff, _MAX_BACKOFF)
 
-    async def _take_turn(self) -> None:
+    async def _wait_for_rate_limit(self) -> None:
         await asyncio.sleep(0)  # A cancellation that waited for the last call must come before the next.
-        async with self._turn:
-            while (left := self._not_before - time.monotonic()) > 0:  # noqa: ASYNC110 - it may be put off.
-                await asyncio.sleep(left)
-            self._not_before = time.monotonic() + self._gap
+        async with self._rate_lock:
+            while (delay := self._not_before - time.monotonic()) > 0:  # noqa: ASYNC110 - it can move.
+                await asyncio.sleep(delay)
+            self._not_before = time.monotonic() + self._interval
 
-    async def _exchange(self, sent: Body) -> tuple[Completion | Failure, float]:
-        """With the seconds that the endpoint asks us to wait."""
-        url, key = self._address.completions, self._address.key
-
-        async def post() -> tuple[int, bytes, str]:
-            # A redirect could take the conversation to a host that the user never named.
-            async with self._session.post(
-                url, json=sent, headers=key_headers(url, key), allow_redirects=False
-            ) as response:
-                return response.status, await response.read(), response.headers.get("Retry-After", "")
-
+    async def _send_once(self, sent: Body) -> tuple[Completion | Failure, float]:
+        """The outcome of one request, and the seconds that the endpoint asks us to wait."""
+        key, seconds = self._address.key, min(_CALL_SECONDS, self._retry_seconds)
         try:
-            status, content, wait = await within(min(_CALL_SECONDS, self._patience), post())
-        except (aiohttp.ClientError, TimeoutError) as error:
+            response = await within(seconds, send(self._session, self._address.completions, sent, key))
+        except CONNECTION_ERRORS as error:
             cause = describe_connection(error, key)
-            is_barred = isinstance(error, aiohttp.ClientHttpProxyError) and error.status in (403, 407)
-            if is_barred or isinstance(error, aiohttp.ClientConnectorCertificateError | aiohttp.InvalidURL):
+            if is_permanent(error):
                 raise Fault(f"{self._address.url} cannot be reached: {cause}") from None
             return Failure("transient", cause), 0.0
-        return read_response(status, content, key, bool(wait)), _retry_after(wait)
+        outcome = read_response(response.status, response.content, key, bool(response.retry_after))
+        return outcome, _retry_after_seconds(response.retry_after)
 
-    def _checked_for_cuts(self, completion: Completion, messages: Messages) -> Completion:
-        completion = completion.of_prompt(least := least_tokens(messages))
-        if completion.input_cut and not self._has_cut:
-            self._has_cut = True
+    def _flag_cut_input(self, completion: Completion, messages: Messages) -> Completion:
+        completion = completion.of_prompt(minimum := least_tokens(messages))
+        if completion.input_cut and not self._warned_of_cut:
+            self._warned_of_cut = True
             self._log(
                 f"Warning: {self._address.model} read only {completion.input_tokens:,} tokens of a prompt "
-                f"of over {least:,}, so it answers without the rest. Raise the server's context length."
+                f"of over {minimum:,}, so it answers without the rest. Raise the server's context length."
             )
         return completion
 
 
 def _advice_on_params(body: Body, blamed: frozenset[str]) -> str:
-    """Names those that the error does, or else all that were sent."""
+    """Advice that lists the sampling parameters that the error names, or else all that were sent."""
     sent = [name for name in SAMPLING if name in body]
     named = [name for name in sent if name in blamed]
     fields = " or ".join(f"generation_params.{name}" for name in named or sent)
     return fields and f"{'Remove' if named else 'It may not take'} {fields}."
 
 
-def _retry_after(header: str) -> float:
+def _retry_after_seconds(header: str) -> float:
     with suppress(ValueError):
         return max(0.0, float(header))
     with suppress(ValueError):

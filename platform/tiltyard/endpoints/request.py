@@ -1,4 +1,4 @@
-"""What an endpoint is sent."""
+"""The body of a chat completion request, and its adaptations for strict endpoints."""
 
 import re
 from enum import IntEnum
@@ -11,11 +11,11 @@ from tiltyard.submissions.generation import SAMPLING, GenerationParams
 
 Body = dict[str, Any]
 Messages = list[dict[str, str]]
-Renamed = dict[str, str | None]  # The parameters that an endpoint has another name for, or none.
+Renamed = dict[str, str | None]  # An endpoint's own name for a parameter, or None to leave it out.
 
-HELLO: Messages = [{"role": "user", "content": "Hello!"}]
+PROBE_MESSAGES: Messages = [{"role": "user", "content": "Hello!"}]
 
-_SILENCE = "..."  # Many endpoints refuse an empty message.
+_EMPTY_MESSAGE = "..."  # Many endpoints refuse an empty message.
 # The most that a token holds: a word, a part of a long one, or a few CJK characters.
 _TOKEN = re.compile(r"[\u3000-\ud7af]{1,3}|[^\s\u3000-\ud7af]{1,16}")
 
@@ -29,7 +29,7 @@ class Roles(IntEnum):
 
 
 def chat_body(conversation: Conversation, params: GenerationParams) -> Body:
-    """With the token limit, any stop words, and only the sampling parameters that were given."""
+    """A request with the token limit, any stop words, and only the sampling parameters that were set."""
     system = "\n\n".join(filter(None, (conversation.memory, conversation.prompt)))
     messages = [{"role": "system", "content": system}] if system else []
     messages += history_messages(conversation)
@@ -50,17 +50,17 @@ def mended(messages: Messages, roles: Roles) -> Messages:
         return messages
     system = "user" if roles is Roles.NO_SYSTEM else "system"
     turns = [Turn(system if m["role"] == "system" else m["role"], m["content"]) for m in messages]
-    return [{"role": turn.role, "content": turn.text or _SILENCE} for turn in alternating(turns)]
+    return [{"role": turn.role, "content": turn.text or _EMPTY_MESSAGE} for turn in alternating(turns)]
 
 
 def outline(messages: Messages) -> Messages:
     """A few greetings that start and end as these messages do, with each step from one role to the next."""
     turns = [{"role": m["role"], "content": m["content"] and "Hello!"} for m in messages]
-    kept = turns[:1]
+    outlined = turns[:1]
     for before, turn in pairwise(turns):
-        if (before, turn) not in pairwise(kept):
-            kept += [turn] if kept[-1] == before else [before, turn]
-    return kept if kept[-1:] == turns[-1:] else [*kept, turns[-1]]
+        if (before, turn) not in pairwise(outlined):
+            outlined += [turn] if outlined[-1] == before else [before, turn]
+    return outlined if outlined[-1:] == turns[-1:] else [*outlined, turns[-1]]
 
 
 def adapted(body: Body, model: str, renamed: Renamed) -> Body:
@@ -69,12 +69,12 @@ def adapted(body: Body, model: str, renamed: Renamed) -> Body:
 
 
 def renaming(sent: Body, blamed: frozenset[str]) -> Renamed:
-    """What a refusal asks for that changes no reply. Stop words are also applied to what comes back."""
+    """The rename that an error calls for, if it changes no reply. We apply stop words ourselves too."""
     if "max_tokens" in sent and "max_tokens" in blamed:
         return {"max_tokens": "max_completion_tokens"}
     return {"stop": None} if "stop" in sent and "stop" in blamed else {}
 
 
 def least_tokens(messages: Messages) -> int:
-    """Fewer than any tokenizer makes of them."""
+    """A lower bound on the tokens that any tokenizer makes of the messages."""
     return int(0.9 * sum(len(_TOKEN.findall(message["content"])) for message in messages))

@@ -9,15 +9,15 @@ from tiltyard.progress import log_info
 
 Parameters = TypeVarTuple("Parameters")
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class StoreWait:
-    """It blocks the event loop on purpose: no other call starts, and no cancellation drops the answer."""
+    """Retries a write, and blocks the event loop so that no call starts and no cancellation drops it."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._deadline: float | None = None  # One for all the answers that meet the same outage.
+        self._deadline: float | None = None  # Shared by all the writes during one outage.
 
     def until_stored(self, write: Callable[[*Parameters], None], *arguments: *Parameters) -> None:
         while True:
@@ -29,7 +29,7 @@ class StoreWait:
                     self._deadline = time.monotonic() + self._seconds
                 if time.monotonic() >= self._deadline:
                     raise
-                time.sleep(_LOOK_SECONDS)
+                time.sleep(_POLL_SECONDS)
             else:
                 self._deadline = None
                 return

@@ -1,4 +1,4 @@
-"""Server-sent events, as the one body that they add up to."""
+"""Merging a stream of server-sent events into the body of an ordinary chat completion."""
 
 import json
 import re
@@ -9,12 +9,12 @@ REASONING_FIELDS = ("reasoning", "reasoning_content")
 
 
 def is_stream(content: bytes | bytearray) -> bool:
-    """By its start, as servers give streams all kinds of content type."""
+    """Whether a body starts as an event stream does. Servers give streams all kinds of content type."""
     return _STREAM.match(content) is not None
 
 
-def joined(stream: bytes) -> dict[str, Any]:
-    """An error's body if an event is one, or if the stream ends with no finish reason."""
+def merge_events(stream: bytes) -> dict[str, Any]:
+    """The whole completion; or an error body, if an event is an error or no finish reason comes."""
     events: list[Any] = []
     is_error = False
     for line in stream.splitlines():
@@ -33,20 +33,19 @@ def joined(stream: bytes) -> dict[str, Any]:
     choices = [choice for event in events for choice in event.get("choices") or []]
     if any("text" in choice for choice in choices) and not any("delta" in choice for choice in choices):
         return {"choices": choices}  # Those of a text completion, which add up to no message.
-    if not (
-        ending := next((one["finish_reason"] for one in choices[::-1] if one.get("finish_reason")), None)
-    ):
+    finish_reason = next(filter(None, (choice.get("finish_reason") for choice in reversed(choices))), None)
+    if not finish_reason:
         return {"error": "no finish reason"}
     deltas = [choice.get("delta") or {} for choice in choices]
     message = {
-        "content": [part for delta in deltas for part in parts_of(delta.get("content"))],
+        "content": [part for delta in deltas for part in content_parts(delta.get("content"))],
         **{name: any(delta.get(name) for delta in deltas) for name in ("refusal", *REASONING_FIELDS)},
     }
     usage = next(filter(None, (event.get("usage") for event in reversed(events))), None)
-    return {"choices": [{"message": message, "finish_reason": ending}], "usage": usage}
+    return {"choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
 
 
-def parts_of(content: Any) -> list[dict[str, Any]]:
-    """Content is a text, a list of parts, or nothing."""
+def content_parts(content: Any) -> list[dict[str, Any]]:
+    """A message's content as a list of parts, whether it came as a text, a list or null."""
     parts = content if isinstance(content, list) else [content or ""]
     return [part if isinstance(part, dict) else {"text": part} for part in parts]

@@ -8,37 +8,35 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import aiohttp
-
-from tiltyard.endpoints.connection import proxy_for
+from tiltyard.endpoints.connection import open_session, proxy_for, send
 from tiltyard.progress import iso_time
 from tiltyard.results.records import record
 from tiltyard.settings.operator import Settings
 from tiltyard.store.events import Event
 from tiltyard.store.store import Store
 
-_KEPT_SECONDS = 86_400
+_RETRY_SECONDS = 86_400
 _CALL_SECONDS = 10
-_FIRST_WAIT, _LONGEST_WAIT = 2.0, 300.0
+_MIN_BACKOFF, _MAX_BACKOFF = 2.0, 300.0
 
 
 class Webhook:
     def __init__(self, store: Store, url: str) -> None:
         self._store, self._url = store, url
         self._thread: threading.Thread | None = None
-        self._wait, self._not_before = _FIRST_WAIT, 0.0
+        self._backoff, self._not_before = _MIN_BACKOFF, 0.0
         self._reported: set[int] = set()
 
     def poll(self) -> None:
-        """Never waits."""
+        """Starts sending any undelivered events on a thread, and returns at once."""
         if (self._thread and self._thread.is_alive()) or time.time() < self._not_before:
             return
-        if events := self._store.events.open_since(time.time() - _KEPT_SECONDS):
+        if events := self._store.events.open_since(time.time() - _RETRY_SECONDS):
             self._thread = threading.Thread(target=asyncio.run, args=(self._send(events),), daemon=True)
             self._thread.start()
 
     def flush(self) -> None:
-        """One more try. What it does not deliver waits for the next driver."""
+        """Tries once more to deliver every event. Any that fail are left for the next driver."""
         for _ in range(2):  # What is being sent, and then what has happened since.
             self._not_before = 0
             self.poll()
@@ -46,30 +44,27 @@ class Webhook:
                 self._thread.join(_CALL_SECONDS)
 
     async def _send(self, events: list[Event]) -> None:
-        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_CALL_SECONDS)) as session:
-            for event in events:
-                try:
-                    body, proxy = self._body(event), proxy_for(self._url)
-                    async with session.post(
-                        self._url, json=body, proxy=proxy, allow_redirects=False
-                    ) as response:
-                        status, trouble = response.status, f"HTTP {response.status}"
-                except Exception as error:
-                    status, trouble = 503, type(error).__name__  # Its message would quote the URL.
-                if status in (408, 429) or status >= 500:
-                    self._warn(event, f"({trouble}). It is tried again, for up to a day.")
-                    self._not_before = time.time() + self._wait
-                    self._wait = min(2 * self._wait, _LONGEST_WAIT)
-                    return
-                if status >= 300:
-                    self._warn(event, f"({trouble}), and it is not sent again.")
-                self._store.events.close(event)
-                self._wait = _FIRST_WAIT
+        for event in events:
+            try:
+                async with open_session(_CALL_SECONDS, proxy_for(self._url)) as session:
+                    status = (await send(session, self._url, self._body(event))).status
+                cause = f"HTTP {status}"
+            except Exception as error:
+                status, cause = 503, type(error).__name__  # Its message would quote the URL, a secret.
+            if status in (408, 429) or status >= 500:
+                self._warn(event, f"({cause}). It is tried again, for up to a day.")
+                self._not_before = time.time() + self._backoff
+                self._backoff = min(2 * self._backoff, _MAX_BACKOFF)
+                return
+            if status >= 300:
+                self._warn(event, f"({cause}), and it is not sent again.")
+            self._store.events.close(event)
+            self._backoff = _MIN_BACKOFF
 
-    def _warn(self, event: Event, rest: str) -> None:
+    def _warn(self, event: Event, detail: str) -> None:
         if event.id not in self._reported:
             self._reported.add(event.id)
-            line = f"The webhook did not take the event `{event.kind}` {rest}"
+            line = f"The webhook did not take the event `{event.kind}` {detail}"
             self._store.log(event.submission_id, line, "WARNING")
 
     def _body(self, event: Event) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from tiltyard.engines.imports import without_collection
 from tiltyard.engines.vllm import SHARING_CORES
 from tiltyard.errors import Fault
 from tiltyard.serving.config import ServingConfig
-from tiltyard.serving.http import answer
+from tiltyard.serving.http import answer_chat
 from tiltyard.serving.metrics import ReplicaMetrics
 from tiltyard.serving.options import DEPLOYMENT_OPTIONS
 from tiltyard.serving.waiting import Waiting
@@ -25,10 +25,12 @@ from tiltyard.submissions.generation import GenerationParams
 
 
 class ChatModel:
+    """One replica: an engine and its reward model."""
+
     async def __init__(self, config: ServingConfig, label: str) -> None:  # type: ignore[misc]
         listen_on_node_address()
         config, self._metrics = config.on_this_node(), ReplicaMetrics(label)
-        self._waiting, self._queue_limit = Waiting(), config.queue_limit
+        self._pending, self._queue_limit = Waiting(), config.queue_limit
         if not config.engine.folder.is_dir():
             raise Fault(f"This node has no folder {config.engine.folder}. Every node must share it.")
         with without_collection():
@@ -43,15 +45,18 @@ class ChatModel:
         await self._responder.warm_up()
 
     async def reply(
-        self, conversation: Conversation, cache_salt: str | None = None, asked: GenerationParams | None = None
+        self,
+        conversation: Conversation,
+        cache_salt: str | None = None,
+        overrides: GenerationParams | None = None,
     ) -> Reply:
         started = time.perf_counter()
-        reply = await self._responder.reply(conversation, cache_salt, asked)
+        reply = await self._responder.reply(conversation, cache_salt, overrides)
         self._metrics.replied(reply, time.perf_counter() - started)
         return reply
 
     async def hardware(self) -> Hardware | None:
-        """None from a replica whose engine has died, and that Serve has yet to replace."""
+        """The replica's hardware, or None if its engine has died and Serve has yet to replace it."""
         try:
             await self.check_health()
         except Exception:
@@ -60,7 +65,7 @@ class ChatModel:
 
     async def __call__(self, request: Request) -> JSONResponse:
         """Only `serve run` gives a model a route. The driver's models are reached through the gateway."""
-        return await answer(request, self.reply, self._waiting, self._queue_limit)
+        return await answer_chat(request, self.reply, self._pending, self._queue_limit)
 
     async def check_health(self) -> None:
         await self._responder.engine.check_health()
@@ -92,7 +97,7 @@ def chat_application(config: ServingConfig, name: str, submission_id: str | None
             "runtime_env": {"env_vars": marking(APPLICATION_MARK, name) | sharing},
         },
         request_router_config=router_for(config.replicas),
-        max_constructor_retry_count=1,  # A bad checkpoint fails once. The driver retries what may pass.
+        max_constructor_retry_count=1,  # A bad checkpoint fails once. The driver retries transient faults.
         health_check_timeout_s=120,
         **DEPLOYMENT_OPTIONS,
     )

@@ -3,33 +3,32 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-import aiohttp
-
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.protocol import server_was_lost
 from tiltyard.chat.reply import Reply
+from tiltyard.endpoints.connection import CONNECTION_ERRORS, open_session, send
 from tiltyard.errors import Fault, Refused, describe
 
-_LONGEST_ERROR = 500
+_MAX_ERROR_BYTES = 500
 
 
 @asynccontextmanager
 async def gateway_client(
     url: str, key: Callable[[], str], seconds: float
 ) -> AsyncIterator[Callable[[Conversation], Awaitable[Reply]]]:
-    connector, limit = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=seconds)
-    async with aiohttp.ClientSession(connector=connector, timeout=limit) as session:
+    """Yields a function that gets a conversation's reply within `seconds`. No proxy is ever used."""
+    async with open_session(seconds) as session:
 
-        async def ask(conversation: Conversation) -> Reply:
-            headers = {"Authorization": f"Bearer {key()}"}
+        async def get_reply(conversation: Conversation) -> Reply:
             try:
-                async with session.post(url, json=conversation.model_dump(), headers=headers) as response:
-                    status, content = response.status, await response.read()
-            except (aiohttp.ClientError, TimeoutError) as error:
+                status, content, _ = await send(session, url, conversation.model_dump(), key())
+            except CONNECTION_ERRORS as error:
                 raise Fault(f"The model gave no reply: {describe(error)}", transient=True) from None
             if status == 200:
                 return Reply.model_validate_json(content)
-            trouble = f"The model answered HTTP {status}: {content[:_LONGEST_ERROR].decode(errors='replace')}"
-            raise Refused(trouble) if status == 422 else Fault(trouble, server_was_lost(status, content))
+            message = (
+                f"The model answered HTTP {status}: {content[:_MAX_ERROR_BYTES].decode(errors='replace')}"
+            )
+            raise Refused(message) if status == 422 else Fault(message, server_was_lost(status, content))
 
-        yield ask
+        yield get_reply

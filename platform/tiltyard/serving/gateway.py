@@ -1,4 +1,7 @@
-"""The driver's door to the models, for measuring and for the arena. It takes only short-lived keys."""
+"""The gateway through which the driver and its jobs reach the models, with short-lived keys.
+
+Its route has a prefix for each store, because the cluster's Serve may have other tenants.
+"""
 
 from collections import defaultdict
 from functools import partial
@@ -11,8 +14,8 @@ from ray import serve
 from tiltyard.cluster.applications import listen_on_node_address
 from tiltyard.cluster.mailbox import ON_HEAD
 from tiltyard.cluster.names import Names
-from tiltyard.serving.http import Refusal, answer
-from tiltyard.serving.keys import key_opens, queue_limit_of
+from tiltyard.serving.http import Refusal, answer_chat
+from tiltyard.serving.keys import is_valid_key, queue_limit_of
 from tiltyard.serving.models import Models
 from tiltyard.serving.options import DEPLOYMENT_OPTIONS
 from tiltyard.serving.waiting import Waiting
@@ -23,18 +26,18 @@ class Gateway:
         listen_on_node_address()
         self._models = Models(names)
         self._secret = secret
-        self._waiting: dict[str, Waiting] = defaultdict(Waiting)
+        self._pending: dict[str, Waiting] = defaultdict(Waiting)
 
     async def chat(self, submission_id: str, request: Request) -> JSONResponse:
         key = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if not key_opens(key, self._secret, submission_id):
+        if not is_valid_key(key, self._secret, submission_id):
             advice = f"This takes a key for {submission_id}, as `Authorization: Bearer KEY`."
             return Refusal(401, advice).as_json()
         reply = partial(self._models.reply, submission_id)
-        return await answer(request, reply, self._waiting[submission_id], queue_limit_of(key))
+        return await answer_chat(request, reply, self._pending[submission_id], queue_limit_of(key))
 
     async def ping(self) -> None:
-        """Serve calls an application running until its next health check, even if its replica has died."""
+        """Answers while the replica lives. Serve calls a dead one running until its next health check."""
 
 
 def _routes() -> FastAPI:

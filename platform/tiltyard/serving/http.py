@@ -1,4 +1,4 @@
-"""What every door does with a request over HTTP: its body, and the status and JSON of each outcome."""
+"""What all chat routes share: reading a request's body, and the status and JSON of each error."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -27,9 +27,9 @@ _STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, TooMan
 # A chat request's other unknown fields, such as ids and dates, change no reply.
 _OVERRIDES = ("generation_params", "formatter", "max_tokens", "stop", *GenerationParams.model_fields)
 _RETRY_SECONDS = 5
-_LONGEST_MESSAGE = 2000
+_MAX_MESSAGE_CHARACTERS = 2000
 # Large bodies are read one at a time. On a thread each, they would leave other requests no turn at the GIL.
-_LARGE_BYTES, _FOR_LARGE_BODIES = 2**17, ThreadPoolExecutor(1)
+_LARGE_BYTES, _LARGE_BODY_THREAD = 2**17, ThreadPoolExecutor(1)
 
 
 class Refusal(NamedTuple):
@@ -46,9 +46,9 @@ class Refusal(NamedTuple):
 
     @property
     def message(self) -> str:
-        """The cause may quote the request, which can be megabytes long and need not be valid Unicode."""
-        text, half = self.cause.encode(errors="replace").decode(), _LONGEST_MESSAGE // 2
-        return text if len(text) <= _LONGEST_MESSAGE else f"{text[:half]}...{text[-half:]}"
+        """The cause, shortened and as valid Unicode. It may quote a request of megabytes, with any bytes."""
+        text, half = self.cause.encode(errors="replace").decode(), _MAX_MESSAGE_CHARACTERS // 2
+        return text if len(text) <= _MAX_MESSAGE_CHARACTERS else f"{text[:half]}...{text[-half:]}"
 
     @property
     def headers(self) -> dict[str, str]:
@@ -60,16 +60,16 @@ class Refusal(NamedTuple):
         return JSONResponse({"error": self.message}, self.status, self.headers)
 
 
-async def read_body(request: Request, largest: int) -> bytes:
+async def read_body(request: Request, max_bytes: int) -> bytes:
     content = bytearray()
     try:
         async for chunk in request.stream():
-            if len(content) <= largest:  # The rest is read too, or the client would not hear the answer.
+            if len(content) <= max_bytes:  # The rest is read too, or the client would not hear the answer.
                 content += chunk
     except ClientDisconnect:
         raise InputError(f"{REQUEST} broke off.") from None
-    if len(content) > largest:
-        size = f"{largest >> 20} MiB" if largest >> 20 else f"{largest >> 10} KiB"
+    if len(content) > max_bytes:
+        size = f"{max_bytes >> 20} MiB" if max_bytes >> 20 else f"{max_bytes >> 10} KiB"
         raise TooLarge(f"{REQUEST} is over {size}.")
     return bytes(content)
 
@@ -77,7 +77,8 @@ async def read_body(request: Request, largest: int) -> bytes:
 async def read_json(request: Request, validate: Callable[[Any], T]) -> T:
     """What `validate` makes of the body, which is parsed and validated off the event loop.
 
-    Not by FastAPI, which would read it before the key is checked, and quote a token in its errors.
+    Routes do not leave this to FastAPI, which would read it before the key is checked,
+    and quote a token in its errors.
     """
     content = await read_body(request, limits.REQUEST_BYTES)
 
@@ -86,7 +87,7 @@ async def read_json(request: Request, validate: Callable[[Any], T]) -> T:
         limits.check_request(body, REQUEST)
         return validate(body)
 
-    threads = _FOR_LARGE_BODIES if len(content) > _LARGE_BYTES else None
+    threads = _LARGE_BODY_THREAD if len(content) > _LARGE_BYTES else None
     return await asyncio.get_running_loop().run_in_executor(threads, read)
 
 
@@ -101,19 +102,19 @@ def as_conversation(body: Any) -> Conversation:
     return conversation
 
 
-async def answer(
+async def answer_chat(
     request: Request,
     reply: Callable[[Conversation, str | None], Awaitable[Reply]],
-    waiting: Waiting,
+    pending: Waiting,
     queue_limit: int | None,
 ) -> JSONResponse:
-    """With no `queue_limit`, it is a measurement on the operator's own chats, and no limit applies."""
+    """Answers a chat request. With no `queue_limit`, it is the operator's measurement: no limit applies."""
     try:
         if queue_limit:
             conversation = await read_json(request, as_conversation)
         else:
             conversation = as_conversation(parse_body(await request.body(), REQUEST))
-        with waiting.place(queue_limit):
+        with pending.place(queue_limit):
             result = await reply(conversation, request.headers.get(CACHE_SALT_HEADER) or None)
     except Exception as error:
         return Refusal.of(error if isinstance(error, InputError) else as_fault(error)).as_json()

@@ -13,7 +13,7 @@ class ReplicaMetrics:
         self._request = Histogram("tiltyard_request_seconds", "Time to a reply.", _SECONDS, tags)
         self._reward = Histogram("tiltyard_reward_seconds", "Time to score a request.", _SECONDS, tags)
         self._input = Counter("tiltyard_input_tokens", "Tokens of prompts.", tags)
-        self._cached = Counter("tiltyard_cached_tokens", "Those of them that the cache had.", tags)
+        self._cached = Counter("tiltyard_cached_tokens", "Tokens of prompts that were cached.", tags)
         self._output = Counter("tiltyard_output_tokens", "Tokens of all candidates.", tags)
         self._tags = {"submission": submission}
 

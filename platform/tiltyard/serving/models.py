@@ -25,14 +25,14 @@ class Models:
         submission_id: str,
         conversation: Conversation,
         cache_salt: str | None = None,
-        asked: GenerationParams | None = None,
+        overrides: GenerationParams | None = None,
     ) -> Reply:
-        """Raises only InputError and Fault."""
+        """The reply of a submission's model. Every failure is raised as InputError or Fault."""
         try:
             method = self._handle(submission_id).reply.options(
                 session_id=session_of(conversation, cache_salt)
             )
-            reply: Reply = await method.remote(conversation, cache_salt, asked)
+            reply: Reply = await method.remote(conversation, cache_salt, overrides)
         except RayServeException as error:
             self._handles.pop(submission_id, None)
             raise Fault(f"{submission_id} is not being served: {error}", transient=True) from error

@@ -1,8 +1,6 @@
-"""What each of our Serve deployments has in common."""
+"""The options that all our Serve deployments share."""
 
-from typing import Any
-
-DEPLOYMENT_OPTIONS: dict[str, Any] = {
+DEPLOYMENT_OPTIONS: dict[str, object] = {
     # Past this, Serve queues without bound: that would cap a sweep's throughput in silence, and hold a
     # request that `chat_queue_limit` is to refuse. Its default is 5.
     "max_ongoing_requests": 16_384,

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from itertools import zip_longest
 
 from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.chat.formatter import make_formatter
@@ -20,6 +21,8 @@ from tiltyard.submissions.generation import GenerationParams
 
 
 class Responder:
+    """Holds both models, so that they are placed together and candidates are scored with no extra hop."""
+
     def __init__(
         self, config: ServingConfig, on_scored: Callable[[float], None] = lambda seconds: None
     ) -> None:
@@ -31,7 +34,7 @@ class Responder:
         self._tokenizer = Tokenizer(pretrained)
         self._formatter = make_formatter(config.formatter, self._tokenizer)
         self._end_token_ids = end_token_ids(folder, pretrained)
-        self._stops = self._stops_of(config.params)
+        self._stops = self._stop_words(config.params)
         # The reward model goes first, because vLLM fills whatever GPU memory it finds free.
         self._reward = None
         if reward := config.reward:
@@ -44,7 +47,7 @@ class Responder:
         self.engine = start_engine(config.engine)
 
     async def warm_up(self) -> None:
-        """A model that loads but cannot run must fail here, once, and not look like a lost replica later."""
+        """Runs both models, so that one that loads but cannot run fails here, not later as a lost replica."""
         brief = self._params.model_copy(update={"max_output_tokens": min(4, self._params.max_output_tokens)})
         greeting = truncate(GREETING, self._formatter, self._tokenizer, brief.max_input_tokens)
         for params in (brief, self._params):
@@ -61,11 +64,14 @@ class Responder:
         if self._reward:
             best((await self._reward.score(GREETING, ["Hello."])).rewards)
 
-    def _stops_of(self, params: GenerationParams) -> StopWords:
+    def _stop_words(self, params: GenerationParams) -> StopWords:
         return StopWords(params.stopping_words or (), self._end_token_ids, self._tokenizer)
 
     async def reply(
-        self, conversation: Conversation, cache_salt: str | None = None, asked: GenerationParams | None = None
+        self,
+        conversation: Conversation,
+        cache_salt: str | None = None,
+        overrides: GenerationParams | None = None,
     ) -> Reply:
         budget = self._params.max_input_tokens
         model_input = await asyncio.to_thread(
@@ -73,8 +79,8 @@ class Responder:
         )
         if not model_input.token_ids:
             raise InputError("The formatter turns this conversation into no text at all.")
-        params = self._params.changed(asked, len(model_input.token_ids)) if asked else self._params
-        stops = self._stops_of(params) if asked else self._stops
+        params = self._params.changed(overrides, len(model_input.token_ids)) if overrides else self._params
+        stops = self._stop_words(params) if overrides else self._stops
         generation = await self.engine.generate(model_input.token_ids, params, stops, cache_salt)
         candidates = generation.candidates
         texts = [candidate.text for candidate in candidates]
@@ -89,10 +95,8 @@ class Responder:
             model_output=chosen.text,
             model_name=self._name,
             candidates=tuple(
-                ScoredCandidate(
-                    text=one.text, reward=scores.rewards[i] if scores else None, tokens=one.tokens
-                )
-                for i, one in enumerate(candidates)
+                ScoredCandidate(text=candidate.text, reward=reward, tokens=candidate.tokens)
+                for candidate, reward in zip_longest(candidates, scores.rewards if scores else ())
             ),
             input_tokens=len(model_input.token_ids),
             output_tokens=chosen.tokens,

@@ -1,4 +1,4 @@
-"""The chat requests that one door has let through to one model, and that have no reply yet."""
+"""Counting and limiting the chat requests that wait for one model's reply."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from tiltyard.errors import TooMany
 
 
 class Waiting:
-    """For one event loop. Serve's `max_queued_requests` would refuse a sweep too, and in plain text."""
+    """A count for one event loop. Serve's `max_queued_requests` would refuse a sweep too, in plain text."""
 
     def __init__(self) -> None:
         self._count = 0
