@@ -11,16 +11,8 @@ from typing import Self
 from pydantic import Field
 
 from tiltyard.concurrency import uninterrupted, within
+from tiltyard.endpoints import connection
 from tiltyard.endpoints.completion import Completion
-from tiltyard.endpoints.connection import (
-    CONNECTION_ERRORS,
-    completions_url,
-    describe_connection,
-    is_permanent,
-    open_session,
-    proxy_for,
-    send,
-)
 from tiltyard.endpoints.request import (
     PROBE_MESSAGES,
     Body,
@@ -54,7 +46,7 @@ class Address(Frozen):
 
     @property
     def completions(self) -> str:
-        return completions_url(self.url)
+        return connection.completions_url(self.url)
 
 
 class EndpointClient:
@@ -71,12 +63,8 @@ class EndpointClient:
         rate: float | None = None,
         as_written: bool = False,
     ) -> None:
-        self._address, self._retry_seconds, self._log, self._as_written = (
-            address,
-            retry_seconds,
-            log,
-            as_written,
-        )
+        self._address, self._log = address, log
+        self._retry_seconds, self._as_written = retry_seconds, as_written
         self._interval = 1 / rate if rate else 0.0
         self._not_before = 0.0
         self._rate_lock = asyncio.Lock()
@@ -87,7 +75,8 @@ class EndpointClient:
         self.renamed: Renamed = {}
 
     async def __aenter__(self) -> Self:
-        self._session = open_session(None, proxy_for(self._address.url), _CONNECT_SECONDS)
+        proxy = connection.proxy_for(self._address.url)
+        self._session = connection.open_session(None, proxy, _CONNECT_SECONDS)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -191,12 +180,13 @@ class EndpointClient:
 
     async def _send_once(self, sent: Body) -> tuple[Completion | Failure, float]:
         """The outcome of one request, and the seconds that the endpoint asks us to wait."""
-        key, seconds = self._address.key, min(_CALL_SECONDS, self._retry_seconds)
+        url, key = self._address.completions, self._address.key
         try:
-            response = await within(seconds, send(self._session, self._address.completions, sent, key))
-        except CONNECTION_ERRORS as error:
-            cause = describe_connection(error, key)
-            if is_permanent(error):
+            request = connection.send(self._session, url, sent, key)
+            response = await within(min(_CALL_SECONDS, self._retry_seconds), request)
+        except connection.CONNECTION_ERRORS as error:
+            cause = connection.describe_connection(error, key)
+            if connection.is_permanent(error):
                 raise Fault(f"{self._address.url} cannot be reached: {cause}") from None
             return Failure("transient", cause), 0.0
         outcome = read_response(response.status, response.content, key, bool(response.retry_after))

@@ -22,7 +22,8 @@ FailureKind = Literal[
 ]
 
 _NO_CREDIT = "The account is out of credit. Add some, or raise its limit."
-_NOT_A_CHAT = "That is not a chat completion. Check the URL."
+_CHECK_URL = "Check the URL."
+_NOT_A_CHAT = f"That is not a chat completion. {_CHECK_URL}"
 _MAX_EXCERPT, _MAX_REDACTED = 500, 20_000  # Characters.
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _ABORTED_FINISH_REASONS = ("error", "abort", "insufficient_system_resource")
@@ -75,12 +76,10 @@ def read_response(
             return Failure("fatal", quoted(status, content, key), _NOT_A_CHAT)
     code = _inner_status(error or {}) if status == 200 else status
     kind = _failure_kind(code, error or {}, has_retry_after)
-    advice = _ADVICE.get(code, "Check the URL." if kind == "fatal" else "")
+    advice = _NO_CREDIT if kind == "no credit" else _ADVICE.get(code, _CHECK_URL if kind == "fatal" else "")
     excerpt = _excerpt(content, None)  # Not redacted: a key of `x` would hide a part of `max_tokens`.
     blamed = frozenset(name for name, pattern in _FIELD_PATTERNS.items() if pattern.search(excerpt))
-    return Failure(
-        kind, quoted(status, content, key), _NO_CREDIT if kind == "no credit" else advice, code, blamed
-    )
+    return Failure(kind, quoted(status, content, key), advice, code, blamed)
 
 
 def quoted(status: int, content: bytes, key: str | None) -> str:
@@ -161,9 +160,8 @@ def _failure_kind(status: int, error: dict[str, Any], has_retry_after: bool) -> 
         return "transient" if has_retry_after else "no credit"
     if _CREDIT.search(code) or _CREDIT.search(message[:100]):  # Further on, it may be quoting the prompt.
         return "no credit"
-    if status in (400, 413, 422) or (
-        status == 500 and _FIELD_PATTERNS["roles"].search(message)
-    ):  # As llama.cpp.
+    # llama.cpp answers a wrong order of roles with a 500.
+    if status in (400, 413, 422) or (status == 500 and _FIELD_PATTERNS["roles"].search(message)):
         return "invalid"
     if status in (408, 409, 425, 429) or status >= 500:
         return "transient"

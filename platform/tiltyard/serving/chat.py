@@ -1,4 +1,4 @@
-"""The Serve application of one model."""
+"""The Serve application of one model. Each replica holds an engine and its reward model."""
 
 import time
 from typing import Any
@@ -25,8 +25,6 @@ from tiltyard.submissions.generation import GenerationParams
 
 
 class ChatModel:
-    """One replica: an engine and its reward model."""
-
     async def __init__(self, config: ServingConfig, label: str) -> None:  # type: ignore[misc]
         listen_on_node_address()
         config, self._metrics = config.on_this_node(), ReplicaMetrics(label)

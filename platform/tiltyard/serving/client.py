@@ -9,7 +9,7 @@ from tiltyard.chat.reply import Reply
 from tiltyard.endpoints.connection import CONNECTION_ERRORS, open_session, send
 from tiltyard.errors import Fault, Refused, describe
 
-_MAX_ERROR_BYTES = 500
+_ERROR_BYTES = 500
 
 
 @asynccontextmanager
@@ -26,9 +26,7 @@ async def gateway_client(
                 raise Fault(f"The model gave no reply: {describe(error)}", transient=True) from None
             if status == 200:
                 return Reply.model_validate_json(content)
-            message = (
-                f"The model answered HTTP {status}: {content[:_MAX_ERROR_BYTES].decode(errors='replace')}"
-            )
+            message = f"The model answered HTTP {status}: {content[:_ERROR_BYTES].decode(errors='replace')}"
             raise Refused(message) if status == 422 else Fault(message, server_was_lost(status, content))
 
         yield get_reply

@@ -1,7 +1,4 @@
-"""The gateway through which the driver and its jobs reach the models, with short-lived keys.
-
-Its route has a prefix for each store, because the cluster's Serve may have other tenants.
-"""
+"""The gateway through which the driver and its jobs reach the models, with short-lived keys."""
 
 from collections import defaultdict
 from functools import partial
@@ -43,6 +40,7 @@ class Gateway:
 def _routes() -> FastAPI:
     api = FastAPI(openapi_url=None)
 
+    # The driver mounts this under a prefix of its store's, as the cluster's Serve may have other tenants.
     @api.post("/models/{submission_id}/chat")
     async def chat(submission_id: str, request: Request) -> JSONResponse:
         gateway: Gateway = serve.get_replica_context().servable_object
