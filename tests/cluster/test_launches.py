@@ -13,10 +13,10 @@ NOON = datetime.fromisoformat("2026-01-05 12:00").timestamp()
 
 @pytest.fixture
 def autoscaler(monkeypatch):
-    found = SimpleNamespace(log="", failed_launches=[])
-    monkeypatch.setattr(launches, "_autoscaler_log", lambda _: found.log)
-    monkeypatch.setattr(launches, "get_cluster_status", lambda _: found)
-    return found
+    autoscaler = SimpleNamespace(log="", failed_launches=[])
+    monkeypatch.setattr(launches, "_autoscaler_log", lambda _: autoscaler.log)
+    monkeypatch.setattr(launches, "get_cluster_status", lambda _: autoscaler)
+    return autoscaler
 
 
 def at_noon(message):
@@ -47,12 +47,12 @@ def test_without_a_log_the_status_gives_the_reason(autoscaler, monkeypatch):
     assert (last_failure("", NOON), last_failure("", NOON + 1)) == ("l40s: Late.", None)
 
 
-def test_each_reason_is_said_once(autoscaler, monkeypatch):
-    said, clock = [], SimpleNamespace(now=NOON)
+def test_each_reason_is_logged_once(autoscaler, monkeypatch):
+    logged, clock = [], SimpleNamespace(now=NOON)
     monkeypatch.setattr(launches, "time", SimpleNamespace(time=lambda: clock.now))
-    watch = LaunchWatch("", said.append, NOON)
+    watch = LaunchWatch("", logged.append, NOON)
     for cause in ("No quota.", "No quota.", "No capacity."):
         autoscaler.log = at_noon(f"Failed to launch 1 nodes of type l40s: {cause}")
         clock.now += 3600
         watch.look()
-    assert [line.rpartition(": ")[2] for line in said] == ["No quota.", "No capacity."]
+    assert [line.rpartition(": ")[2] for line in logged] == ["No quota.", "No capacity."]

@@ -1,4 +1,4 @@
-"""Seeing for certain that an owner has no actor and no process left on any node."""
+"""Finding what is left of a submission on any node. An owner is the name of its Serve application."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,43 +9,40 @@ from ray.util.state import list_actors
 
 from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.mailbox import CALL_SECONDS
-from tiltyard.cluster.processes import APPLICATION_MARK, kill_marked, values_of
-
-_LIVE = [("state", "!=", "DEAD")]
+from tiltyard.cluster.processes import APPLICATION_MARK, kill_marked, mark_values
 
 
-def _actors(cluster: Cluster, filters: list[tuple[str, str, str]]) -> list[Any]:
-    return list(
-        list_actors(cluster.dashboard_url, filters=filters, limit=10_000, raise_on_missing_output=False)
-    )
+def _actors(cluster: Cluster, live_only: bool) -> list[Any]:
+    url, filters = cluster.dashboard_url, [("state", "!=", "DEAD")] if live_only else []
+    return list(list_actors(url, filters=filters, limit=10_000, raise_on_missing_output=False))
 
 
-def actors_of(owner: str, cluster: Cluster, filters: list[tuple[str, str, str]]) -> list[Any]:
-    """Job actors are named `OWNER.…`, and Serve names a replica `…::OWNER#…`."""
-    actors = _actors(cluster, filters)
-    return [a for a in actors if (a.name or "").startswith(f"{owner}.") or f"::{owner}#" in (a.name or "")]
+def actors_of(owner: str, cluster: Cluster, live_only: bool = False) -> list[Any]:
+    """The owner's actors. Those of its jobs are named `OWNER.…`, and Serve names a replica `…::OWNER#…`."""
+    named = (actor for actor in _actors(cluster, live_only) if actor.name)
+    return [actor for actor in named if actor.name.startswith(f"{owner}.") or f"::{owner}#" in actor.name]
 
 
 def live_actors(owner: str, cluster: Cluster) -> list[str]:
-    return [actor.name for actor in actors_of(owner, cluster, _LIVE)]
+    return [actor.name for actor in actors_of(owner, cluster, live_only=True)]
 
 
 def named_actors(cluster: Cluster) -> dict[str, str]:
-    """Each one's namespace, by its name."""
-    return {actor.name: actor.ray_namespace for actor in _actors(cluster, _LIVE) if actor.name}
+    """The namespace of each live actor, by the actor's name."""
+    return {actor.name: actor.ray_namespace for actor in _actors(cluster, live_only=True) if actor.name}
 
 
 def kill_engine_processes(owner: str) -> int:
-    """vLLM's processes can outlive their replica and keep the GPU. Returns how many were found."""
+    """Returns how many processes it killed. vLLM's can outlive their replica and keep the GPU."""
     return int(sum(on_every_node(f"{owner}.release", kill_marked, APPLICATION_MARK, owner)))
 
 
 def owners_of_processes(task_name: str) -> set[str]:
-    return {owner for found in on_every_node(task_name, values_of, APPLICATION_MARK) for owner in found}
+    return {owner for node in on_every_node(task_name, mark_values, APPLICATION_MARK) for owner in node}
 
 
 def on_every_node(name: str, function: Callable[..., Any], *arguments: str, having: str = "") -> list[Any]:
-    """`having` is a resource, which is not claimed."""
+    """The function's result on each live node, or on each that has the resource `having`. It claims none."""
     task = ray.remote(function)
     results = [
         task.options(

@@ -27,27 +27,29 @@ _ON_THE_HEAD = (
 class Cluster:
     address: str
     dashboard_url: str
-    gpus: int  # When it was joined.
+    gpus: int  # How many it had when this process joined it.
     is_fixed: bool = False  # Known to have no autoscaler, so that waiting brings no more GPUs.
 
     def gpus_by_node(self) -> list[int]:
         return [int(node.get("GPU", 0)) for node in _resources_by_node()]
 
     def least_memory(self, with_gpu: bool) -> int | None:
-        """In bytes, of the nodes that are up. Ray divides what was free at a node's start into these two."""
+        """The memory of the smallest live node, in bytes."""
         nodes = [node for node in _resources_by_node() if node.get("GPU") or not with_gpu]
-        return min((int(n.get("memory", 0) + n.get("object_store_memory", 0)) for n in nodes), default=None)
+        # Ray divides the memory that was free at a node's start into these two resources.
+        sizes = (int(node.get("memory", 0) + node.get("object_store_memory", 0)) for node in nodes)
+        return min(sizes, default=None)
 
     def is_one_machine(self) -> bool:
         return self.is_fixed and len(self.gpus_by_node()) == 1
 
     def spans_nodes(self, wants_gpus: bool) -> bool:
-        """Also where the GPUs are on nodes that an autoscaler has yet to bring."""
+        """Whether work may run on several nodes, counting GPU nodes that an autoscaler has yet to launch."""
         nodes = self.gpus_by_node()
         return len(nodes) > 1 or (wants_gpus and not self.is_fixed and nodes == [0])
 
     def most_gpus(self) -> int:
-        """A service outlives its nodes. Those that joined count, and those that were lost may come back."""
+        """The number of GPUs now or at joining, whichever is more, as a lost node may come back."""
         return max(self.gpus, sum(self.gpus_by_node()))
 
 
@@ -59,10 +61,10 @@ def _resources_by_node() -> list[dict[str, float]]:
 
 @contextmanager
 def connect(state: Path) -> Iterator[Cluster]:
-    """A process that has already joined a cluster stays on that one."""
-    with ExitStack() as stack:
-        import ray
+    """Joins or starts a cluster. A process that has already joined one stays on it."""
+    import ray
 
+    with ExitStack() as stack:
         if not ray.is_initialized():
             if not os.environ.get("RAY_ADDRESS"):
                 stack.enter_context(environment(stack.enter_context(local_cluster(state))))
@@ -77,7 +79,7 @@ def connect(state: Path) -> Iterator[Cluster]:
 
 
 def _is_fixed(address: str) -> bool:
-    """Ray internals: a head that was given no autoscaling config runs its monitor without one."""
+    """Whether the head has no autoscaler. Ray internals: its monitor then has no autoscaling config."""
     for process in psutil.process_iter(["cmdline"]):
         words = process.info["cmdline"] or []
         is_monitor = any("/autoscaler/" in word and word.endswith("/monitor.py") for word in words)
@@ -100,7 +102,7 @@ def _join(address: str) -> None:
     check_reachable(address)
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
-        with environment(_without_working_folder()):
+        with environment(_job_config_without_working_dir()):
             ray.init(address, namespace=NAMESPACE, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:
         raise Fault(f"The Ray cluster at {address} cannot be joined: {describe(error)}") from error
@@ -113,8 +115,8 @@ def is_a_job() -> bool:
     return _JOB_CONFIG in os.environ
 
 
-def _without_working_folder() -> dict[str, str]:
-    """Ray deletes a job's when it ends. A replica or an actor that had inherited it could never restart."""
+def _job_config_without_working_dir() -> dict[str, str]:
+    """Ray deletes a job's `working_dir` as the job ends. An actor that inherited it could not restart."""
     if not is_a_job():
         return {}
     config = json.loads(os.environ[_JOB_CONFIG])
@@ -123,12 +125,10 @@ def _without_working_folder() -> dict[str, str]:
 
 
 def check_reachable(address: str) -> None:
-    """Ray would keep trying for many minutes."""
+    """Fails at once for an address that Ray would keep trying for many minutes."""
     if "://" in address or address == "local":
         raise Fault(f"RAY_ADDRESS is {address}, which is not a cluster to join directly. {_ON_THE_HEAD}")
-    if address == "auto":
-        return
-    if not answers(address):
+    if address != "auto" and not answers(address):
         raise Fault(f"RAY_ADDRESS is {address}, but no cluster answers there. It must be HOST:PORT or auto.")
 
 

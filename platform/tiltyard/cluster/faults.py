@@ -1,4 +1,4 @@
-"""Telling a fault that will pass from one that would only happen again."""
+"""Telling a transient fault, which is worth a retry, from one that would only happen again."""
 
 import re
 
@@ -8,7 +8,7 @@ from ray.util.state.exception import RayStateApiException
 
 from tiltyard.errors import Fault, describe
 
-_PASSING = (
+_TRANSIENT = (
     ConnectionError,
     TimeoutError,
     exceptions.RayActorError,
@@ -37,7 +37,7 @@ def as_fault(error: BaseException) -> Fault:
     bug_in_constructor = isinstance(error, exceptions.RayActorError) and error.actor_init_failed
     # The client of Ray's Jobs API has no error types, only these words.
     dashboard_is_down = isinstance(error, RuntimeError) and "failed with status code 5" in str(error)
-    transient = isinstance(error, _PASSING) or dashboard_is_down
+    transient = isinstance(error, _TRANSIENT) or dashboard_is_down
     return Fault(describe(error), transient=transient and not bug_in_constructor)
 
 

@@ -1,4 +1,4 @@
-"""Asking the drivers which GPUs a cluster has. That claims none of them."""
+"""Asking NVIDIA's and AMD's drivers which GPUs a cluster has, without claiming any."""
 
 import os
 from collections.abc import Iterable
@@ -13,12 +13,12 @@ _AMD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
 def cluster_gpu(task_name: str) -> Gpu | None:
-    """None while no node has a real one."""
+    """The cluster's weakest GPU. None while no node has a real one."""
     return weakest(gpu for node in on_every_node(task_name, local_gpus, having="GPU") for gpu in node)
 
 
 def weakest(gpus: Iterable[Gpu]) -> Gpu | None:
-    """Ray may put a replica on any of them: the oldest kind, with the least memory."""
+    """The oldest kind of GPU, with the least memory of any, as Ray may put a replica on any of them."""
     if not (found := list(gpus)):
         return None
     oldest = min(found, key=lambda gpu: (gpu.has_fp8, gpu.generation))
@@ -26,24 +26,24 @@ def weakest(gpus: Iterable[Gpu]) -> Gpu | None:
 
 
 def local_gpus() -> list[Gpu]:
-    """Those that Ray may hand out. The drivers also list any that a variable hides."""
+    """This node's GPUs that Ray may hand out. The drivers also list those that a variable hides."""
     return _visible(_nvidia(), "CUDA_VISIBLE_DEVICES") or _visible(_amd(), "HIP_VISIBLE_DEVICES")
 
 
 def _visible(gpus: dict[str, Gpu], variable: str) -> list[Gpu]:
-    """The variable names each by its place or by the start of its id. A MIG slice's id says neither."""
-    if (given := os.environ.get(variable)) is None or "MIG-" in given:
+    """The GPUs that the variable lists, by index or by the start of an id. A MIG slice's id is neither."""
+    if (listed := os.environ.get(variable)) is None or "MIG-" in listed:
         return list(gpus.values())
-    names = [name for name in map(str.strip, given.split(",")) if name]
+    names = [name for name in map(str.strip, listed.split(",")) if name]
     return [
         gpu
-        for place, (gpu_id, gpu) in enumerate(gpus.items())
-        if any(name == str(place) if name.isdigit() else gpu_id.startswith(name) for name in names)
+        for index, (gpu_id, gpu) in enumerate(gpus.items())
+        if any(name == str(index) if name.isdigit() else gpu_id.startswith(name) for name in names)
     ]
 
 
 def _nvidia() -> dict[str, Gpu]:
-    """By UUID, in the order of nvidia-smi."""
+    """NVIDIA's GPUs by UUID, in the order of nvidia-smi."""
     from ray._private.thirdparty import pynvml as nvml  # Ray internals: its copy of NVIDIA's bindings.
 
     found = {}
@@ -62,7 +62,7 @@ def _nvidia() -> dict[str, Gpu]:
 
 
 def _amd() -> dict[str, Gpu]:
-    """By the kernel's number. It lists processors there too, without a gfx version."""
+    """AMD's GPUs by the kernel's node number. The kernel lists CPUs there too, without a gfx version."""
     found = {}
     for node in sorted(_AMD_NODES.glob("[0-9]*"), key=lambda node: int(node.name)):
         version = _property(node / "properties", "gfx_target_version")
@@ -77,5 +77,5 @@ def _property(file: Path, name: str) -> int:
     try:
         words = file.read_text().split()
         return int(words[words.index(name) + 1])
-    except (OSError, ValueError):  # A container may not read those of another's GPUs.
+    except (OSError, ValueError):  # A container may not read the files of another container's GPUs.
         return 0

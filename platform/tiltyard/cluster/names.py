@@ -30,7 +30,7 @@ class Names:
         return f"{self.store}.mailbox"
 
     def application(self, submission_id: str) -> str:
-        """Also the start of the name of everything else that the submission has on the cluster."""
+        """A submission's Serve application. The names of its jobs and actors start with this too."""
         return f"{service_name(submission_id)}.{self.store}"
 
     def job(self, submission_id: str, stage: str, attempt: int) -> str:
@@ -38,13 +38,14 @@ class Names:
 
     @property
     def gateway_route(self) -> str:
-        """A prefix of its own, because the cluster's Serve may have other tenants."""
+        """The gateway's route, which is the store's own because Serve may have other tenants."""
         return f"/{self.store}"
 
     def chat_path(self, submission_id: str) -> str:
         return f"{self.gateway_route}/models/{submission_id}/chat"
 
     def has(self, name: str) -> bool:
+        """Whether a name on the cluster is one of this store's."""
         return self.store in name.split(".")[:2]
 
     def owner_of(self, name: str) -> str | None:

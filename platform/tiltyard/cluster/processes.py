@@ -5,6 +5,7 @@ They inherit a mark in their environment. Nothing without the mark is ever signa
 
 import contextlib
 import os
+from collections.abc import Iterator
 
 import psutil
 
@@ -17,25 +18,23 @@ def marking(mark: str, value: str) -> dict[str, str]:
     return {mark: value, "SPT_NOENV": "1"}
 
 
-def _with_mark(mark: str) -> list[tuple[psutil.Process, str]]:
-    found = []
+def _with_mark(mark: str) -> Iterator[tuple[psutil.Process, str]]:
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
             if process.pid != os.getpid() and (value := process.environ().get(mark)):
-                found.append((process, value))
-    return found
+                yield process, value
 
 
 def marked(mark: str, value: str) -> list[psutil.Process]:
-    return [process for process, own in _with_mark(mark) if own == value]
+    return [process for process, own_value in _with_mark(mark) if own_value == value]
 
 
-def values_of(mark: str) -> set[str]:
+def mark_values(mark: str) -> set[str]:
     return {value for _, value in _with_mark(mark)}
 
 
 def kill_marked(mark: str, value: str) -> int:
-    """Returns how many there were, so 0 means that they were seen to be gone."""
+    """Kills the marked processes, and returns how many there were: 0 means that they are gone."""
     processes = marked(mark, value)
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):

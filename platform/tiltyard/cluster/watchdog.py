@@ -1,7 +1,7 @@
 """Runs a Ray head for as long as standard input stays open, then leaves nothing of it.
 
 The pipe closes however its owner ends, SIGKILL included.
-Usage: python -m tiltyard.cluster.keeper FOLDER COMMAND...
+Usage: python -m tiltyard.cluster.watchdog FOLDER COMMAND...
 """
 
 import contextlib
@@ -15,9 +15,8 @@ import time
 from tiltyard.cluster.processes import CLUSTER_MARK, kill_marked, marking
 
 
-def keep(folder: str, command: list[str]) -> None:
-    environment = os.environ | marking(CLUSTER_MARK, folder)
-    head = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
+def run_head(folder: str, command: list[str]) -> None:
+    head = subprocess.Popen(command, env=os.environ | marking(CLUSTER_MARK, folder), stdin=subprocess.DEVNULL)
     while head.poll() is None and not select.select([sys.stdin], [], [], 0.2)[0]:
         pass
     head.terminate()
@@ -31,4 +30,4 @@ def keep(folder: str, command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    keep(sys.argv[1], sys.argv[2:])
+    run_head(sys.argv[1], sys.argv[2:])
