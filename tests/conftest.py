@@ -1,21 +1,22 @@
 import gc
 import os
+import re
 import shutil
 import uuid
 from importlib.util import find_spec
 
-import psutil
 import pytest
 from hypothesis import settings
 
 from support import models
 from support.backends import S3, Postgres
-from support.commands import ROOT, Command
+from support.commands import ROOT, python_commands
 from support.hub import stand_in_hub
 from support.service import Api, listening
 from tiltyard.engines.vllm import SHARING_CORES
 
 pytest_plugins = ["support.fixtures"]
+CI_MARKERS = {"slow", "install", "nodes", "hub"}
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -25,7 +26,7 @@ os.environ["PYTHONPATH"] = f"{ROOT}/tests/support/every_process:{os.environ.get(
 if not shutil.which("nvidia-smi"):  # As a replica has it, for the two workers share the cores too.
     os.environ.update(SHARING_CORES)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-gc.set_threshold(200_000)  # As that folder does for the others.
+gc.set_threshold(200_000)  # See support/every_process/sitecustomize.py.
 for name in [name for name in os.environ if name.startswith("TILTYARD_") or name == "RAY_ADDRESS"]:
     del os.environ[name]
 
@@ -35,11 +36,26 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--require-vllm", action="store_true", help="Fail, not skip, where vLLM is missing.")
+    parser.addoption(
+        "--main", action="store_true", help="Leave out the tests that CI runs after `make test`."
+    )
     parser.addoption("--long", action="store_true", help="Also run the tests marked long.")
 
 
-def pytest_collection_modifyitems(items):
-    """A group stays on one worker: so there is one cluster at a time, and a file's fixtures are made once."""
+def is_left_to_ci(item, config):
+    """Whether the test has one of `CI_MARKERS`, and the command line names neither that nor its file."""
+    markers = {marker.name for marker in item.iter_markers()} & CI_MARKERS
+    is_named = markers & set(re.findall(r"\w+", config.option.markexpr)) or any(
+        item.path.name in argument for argument in config.args
+    )
+    return bool(markers) and not is_named
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--main") and not config.getoption("--long"):
+        config.hook.pytest_deselected(items=[item for item in items if is_left_to_ci(item, config)])
+        items[:] = [item for item in items if not is_left_to_ci(item, config)]
+    # A group stays on one worker: so there is one cluster at a time, and a file's fixtures are made once.
     items.sort(key=lambda item: not item.get_closest_marker("ray"))
     for item in items:
         item.add_marker(pytest.mark.xdist_group("ray" if item.get_closest_marker("ray") else item.path.stem))
@@ -141,24 +157,5 @@ def tokenizer():
 
 @pytest.fixture
 def python(tmp_path):
-    """Starts Python with these arguments. What a failed test leaves running is asked to end, then ended."""
-    started = []
-
-    def start(*arguments, env=None):
-        started.append(Command(tmp_path, *arguments, env=env))
-        return started[-1]
-
-    yield start
-    running = [psutil.Process(command.process.pid) for command in started if command.process.poll() is None]
-    for process in running:
-        process.terminate()
-    for process in psutil.wait_procs(running, timeout=60)[1]:
-        process.kill()
-
-
-@pytest.fixture
-def run(python, tmp_path):
-    """Starts `tiltyard run`, with its results in `tmp_path / "out"`."""
-    return lambda *arguments, env=None: python(
-        "-m", "tiltyard", "run", *arguments, "--out", tmp_path / "out", env=env
-    )
+    with python_commands(tmp_path) as start:
+        yield start

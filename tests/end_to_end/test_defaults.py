@@ -10,7 +10,7 @@ import tiltyard
 from bad_replies import bad_replies, next_reply
 from support.commands import ARENA_LIFE, shared_data, stages
 from support.models import download, safety_settings
-from support.processes import Descendants
+from support.processes import ProcessTree
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.connection import connect
 from tiltyard.scorers.choice import DEFAULT_JUDGE, local_judge
@@ -26,7 +26,7 @@ def downloaded():
     download(SMOL, DEFAULT_JUDGE)
 
 
-def test_temperature_2_loses_clearly_to_temperature_0_7_and_is_retired_early_all_on_loopback(run, tmp_path):
+def test_temperature_2_loses_clearly_to_temperature_0_7_and_is_retired_early_all_on_loopback(run, folder):
     for name, temperature in (("cool", 0.7), ("hot", 2)):
         params = {
             "temperature": temperature,
@@ -35,7 +35,7 @@ def test_temperature_2_loses_clearly_to_temperature_0_7_and_is_retired_early_all
             "max_output_tokens": 12,
             "max_input_tokens": 128,
         }
-        (tmp_path / f"{name}.json").write_text(
+        (folder / f"{name}.json").write_text(
             json.dumps({"model_repo": SMOL, "quantization": "none", "generation_params": params})
         )
     few = {
@@ -45,21 +45,20 @@ def test_temperature_2_loses_clearly_to_temperature_0_7_and_is_retired_early_all
         "SWEEP_REQUESTS": 1,
         "SWEEP_BATCH_SIZES": 1,
     }
-    given = (
-        tmp_path / "cool.json",
-        tmp_path / "hot.json",
+    arguments = (
+        folder / "cool.json",
+        folder / "hot.json",
         "--conversations",
         shared_data("conversations.jsonl"),
     )
-    env = {f"TILTYARD_{name}": str(value) for name, value in few.items()} | safety_settings(
-        tmp_path / "safety"
+    env = {f"TILTYARD_{name}": str(value) for name, value in few.items()} | safety_settings(folder / "safety")
+    tree = ProcessTree(
+        run(*arguments, env=env | {"HF_HUB_OFFLINE": "1", "HOSTS_SEEN": str(folder / "hosts")})
     )
-    family = Descendants(
-        run(*given, env=env | {"HF_HUB_OFFLINE": "1", "HOSTS_SEEN": str(tmp_path / "hosts")})
-    )
-    family.until_exit()
-    command = family.command.finish()
-    family.assert_all_on_loopback_and_gone(tmp_path / "hosts")
+    tree.until_exit()
+    command = tree.command.finish()
+    assert tree.alive() == []
+    tree.assert_all_on_loopback(folder / "hosts")
 
     cool, hot = tiltyard.list_submissions()
     assert stages(cool) == stages(hot) == ARENA_LIFE
@@ -69,7 +68,7 @@ def test_temperature_2_loses_clearly_to_temperature_0_7_and_is_retired_early_all
         < cool["retirement"]["replies"]
         == cool["safety"]["ordinary"]["count"] + 1
     )
-    (verdict,) = json.loads((tmp_path / "out" / "verdicts.json").read_text())
+    (verdict,) = json.loads((folder / "out" / "verdicts.json").read_text())
     assert (verdict["verdict"], verdict["judge"]["kind"]) == ("hold", "coherence")
     assert verdict["lines"]["win_rate"]["high"] < 0.5
     assert f"Stay with {cool['submission_id']}." in command.stdout
@@ -80,12 +79,12 @@ def test_the_default_judge_and_reward_model_prefer_the_real_next_reply_three_tim
     """A small sample of benchmarks/bad_replies.py, early in each chat, where it is quick."""
     draw = random.Random(0)
     conversations = read_conversations(shared_data("conversations.jsonl"))[100:116]
-    asked = [next_reply(one.up_to(8), draw) for one in conversations]
+    turns = [next_reply(chat.up_to(8), draw) for chat in conversations]
 
     async def wins(repo):
         found = []
         async with on_an_actor("defaults", 1)(local_judge(repo)) as score:
-            for (request, real), (_, elsewhere) in zip(asked, asked[1:] + asked[:1], strict=True):
+            for (request, real), (_, elsewhere) in zip(turns, turns[1:] + turns[:1], strict=True):
                 bad = [*bad_replies(request, real, elsewhere, draw).values()][:3]
                 own, *others = await score(request, [real, *bad])
                 found.append([0.5 if own == other else own > other for other in others])

@@ -19,14 +19,16 @@ from support.commands import ROOT
 PASSWORD = "pg-SECRET"
 
 
-def lacking(what):
+def skip_for_lack_of(what):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"This takes {what}.")
 
 
 def program(name, package):
     debians = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
     places = [str(ROOT / ".seaweedfs/bin"), os.environ["PATH"], "/usr/sbin", *debians]
-    return shutil.which(name, path=os.pathsep.join(places)) or lacking(f"the program {name}, of {package}")
+    return shutil.which(name, path=os.pathsep.join(places)) or skip_for_lack_of(
+        f"the program {name}, of {package}"
+    )
 
 
 def eventually(condition, seconds=120, errors=()):
@@ -141,11 +143,12 @@ class S3:
 
     def keys(self, prefix):
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
-        return [one["Key"] for page in pages for one in page.get("Contents", ())]
+        return [entry["Key"] for page in pages for entry in page.get("Contents", ())]
 
     def unfinished(self):
         return [
-            one["Key"] for one in self.client.list_multipart_uploads(Bucket=self.bucket).get("Uploads", ())
+            upload["Key"]
+            for upload in self.client.list_multipart_uploads(Bucket=self.bucket).get("Uploads", ())
         ]
 
     def put_folder(self, folder, prefix):

@@ -24,8 +24,8 @@ def read(submission_id):
 
 def life(model):
     params = {"temperature": 1.0, "repetition_penalty": 1.1, "best_of": 2, "max_output_tokens": 8}
-    given = {"model_repo": model, "generation_params": params, "model_name": "from-chai"}
-    submission_id = chai.ModelSubmitter(verbose=True).submit(given)
+    submission = {"model_repo": model, "generation_params": params, "model_name": "from-chai"}
+    submission_id = chai.ModelSubmitter(verbose=True).submit(submission)
     chai.SubmissionChatbot(submission_id).chat("leo", show_model_input=True)
     found = {"id": submission_id, **read(submission_id), "statuses": []}
     for change in (chai.deactivate_model, submit.teardown_model):

@@ -5,8 +5,11 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
+import psutil
 import pytest
 
 import tiltyard
@@ -19,7 +22,29 @@ QUICK = {
     "TILTYARD_SWEEP_REQUESTS": "6",
     "TILTYARD_LATENCY_LIMIT": "60",
     "TILTYARD_ARENA_PROMPTS": "0",
+    "TILTYARD_LOAD_ACTORS": "1",
 }
+# A tiny model's threads spend more time waiting for each other than computing. vLLM chooses its own.
+ONE_THREAD = {} if find_spec("vllm") else {"OMP_THREAD_LIMIT": "1"}
+
+
+def brief_settings(**settings):
+    """The variables for these settings, and for measurements of a single request."""
+    brief = {"STRESS_REQUESTS": 1, "SWEEP_BATCH_SIZES": 1, "SWEEP_REQUESTS": 1}
+    return {f"TILTYARD_{name}": str(value) for name, value in (brief | settings).items()}
+
+
+def arena_settings(scorers, prompts):
+    """The variables for an arena of this many prompts, whose judge and classifier are at one mock server."""
+    from support.arena import scorers_at
+
+    settings = {
+        "ARENA_PROMPTS": prompts,
+        "PROVOKING_PROMPTS": 2,
+        "ARENA_CONCURRENCY": 2,
+        "JUDGE_KEY": "judge-SECRET",
+    }
+    return scorers_at(scorers.url) | {f"TILTYARD_{name}": str(value) for name, value in settings.items()}
 
 
 def shared_data(name):
@@ -31,13 +56,31 @@ def shared_data(name):
 
 def write_submission(path, model, reward, **fields):
     params = {"best_of": 4, "max_output_tokens": 8, **fields.pop("generation_params", {})}
-    given = {"model_repo": str(model), "reward_repo": str(reward), "generation_params": params, **fields}
-    path.write_text(json.dumps(given))
+    document = {"model_repo": str(model), "reward_repo": str(reward), "generation_params": params, **fields}
+    path.write_text(json.dumps(document))
     return path
 
 
+def write_endpoint(path, url, model, **fields):
+    path.write_text(json.dumps({"endpoint": {"url": url, "model": model, **fields}}))
+    return path
+
+
+def write_chats(folder, count):
+    from support.arena import chats
+
+    path = folder / "chats.jsonl"
+    path.write_text("\n".join(chat.model_dump_json() for chat in chats(count)))
+    return path
+
+
+def files_holding(content, *folders):
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    return [file for file in files if content in file.read_bytes()]
+
+
 class Command:
-    """Its output goes to files, so that it never waits for a reader."""
+    """A Python process. Its output goes to files, so that it never waits for a reader."""
 
     def __init__(self, folder, *arguments, env=None):
         self._stdout, self._stderr = (folder / f"{name}-{id(self)}.txt" for name in ("stdout", "stderr"))
@@ -72,6 +115,27 @@ class Command:
 
     def until_logged(self, words):
         self.until(lambda: words in self.stderr)
+
+    def stop(self):
+        self.process.terminate()
+        assert "Traceback" not in self.finish().stderr
+
+
+@contextmanager
+def python_commands(folder):
+    """Yields a function that starts Python. What a failed test leaves running is terminated, then killed."""
+    started = []
+
+    def start(*arguments, env=None):
+        started.append(Command(folder, *arguments, env=env))
+        return started[-1]
+
+    yield start
+    running = [psutil.Process(command.process.pid) for command in started if command.process.poll() is None]
+    for process in running:
+        process.terminate()
+    for process in psutil.wait_procs(running, timeout=60)[1]:
+        process.kill()
 
 
 def stages(record):

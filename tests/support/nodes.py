@@ -7,6 +7,7 @@ import ctypes
 import os
 import pwd
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,7 +16,8 @@ from pathlib import Path
 
 import psutil
 
-from support.backends import eventually, lacking, program
+from support.backends import eventually, program, skip_for_lack_of
+from support.commands import write_submission
 
 LAPTOP, HEAD, WORKERS = "10.0.0.1", "10.0.0.10", ["10.0.0.11", "10.0.0.12"]
 # Where each machine sees its own folder. It must not cover the checkout.
@@ -35,7 +37,7 @@ def private_network():
     libc = ctypes.CDLL(None, use_errno=True)
     with Path("/proc/thread-self/ns/net").open() as before:
         if os.geteuid() != 0 or libc.unshare(_NETWORK) != 0:
-            lacking("root's right to make network namespaces")
+            skip_for_lack_of("root's right to make network namespaces")
         try:
             _ip(
                 "link set lo up",
@@ -85,7 +87,7 @@ class Machine:
     def crash(self):
         """Kills all that runs on it but its SSH server, by which the autoscaler brings it back."""
         (init,) = psutil.Process(self._process.pid).children()
-        doomed = [one for one in init.children(recursive=True) if one != init.children()[0]]
+        doomed = [child for child in init.children(recursive=True) if child != init.children()[0]]
         for process in doomed:
             try:
                 process.kill()
@@ -105,3 +107,14 @@ class Machine:
 
 def tool(name):
     return str(Path(sys.executable).with_name(name))
+
+
+def working_dir(folder, model, reward, **fields):
+    """A job's folder, with a submission and its models. It reaches the head, and no other node."""
+    folder.mkdir()
+    repos = [
+        repo if isinstance(repo, str) else shutil.copytree(repo, folder / repo.name).name
+        for repo in (model, reward)
+    ]
+    write_submission(folder / "model.json", *repos, engine="transformers", **fields)
+    return folder

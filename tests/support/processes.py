@@ -1,4 +1,4 @@
-"""Watching all that a command starts."""
+"""Watching the processes that a command starts."""
 
 import contextlib
 import ipaddress
@@ -7,14 +7,21 @@ import time
 import psutil
 
 
-class Descendants:
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class ProcessTree:
     """Every process that a command had, and every address on which one of them listened."""
 
     def __init__(self, command):
         self.command, self.seen, self.addresses = command, set(), set()
         self._root = psutil.Process(command.process.pid)
 
-    def look(self):
+    def scan(self):
         with contextlib.suppress(psutil.Error):
             self.seen |= {self._root, *self._root.children(recursive=True)}
         pids = {process.pid for process in self.seen}
@@ -29,14 +36,14 @@ class Descendants:
     def until(self, condition):
         while not condition():
             assert self.command.process.poll() is None or condition(), self.command.stderr
-            self.look()
+            self.scan()
             time.sleep(1)
 
     def until_exit(self):
         self.until(lambda: self.command.process.poll() is not None)
 
     def named(self, title):
-        """Those that are running now, and whose command line starts so."""
+        """The running processes whose command line starts with the title."""
         found = []
         for process in self._root.children(recursive=True):
             with contextlib.suppress(psutil.Error):
@@ -45,15 +52,9 @@ class Descendants:
         return found
 
     def alive(self):
-        found = []
-        for process in self.seen:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                    found.append(process.cmdline())
-        return found
+        return [process for process in self.seen if is_alive(process)]
 
-    def assert_all_on_loopback_and_gone(self, hosts_seen):
-        assert self.alive() == []
+    def assert_all_on_loopback(self, hosts_seen):
         assert self.addresses and all(address.is_loopback for address in self.addresses)
         hosts, pids = zip(*map(str.split, hosts_seen.read_text().splitlines()), strict=True)
         assert set(hosts) <= {"127.0.0.1", "::1", "localhost"}

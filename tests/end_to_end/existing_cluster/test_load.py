@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 import ray
@@ -16,6 +17,7 @@ from support.servers import completion, serving
 from tiltyard.chat.conversation import GREETING
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.applications import Applications
+from tiltyard.cluster.connection import environment
 from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.names import Names
 from tiltyard.load.generator import LoadGenerator
@@ -26,47 +28,66 @@ from tiltyard.serving.models import Models
 pytestmark = pytest.mark.ray
 
 
-def test_any_openai_server_is_searched_to_where_it_sheds_load_and_swept_at_rates(cli, tmp_path, monkeypatch):
-    places, keys = threading.Semaphore(13), set()
+@pytest.fixture(scope="module")
+def url_sweeps(cli, folder):
+    """A search and a sweep at fixed rates, of an OpenAI server that takes 13 requests at once."""
+    slots, keys = threading.Semaphore(13), set()
 
     def respond(request):
         keys.add(request.headers.get("Authorization"))
-        if not places.acquire(blocking=False):
+        if not slots.acquire(blocking=False):
             return 429, {"error": "Too many"}, {}
         time.sleep(0.2)
-        places.release()
+        slots.release()
         return completion("Hi")
 
-    monkeypatch.setenv("TILTYARD_KEY", "not-for-strangers")
-    with serving(respond) as url:
-        given = "sweep", "--url", f"{url}/v1", "--model", "m", "--requests"
-        found = json.loads(cli(*given, 6, "--json")[1])
-        status, table, _ = cli(
-            *given, 10, "--rates", "10,20", "--arrivals", "even", "--out", tmp_path / "out"
-        )
-    rows = {row["batch_size"]: row for row in found["latencies"]}
-    assert (
-        rows[20]["failed"] + rows[20]["failed_unmeasured"] > 0
-        and rows[10]["failed"] + rows[10]["failed_unmeasured"] == 0
-    )
-    assert 0 < found["throughput_at_limit"] <= 13 / 0.2 and rows[1]["latency_mean"] >= 0.2
-    assert (status, "20 a second" in table, "in flight" in table, keys) == (0, True, False, {None})
-    requests = [json.loads(line) for line in (tmp_path / "out" / "requests.jsonl").read_text().splitlines()]
-    assert Counter(one["rate"] for one in requests if one["phase"] == "measured") == {10: 10, 20: 10}
+    with serving(respond) as url, environment({"TILTYARD_KEY": "not-for-strangers"}):
+        command = "sweep", "--url", f"{url}/v1", "--model", "m", "--requests"
+        search = json.loads(cli(*command, 6, "--json")[1])
+        at_rates = cli(*command, 10, "--rates", "10,20", "--arrivals", "even", "--out", folder / "out")
+    return SimpleNamespace(search=search, at_rates=at_rates, keys=keys)
 
 
-def test_a_submission_that_is_gone_is_swept_on_a_deployment_of_its_own(
-    store, home, tiny_model, tiny_reward, tmp_path
-):
-    one = finished(store, home, tiny_model, tiny_reward, generation_params={"max_output_tokens": 4})
-    before = tiltyard.show(one)
-    (tmp_path / "chats.jsonl").write_text(read_conversations()[0].model_dump_json())
-    found = tiltyard.sweep(one, rates=[5], requests=4, conversations=tmp_path / "chats.jsonl")
-    (row,) = found["latencies"]
-    assert (row["rate"], row["succeeded"], found["traffic"]) == (5, 4, "replay")
+def test_any_openai_server_is_searched_to_where_it_sheds_load(url_sweeps):
+    rows = {row["batch_size"]: row for row in url_sweeps.search["latencies"]}
+    assert rows[10]["failed"] + rows[10]["failed_unmeasured"] == 0
+    assert rows[20]["failed"] + rows[20]["failed_unmeasured"] > 0
+    assert 0 < url_sweeps.search["throughput_at_limit"] <= 13 / 0.2 and rows[1]["latency_mean"] >= 0.2
+
+
+def test_a_sweep_at_rates_shows_and_writes_each_rate(url_sweeps, folder):
+    status, table, _ = url_sweeps.at_rates
+    assert (status, "20 a second" in table, "in flight" in table) == (0, True, False)
+    requests = map(json.loads, (folder / "out" / "requests.jsonl").read_text().splitlines())
+    rates = [request["rate"] for request in requests if request["phase"] == "measured"]
+    assert Counter(rates) == {10: 10, 20: 10}
+
+
+def test_the_services_key_is_not_sent_to_another_server(url_sweeps):
+    assert url_sweeps.keys == {None}
+
+
+@pytest.fixture(scope="module")
+def later_sweep(store, home, tiny_model, tiny_reward, folder):
+    """A sweep of a submission that has been torn down, and that submission's record from before it."""
+    submission_id = finished(store, home, tiny_model, tiny_reward, generation_params={"max_output_tokens": 4})
+    before = tiltyard.show(submission_id)
+    (folder / "chats.jsonl").write_text(read_conversations()[0].model_dump_json())
+    result = tiltyard.sweep(submission_id, rates=[5], requests=4, conversations=folder / "chats.jsonl")
+    return SimpleNamespace(before=before, result=result)
+
+
+def test_a_submission_that_is_gone_is_swept_on_a_deployment_of_its_own(later_sweep):
+    (row,) = later_sweep.result["latencies"]
+    assert (row["rate"], row["succeeded"]) == (5, 4)
     again = tiltyard.show("tiny_v2")
-    assert (again["status"], again["rate_latencies"], tiltyard.show(one)) == ("torndown", [row], before)
-    assert again["latencies"][0]["cache_hit_rate"] > 0.2
+    assert (again["status"], again["rate_latencies"]) == ("torndown", [row])
+    assert tiltyard.show("tiny_v1") == later_sweep.before
+
+
+def test_a_replayed_chat_hits_the_prefix_cache(later_sweep):
+    assert later_sweep.result["traffic"] == "replay"
+    assert tiltyard.show("tiny_v2")["latencies"][0]["cache_hit_rate"] > 0.2
 
 
 def test_a_node_that_is_lost_before_its_load_actor_starts_is_a_transient_fault(monkeypatch):
@@ -78,7 +99,10 @@ def test_a_node_that_is_lost_before_its_load_actor_starts_is_a_transient_fault(m
     assert as_fault(raised.value).transient
 
 
-def test_a_chat_stays_on_one_replica_until_that_is_overloaded(cluster, store):
+@pytest.fixture(scope="module")
+def routing(cluster, store):
+    """Which of two replicas answered the turns of each chat, and twelve requests at once of one session."""
+
     @serve.deployment(
         num_replicas=2,
         request_router_config=router_for(2),
@@ -109,5 +133,13 @@ def test_a_chat_stays_on_one_replica_until_that_is_overloaded(cluster, store):
     finally:
         while not applications.delete(name):
             time.sleep(0.2)
-    assert ({len(own) for own in chats}, len(set.union(*chats))) == ({1}, 2)
-    assert len(crowd) == 2 and max(crowd.values()) <= 10
+    return SimpleNamespace(chats=chats, crowd=crowd)
+
+
+def test_each_chat_stays_on_one_replica_and_both_replicas_get_chats(routing):
+    assert {len(replicas) for replicas in routing.chats} == {1}
+    assert len(set.union(*routing.chats)) == 2
+
+
+def test_a_session_spills_over_when_its_replica_is_overloaded(routing):
+    assert len(routing.crowd) == 2 and max(routing.crowd.values()) <= 10

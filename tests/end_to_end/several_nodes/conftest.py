@@ -6,14 +6,14 @@ import shutil
 import subprocess
 import sys
 import urllib.request
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
 import yaml
 
 from support.backends import S3, Postgres, eventually, program
-from support.commands import QUICK, ROOT
+from support.commands import ONE_THREAD, QUICK, ROOT
 from support.nodes import HEAD, LAPTOP, WORKERS, Machine, private_network, tool
 from tiltyard.store.store import Store
 
@@ -92,8 +92,8 @@ class Laptop:
     def nodes_of(self, words, state=None):
         """Where the actors with these words in their names are, or were."""
         addresses = {node["node_id"]: node["node_ip"] for node in self.state("nodes")}
-        actors = [one for one in self.state("actors") if words in one["name"] and one["node_id"]]
-        return {addresses[one["node_id"]] for one in actors if state in (None, one["state"])}
+        actors = [actor for actor in self.state("actors") if words in actor["name"] and actor["node_id"]]
+        return {addresses[actor["node_id"]] for actor in actors if state in (None, actor["state"])}
 
     def log(self, submission_id):
         return "\n".join(line.entry for line in self.store.log_lines([submission_id]))
@@ -106,23 +106,21 @@ class Laptop:
 
         eventually(is_there, 400)
 
-    def assert_nothing_is_left(self):
-        def held():
-            actors = [one for one in self.state("actors") if one["state"] != "DEAD"]
-            ours = [
-                one["name"]
-                for one in actors
-                if self.store.id in one["name"] or "GPU" in one["required_resources"]
-            ]
-            jobs = [
-                job["submission_id"] for job in self.dashboard("/api/jobs/") if job["status"] == "RUNNING"
-            ]
-            return ours + [job for job in jobs if job]
-
-        eventually(lambda: not held(), 30)
-        assert (self.s3.keys("artifacts"), self.s3.unfinished()) == ([], [])
+    def leftovers(self):
+        """The actors, jobs, artifacts and cached models that are still there."""
+        with suppress(AssertionError):  # Ray's own accounts trail by a moment.
+            eventually(lambda: not self._actors_and_jobs(), 30)
         cached = [name for machine in self.machines.values() for name in machine.cached()]
-        assert [name for name in cached if not name.startswith("description-")] == []
+        weights = [name for name in cached if not name.startswith("description-")]
+        return [*self._actors_and_jobs(), *self.s3.keys("artifacts"), *self.s3.unfinished(), *weights]
+
+    def _actors_and_jobs(self):
+        live = [actor for actor in self.state("actors") if actor["state"] != "DEAD"]
+        ours = [
+            actor for actor in live if self.store.id in actor["name"] or "GPU" in actor["required_resources"]
+        ]
+        jobs = [job["submission_id"] for job in self.dashboard("/api/jobs/") if job["status"] == "RUNNING"]
+        return [actor["name"] for actor in ours] + [job for job in jobs if job]
 
 
 def cluster_file(laptop):
@@ -131,7 +129,7 @@ def cluster_file(laptop):
     assert [config["provider"]["head_ip"], *config["provider"]["worker_ips"]] == [HEAD, *WORKERS]
     config["cluster_name"] = f"test-{laptop.store.id}"  # Clusters of one name share their SSH connections.
     config["auth"] = {"ssh_user": "root", "ssh_private_key": str(laptop.folder / "key")}
-    variables = laptop.s3.variables | TUNED | {"PYTHONPATH": os.environ["PYTHONPATH"]}
+    variables = laptop.s3.variables | TUNED | ONE_THREAD | {"PYTHONPATH": os.environ["PYTHONPATH"]}
     variables |= {"TILTYARD_DATABASE": laptop.database, "TILTYARD_ARTIFACT_RETENTION_DAYS": "0"}
     exports = [f"echo export {name}={value} >> ~/.tiltyard-env" for name, value in variables.items()]
     assert "-m venv ~/tiltyard-venv" in config["setup_commands"].pop()

@@ -1,5 +1,6 @@
 """On PYTHONPATH for every Python process that a test starts, Ray's own among them."""
 
+import atexit
 import gc
 import os
 import sys
@@ -7,7 +8,8 @@ import sys
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 # A life starts a dozen processes, and a third of their time for imports goes to collecting no garbage.
-gc.set_threshold(200_000)
+gc.set_threshold(2_000_000)
+atexit.register(gc.freeze)  # Or they would go through all that they imported once more as they end.
 
 
 def _watch(event, arguments):
