@@ -25,6 +25,7 @@ _DEFAULTS = {
     # Serve's processes would each wake ten times a second, on cores that a model may be using.
     "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.25",
     "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "2000",
+    "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # Below it, the log folder is listed ten times a second.
     "RAY_worker_niceness": "0",  # At Ray's 15, other work on the machine starves replicas and load actors.
 }
 

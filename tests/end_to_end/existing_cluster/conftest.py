@@ -17,12 +17,15 @@ from tiltyard.cluster.local import free_port, local_cluster
 from tiltyard.cluster.names import Names
 from tiltyard.cluster.processes import APPLICATION_MARK, marked
 
+# No test here reads Ray's metrics, and gathering them keeps several processes busy.
+NO_METRICS = {"RAY_enable_metrics_collection": "0", "REPORTER_UPDATE_INTERVAL_MS": "60000"}
+
 
 @pytest.fixture(scope="package")
 def cluster(tmp_path_factory):
     state = tmp_path_factory.mktemp("ray")
     with (
-        environment(ONE_THREAD),
+        environment(ONE_THREAD | NO_METRICS),
         local_cluster(state, ["--num-gpus=2"]) as joining,
         environment(joining),
         ray_messages_in(state / "messages.log"),

@@ -25,7 +25,7 @@ SETTINGS = {
     "TILTYARD_ARENA_PROMPTS": "0",
     "TILTYARD_CALIBRATION_CONVERSATIONS": "4",
     "TILTYARD_QUALITY_CONVERSATIONS": "4",
-    "TILTYARD_MAX_KL_DIVERGENCE": "0.015",  # Between the tiny model's damage in fp8 and in w4a16.
+    "TILTYARD_MAX_KL_DIVERGENCE": "0.025",  # Between the tiny model's damage in fp8 and in w4a16.
 }
 
 

@@ -22,6 +22,8 @@ DASHBOARD = "http://127.0.0.1:8265"
 TUNED = {
     "AUTOSCALER_HEARTBEAT_TIMEOUT_S": "15",
     "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.25",
+    "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",
+    "REPORTER_UPDATE_INTERVAL_MS": "30000",
     "RAY_health_check_period_ms": "1000",
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
