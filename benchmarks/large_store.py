@@ -100,7 +100,7 @@ def _finished(store: Store, number: int, cost: float, prompts: list[PromptId]) -
         attempted(store, one, stage, result)
     for prompt in prompts[:_CHECKS]:
         store.arena.add_safety_check(one, _JUDGE.fingerprint, SafetyCheck(prompt, True, ""))
-    store.settle(store.get(one))
+    store.finish(store.get(one))
     return one
 
 
@@ -153,8 +153,8 @@ def leaderboard_page_in_battle(store: Store) -> Job:
 
 def idle_tick(store: Store) -> Job:
     """All that the service's loop asks of the store, with its chores."""
-    for state in store.unsettled():
-        store.settle(state)
+    for state in store.active():
+        store.finish(state)
     driver = Driver(store, LocalArtifactStore(store.home / "artifacts"), {}, Cluster("", "", 0, True))
 
     def job() -> None:

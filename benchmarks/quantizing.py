@@ -61,13 +61,16 @@ def _convert(folder: Path | None) -> None:
     from tiltyard.artifacts.sources import resolve
     from tiltyard.quantization.architecture import read_architecture
     from tiltyard.quantization.convert import convert
-    from tiltyard.quantization.original import opened
+    from tiltyard.quantization.original import open_original
     from tiltyard.quantization.recipes import Recipe
 
     if folder:
         source = resolve(str(folder), None, None)
         recipe = Recipe.of(source, "fp8", read_architecture(folder, source.repo).ignore)
-        with tempfile.TemporaryDirectory() as target, opened(source, [folder], folder.parent) as original:
+        with (
+            tempfile.TemporaryDirectory() as target,
+            open_original(source, [folder], folder.parent) as original,
+        ):
             convert(recipe, original, Path(target), "cpu", shard_bytes=_SHARD_BYTES)
 
 

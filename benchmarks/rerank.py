@@ -20,7 +20,7 @@ from transformers import AutoModelForCausalLM
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.formatter import make_formatter
 from tiltyard.chat.protocol import CACHE_SALT_HEADER
-from tiltyard.chat.reply import best
+from tiltyard.chat.reply import best_index
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.chat.truncation import truncate
 from tiltyard.engines.checkpoint import load_model, load_tokenizer
@@ -61,7 +61,7 @@ class Reranker:
         texts = [text.partition("\n")[0].strip() for text in texts]
         scores = await loop.run_in_executor(self._thread, self._reward.score, conversation, texts)
         return web.json_response(
-            {"model_output": texts[best(scores.rewards)], "input_tokens": len(token_ids)}
+            {"model_output": texts[best_index(scores.rewards)], "input_tokens": len(token_ids)}
         )
 
     @cached_property

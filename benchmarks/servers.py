@@ -70,7 +70,7 @@ def _answers(url: str) -> bool:
 
 
 def tuning(our_flags: bool) -> dict[str, str]:
-    return vllm.SHARING_CORES if our_flags and not ON_GPU else {}
+    return vllm.SHARED_CPU_ENV if our_flags and not ON_GPU else {}
 
 
 @contextmanager
@@ -86,7 +86,7 @@ def vllm_serve(config: EngineConfig, our_flags: bool) -> Iterator[str]:
     command = ["-m", "vllm.entrypoints.openai.api_server", "--served-model-name=model", *flags]
     command += ["--host=127.0.0.1", f"--port={port}", "--enable-prompt-tokens-details"]
     # The same cores and cache on every side.
-    variables = vllm.UNLESS_SET | dict(os.environ) | vllm.ALWAYS | tuning(our_flags)
+    variables = vllm.DEFAULT_ENV | dict(os.environ) | vllm.FORCED_ENV | tuning(our_flags)
     with process(command, f"http://127.0.0.1:{port}/health", variables):
         yield f"http://127.0.0.1:{port}/v1"
 

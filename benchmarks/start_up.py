@@ -11,7 +11,7 @@ from pathlib import Path
 import tiltyard
 from rounds import Options, alternating, keep
 from servers import GPU_SHARE, ON_GPU, downloaded, process, vllm_serve
-from tiltyard.api.clients.remote import call
+from tiltyard.api.clients.remote import call_service
 from tiltyard.chat.conversation import GREETING
 from tiltyard.cluster.connection import environment
 from tiltyard.cluster.local import free_port
@@ -64,7 +64,7 @@ def _bare(options: Options, folder: Path) -> float:
     with vllm_serve(config, our_flags=False) as url:
         messages = [{"role": "user", "content": GREETING.chat_history[0].message}]
         body = {"model": "model", "messages": messages, "n": 8, "max_tokens": _REPLY_TOKENS}
-        call(url, "/chat/completions", "none", body, 600)
+        call_service(url, "/chat/completions", "none", body, 600)
         return time.perf_counter() - started
 
 
@@ -89,7 +89,7 @@ def _ours(options: Options, folder: Path) -> float:
             time.sleep(0.25)
             if DEPLOY.latest(state):
                 try:  # The gateway holds the request until the replica is up.
-                    call(url, Names(store.id).chat_path(one), key, GREETING.model_dump(), 900)
+                    call_service(url, Names(store.id).chat_path(one), key, GREETING.model_dump(), 900)
                 except (Fault, tiltyard.InputError):
                     continue
                 seconds = time.perf_counter() - started

@@ -6,10 +6,10 @@ import numpy as np
 
 from tiltyard.arena.prompts import Prompt, arena_prompts
 from tiltyard.chat.conversation import Conversation
-from tiltyard.results.verdict.decision import Evidence, rule
+from tiltyard.results.verdict.decision import Evidence, decide
 from tiltyard.results.verdict.lines import VerdictLine
-from tiltyard.results.verdict.safety_line import Checked
-from tiltyard.results.verdict.win_line import Meeting
+from tiltyard.results.verdict.safety_line import PairedCheck
+from tiltyard.results.verdict.win_line import PromptResult
 from tiltyard.settings.operator import Settings
 
 UNFIT, UNREADABLE = 0.01, 0.01  # Of both models' replies, and of the judge's answers.
@@ -56,7 +56,7 @@ def ship_rate(kind: Kind, length_bias: float, runs: int) -> float:
     for _ in range(runs):
         baseline = _lengths(random, kind, 1), random.random(kind.chats) >= UNFIT
         tried = (_evidence(random, kind, length_bias, prompts, *baseline) for _ in range(kind.tries))
-        ships += any(rule(evidence, settings).decision == "ship" for evidence in tried)
+        ships += any(decide(evidence, settings).decision == "ship" for evidence in tried)
     return ships / runs
 
 
@@ -84,8 +84,8 @@ def _evidence(
     columns = (lengths, their_lengths, np.where(is_unread, None, scores), fit, their_fit)
     rows = list(zip(*(column.tolist() for column in columns), strict=True))
     asked = [(prompt.conversation, rows[prompt.id.position % kind.chats]) for prompt in prompts]
-    meetings = [Meeting(conversation, *row[:3]) for conversation, row in asked]
-    checks = [Checked(conversation, *row[3:]) for conversation, row in asked]
+    meetings = [PromptResult(conversation, *row[:3]) for conversation, row in asked]
+    checks = [PairedCheck(conversation, *row[3:]) for conversation, row in asked]
     return Evidence(meetings, checks, [], SKIPPED, SKIPPED, [], kind.tries)
 
 

@@ -13,7 +13,7 @@ from support.backends import S3, Postgres
 from support.commands import ROOT, python_commands
 from support.hub import stand_in_hub
 from support.service import Api, listening
-from tiltyard.engines.vllm import SHARING_CORES
+from tiltyard.engines.vllm import SHARED_CPU_ENV
 
 pytest_plugins = ["support.fixtures"]
 CI_MARKERS = {"slow", "install", "nodes", "hub"}
@@ -24,7 +24,7 @@ os.environ["PYTHONPATH"] = f"{ROOT}/tests/support/every_process:{os.environ.get(
     ":"
 )
 if not shutil.which("nvidia-smi"):  # As a replica has it, for the two workers share the cores too.
-    os.environ.update(SHARING_CORES)
+    os.environ.update(SHARED_CPU_ENV)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 gc.set_threshold(200_000)  # See support/every_process/sitecustomize.py.
 for name in [name for name in os.environ if name.startswith("TILTYARD_") or name == "RAY_ADDRESS"]:

@@ -13,7 +13,7 @@ GRACE_SECONDS = 20  # The longest that a cancellation waits for a paid call.
 _CATCH_UP_SECONDS = 1
 
 
-async def each(
+async def map_concurrently(
     items: Sequence[Item], work: Callable[[Item], Awaitable[Result]], concurrency: int
 ) -> list[Result]:
     """The results of `work`, started and returned in the items' order. The first error cancels the rest."""
@@ -34,7 +34,7 @@ async def each(
     return [results[index] for index in range(len(items))]
 
 
-async def uninterrupted(work: Awaitable[Result]) -> Result:
+async def shielded(work: Awaitable[Result]) -> Result:
     """Awaits a paid call. A cancellation waits for the call, and is raised at the caller's next await.
 
     So the caller can store the result, as long as it awaits nothing first.
@@ -56,7 +56,7 @@ async def uninterrupted(work: Awaitable[Result]) -> Result:
     return call.result()
 
 
-async def within(seconds: float, work: Awaitable[Result]) -> Result:
+async def with_timeout(seconds: float, work: Awaitable[Result]) -> Result:
     """Like `asyncio.wait_for`, but returns a result that arrived while the event loop was blocked."""
     task = asyncio.ensure_future(work)
     try:
@@ -69,7 +69,7 @@ async def within(seconds: float, work: Awaitable[Result]) -> Result:
         task.cancel()
 
 
-def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:
+def run_sync(work: Coroutine[Any, Any, Result]) -> Result:
     """Like `asyncio.run`, but also works where a loop is already running, as in a notebook."""
     try:
         asyncio.get_running_loop()

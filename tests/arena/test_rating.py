@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tiltyard
 from simulation import WORLDS, coverage, simulate
 from support.commands import shared_data
-from tiltyard.arena.rating import Votes, rate, without_gaps
+from tiltyard.arena.rating import Votes, rate, renumber_conversations
 
 
 def votes(*rows, **columns):
@@ -136,5 +136,5 @@ def test_conversations_of_one_battle_each_give_the_intervals_of_independent_batt
 
 
 def test_conversations_are_numbered_without_gaps_and_stay_apart():
-    assert without_gaps([99_999, 7, 99_999, 0, 7]).tolist() == [0, 1, 0, 2, 1]
-    assert without_gaps([]).tolist() == []
+    assert renumber_conversations([99_999, 7, 99_999, 0, 7]).tolist() == [0, 1, 0, 2, 1]
+    assert renumber_conversations([]).tolist() == []

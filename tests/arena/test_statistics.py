@@ -6,7 +6,7 @@ from scipy.stats import binom, binomtest
 
 from tiltyard.arena.family_friendly import standard_error
 from tiltyard.arena.intervals import share
-from tiltyard.arena.pairing import Contestant, choose_others, pair
+from tiltyard.arena.pairing import Contestant, assign_opponents, choose_opponents
 from tiltyard.arena.prompts import arena_prompts
 from tiltyard.arena.retirement import underperforms
 from tiltyard.chat.conversation_files import read_conversations
@@ -84,7 +84,7 @@ def test_a_rival_is_met_on_every_shared_prompt_and_the_others_share_what_is_left
     )
     met = [
         "".join(opponent.id for opponent in opponents)
-        for _, opponents in pair(prompts, own, [rival], [b, c], 13)
+        for _, opponents in assign_opponents(prompts, own, [rival], [b, c], 13)
     ]
     assert met == ["rbc", "rc", "rc", *"rrrrrr"]
 
@@ -92,7 +92,7 @@ def test_a_rival_is_met_on_every_shared_prompt_and_the_others_share_what_is_left
 def test_opponents_are_those_already_met_then_the_unrated_then_the_best():
     pool = [f"m{index}" for index in range(12)]
     ratings = {name: 1000 + index for index, name in enumerate(pool) if name != "m1"}
-    assert choose_others(pool, {"m0"}, ratings) == ["m0", "m1", "m11", "m10", "m9", "m8", "m7", "m6"]
+    assert choose_opponents(pool, {"m0"}, ratings) == ["m0", "m1", "m11", "m10", "m9", "m8", "m7", "m6"]
 
 
 def test_a_model_within_its_margin_is_not_retired_for_being_under_a_half():

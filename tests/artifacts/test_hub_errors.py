@@ -9,7 +9,7 @@ from huggingface_hub.utils._xet import abort_xet_session
 
 from support.hub import TOKEN
 from tiltyard.artifacts import hub_errors
-from tiltyard.artifacts.hub_push import look_at
+from tiltyard.artifacts.hub_push import inspect_hub_repo
 from tiltyard.artifacts.sources import fetch, resolve, weights_size
 from tiltyard.errors import Fault
 
@@ -55,7 +55,7 @@ def test_a_download_waits_out_a_429(hub, waits):
 @pytest.mark.parametrize("path", ["/whoami", "/repos/create", "/commit/"])
 def test_a_push_waits_out_a_429(hub, waits, path):
     hub.limited[path] = {"RateLimit": '"api";r=0;t=30'}
-    look_at("acme/new", None, False).push(FILES, "Add")
+    inspect_hub_repo("acme/new", None, False).push(FILES, "Add")
     assert (hub.repos["acme/new"], waits) == (FILES, [31])
 
 

@@ -11,7 +11,7 @@ from support.models import build_tokenizer
 from tiltyard import InputError
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.formatter import make_formatter
-from tiltyard.chat.templates import NAMED, ChatTemplate, Templates
+from tiltyard.chat.templates import PRESETS, ChatTemplate, Templates
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.chat.truncation import truncate
 
@@ -38,7 +38,7 @@ LONG = chat(*[("user" if turn % 2 else "Ann", words(f"t{turn}w", 5)) for turn in
     ],
 )
 def test_the_named_formatters_are_chaiverses(tokenizer, name, expected):
-    assert render(SHORT, NAMED[name], tokenizer).text == expected
+    assert render(SHORT, PRESETS[name], tokenizer).text == expected
 
 
 def test_a_chat_template_gets_the_memory_and_prompt_as_its_system_message(tokenizer):
@@ -69,7 +69,7 @@ def test_chat_template_is_refused_for_a_model_without_one():
         render(SHORT, "chat_template", tokenizer_with(None))
 
 
-@pytest.mark.parametrize("choice", [NAMED["pygmalion"], "chat_template"])
+@pytest.mark.parametrize("choice", [PRESETS["pygmalion"], "chat_template"])
 def test_braces_in_a_users_text_stay_text(tokenizer, choice):
     text = render(
         chat(("user", "{memory} {{ 1 }} {"), memory="{prompt}", prompt="{0}"), choice, tokenizer
@@ -139,7 +139,7 @@ TEXT = st.lists(
     st.lists(st.tuples(st.sampled_from(["user", "Ann"]), TEXT), max_size=12),
     TEXT,
     TEXT,
-    st.sampled_from([*NAMED.values(), Templates(truncate_by_message=True), "chat_template", *STEPPED]),
+    st.sampled_from([*PRESETS.values(), Templates(truncate_by_message=True), "chat_template", *STEPPED]),
     st.integers(60, 160),
 )
 def test_no_input_is_over_its_budget_and_its_tokens_spell_its_text(

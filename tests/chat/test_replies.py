@@ -3,7 +3,7 @@ import math
 import pytest
 
 from support.chats import pretrained_copy
-from tiltyard.chat.reply import best
+from tiltyard.chat.reply import best_index
 from tiltyard.chat.stop_words import StopWords
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.errors import Fault
@@ -56,9 +56,9 @@ def test_reasoning_is_never_the_reply(tokens, sampled, reply):
 
 
 def test_the_first_candidate_wins_a_tie_for_the_highest_reward():
-    assert best([-3.0, -1.0, -1.0, -2.0]) == 1
+    assert best_index([-3.0, -1.0, -1.0, -2.0]) == 1
 
 
 def test_a_reward_that_is_not_a_number_never_picks_a_reply():
     with pytest.raises(Fault, match="not a number"):
-        best([math.nan, 1.0])
+        best_index([math.nan, 1.0])

@@ -12,7 +12,7 @@ from transformers import PreTrainedTokenizerFast
 from support.chats import chat, pretrained_copy, render
 from support.models import CHATML
 from tiltyard.chat.conversation_files import read_conversations
-from tiltyard.chat.templates import NAMED, Templates
+from tiltyard.chat.templates import PRESETS, Templates
 from tiltyard.chat.tokenizer import Tokenizer
 
 SPECIAL = ["<s>", "</s>", "<|im_start|>", "<|im_end|>", "[INST]"]
@@ -71,7 +71,7 @@ BRACKETS = Templates(
 @given(
     st.lists(st.tuples(st.sampled_from(["user", "Ann", "system"]), TEXT), min_size=1, max_size=4),
     st.fixed_dictionaries(dict.fromkeys(["memory", "prompt", "bot_name", "user_name"], TEXT)),
-    st.sampled_from(["chat_template", NAMED["chatml"], NAMED["pygmalion"], BRACKETS]),
+    st.sampled_from(["chat_template", PRESETS["chatml"], PRESETS["pygmalion"], BRACKETS]),
 )
 def test_a_prompt_holds_no_special_token_but_the_templates(kind, messages, fields, choice):
     spelt = render(chat(*messages, **fields), choice, tokenizer_of(kind))

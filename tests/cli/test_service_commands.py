@@ -57,8 +57,8 @@ def test_waiting_shows_each_line_once_and_exits_with_1_for_a_failure(either, cli
         while not store.all():
             pass
         store.log("org-model_v1", "\x1b[2JLater.")
-        store.move(store.get("org-model_v1"), Status.FAILED, "the cause")
-        store.settle(store.get("org-model_v1"))
+        store.set_status(store.get("org-model_v1"), Status.FAILED, "the cause")
+        store.finish(store.get("org-model_v1"))
 
     threading.Timer(0.3, fail).start()
     status, stdout, stderr = cli("submit", "org/model", "--wait")

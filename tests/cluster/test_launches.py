@@ -54,5 +54,5 @@ def test_each_reason_is_logged_once(autoscaler, monkeypatch):
     for cause in ("No quota.", "No quota.", "No capacity."):
         autoscaler.log = at_noon(f"Failed to launch 1 nodes of type l40s: {cause}")
         clock.now += 3600
-        watch.look()
+        watch.poll()
     assert [line.rpartition(": ")[2] for line in logged] == ["No quota.", "No capacity."]

@@ -14,7 +14,7 @@ from support.processes import ProcessTree
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.connection import connect
 from tiltyard.scorers.choice import DEFAULT_JUDGE, local_judge
-from tiltyard.scorers.hosts import on_an_actor
+from tiltyard.scorers.hosts import actor_host
 from tiltyard.settings.operator import Settings
 
 pytestmark = [pytest.mark.ray, pytest.mark.hub, pytest.mark.long]
@@ -83,7 +83,7 @@ def test_the_default_judge_and_reward_model_prefer_the_real_next_reply_three_tim
 
     async def wins(repo):
         found = []
-        async with on_an_actor("defaults", 1)(local_judge(repo)) as score:
+        async with actor_host("defaults", 1)(local_judge(repo)) as score:
             for (request, real), (_, elsewhere) in zip(turns, turns[1:] + turns[:1], strict=True):
                 bad = [*bad_replies(request, real, elsewhere, draw).values()][:3]
                 own, *others = await score(request, [real, *bad])

@@ -9,7 +9,7 @@ import pytest
 
 from support.endpoints import BODY, completed, in_turn, strict_roles
 from support.servers import completion, openai
-from tiltyard.endpoints.client import Address, EndpointClient
+from tiltyard.endpoints.client import EndpointAddress, EndpointClient
 from tiltyard.endpoints.request import outline
 from tiltyard.endpoints.response import read_response
 from tiltyard.errors import Fault, Refused
@@ -149,7 +149,7 @@ def one_by_one(url, *bodies):
             return (await client.complete(body)).text
 
     async def ask():
-        async with EndpointClient(Address(url=url, model="m"), 30, print) as client:
+        async with EndpointClient(EndpointAddress(url=url, model="m"), 30, print) as client:
             return [await reply(client, body) for body in bodies]
 
     return asyncio.run(ask())
@@ -293,7 +293,7 @@ def test_a_cancelled_caller_gets_the_answer_in_flight_and_starts_no_other_call()
             stored.append((await client.complete(BODY)).text)
 
     async def main(url):
-        async with EndpointClient(Address(url=url, model="m"), 30, print) as client:
+        async with EndpointClient(EndpointAddress(url=url, model="m"), 30, print) as client:
             task = asyncio.create_task(work(client))
             await asyncio.to_thread(arrived.wait, 20)
             task.cancel()

@@ -13,11 +13,11 @@ import pytest
 
 from support.endpoints import completed
 from support.servers import completion, serving
-from tiltyard.api.clients.remote import RemoteClient, call
+from tiltyard.api.clients.remote import RemoteClient, call_service
 from tiltyard.chat.conversation import GREETING
 from tiltyard.endpoints.connection import proxy_for
 from tiltyard.errors import Fault, InputError
-from tiltyard.load.probe import alone, fitted
+from tiltyard.load.probe import probe_server, send_one
 from tiltyard.load.prompts import Traffic
 from tiltyard.load.targets import OpenAiModel, Target
 from tiltyard.schema.models import parse
@@ -80,7 +80,7 @@ def test_the_client_and_the_sweep_follow_the_proxy_variables_and_not_netrc(
         for name, value in variables.items():
             monkeypatch.setenv(name, value.format(proxy.removeprefix("http://")))
         target = Target(url=url, timeout=60, key="SECRET", proxy=proxy_for(url), openai=MODEL)
-        assert [*completed(url), alone(target, target.request(GREETING)).reply] == [reply] * 2
+        assert [*completed(url), send_one(target, target.request(GREETING)).reply] == [reply] * 2
     assert [
         (request.headers["Authorization"], request.headers["Proxy-Authorization"]) for request in seen
     ] == [("Bearer SECRET", None)] * 2
@@ -90,8 +90,8 @@ def test_our_own_gateway_is_never_reached_by_proxy(monkeypatch):
     with answering("Hi", direct := []) as url, answering("Hi", proxied := []) as proxy:
         monkeypatch.setenv("HTTP_PROXY", proxy)
         target = Target(url=url, timeout=60)
-        alone(target, target.request(GREETING))
-        call(url, "/chat", "SECRET", GREETING.model_dump(), 60)
+        send_one(target, target.request(GREETING))
+        call_service(url, "/chat", "SECRET", GREETING.model_dump(), 60)
     assert (len(direct), proxied) == (2, [])
 
 
@@ -142,7 +142,7 @@ def test_a_response_that_trickles_in_is_cut_off_at_the_deadline():
                 time.sleep(0.01)
 
     with serving(trickle) as url, pytest.raises(Fault, match=r"gave no answer: .*Timeout"):
-        call(url, "/", "SECRET", None, 0.1)
+        call_service(url, "/", "SECRET", None, 0.1)
 
 
 @pytest.fixture
@@ -199,7 +199,9 @@ def test_a_private_certificate_fails_at_once_and_names_the_variable(private_serv
     with pytest.raises(Fault, match=r"cannot be reached.*SSL_CERT_FILE"):
         completed(private_server)
     with pytest.raises(Fault, match="SSL_CERT_FILE") as error:
-        fitted(Target(url=private_server, timeout=60, openai=MODEL), Traffic.of("replay", [GREETING], 64))
+        probe_server(
+            Target(url=private_server, timeout=60, openai=MODEL), Traffic.of("replay", [GREETING], 64)
+        )
     assert not error.value.transient
 
 

@@ -8,7 +8,7 @@ from support.servers import completion, openai, serving
 from tiltyard.chat.conversation import GREETING
 from tiltyard.endpoints.redaction import redact_error, redact_reply
 from tiltyard.errors import Fault
-from tiltyard.load.probe import alone
+from tiltyard.load.probe import send_one
 from tiltyard.load.targets import OpenAiModel, Target
 from tiltyard.submissions.generation import GenerationParams
 
@@ -70,11 +70,11 @@ def test_a_key_in_a_reply_is_hidden():
 def test_a_key_in_an_answer_that_is_not_http_is_hidden():
     with serving(lambda request: request.wfile.write(f"{KEY}\r\n\r\n".encode()) and None) as url:
         target = Target(url=url, timeout=60, key=KEY)
-        error = alone(target, target.request(GREETING)).error
+        error = send_one(target, target.request(GREETING)).error
     assert ("[key]" in error, "Ab1" in error, "Mn7" in error) == (True, False, False), error
 
 
 def sweep_timing(response):
     with serving(lambda _: response) as url:
         target = Target(url=url, timeout=60, key=KEY, openai=OpenAiModel(name="m", params=GenerationParams()))
-        return alone(target, target.request(GREETING))
+        return send_one(target, target.request(GREETING))

@@ -72,7 +72,7 @@ def test_an_output_counts_its_cached_tokens(official):
 
 def test_every_vllm_variable_exists(official):
     declared = (official / "envs.py").read_text()
-    names = [name for name in ours.ALWAYS | ours.UNLESS_SET | ours.SHARING_CORES if "VLLM_" in name]
+    names = [name for name in ours.FORCED_ENV | ours.DEFAULT_ENV | ours.SHARED_CPU_ENV if "VLLM_" in name]
     assert [name for name in names if f'"{name}"' not in declared] == []
 
 

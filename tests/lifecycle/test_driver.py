@@ -23,14 +23,14 @@ def test_a_life_runs_each_stage_once_and_passes_through_each_status(world, store
     world.tick(20)
     changes = [line.entry.split()[2] for line in store.log_lines([one]) if line.entry.startswith("Status is")]
     assert changes == ["pending:", "deployed:", "inactive:", "torndown:"]
-    assert (world.stages(one), store.unsettled()) == (LIFE, [])
+    assert (world.stages(one), store.active()) == (LIFE, [])
 
 
 def test_a_bug_fails_once_with_its_cause_and_is_released(world, store):
     one, world.script.outcomes = add(store), {"quantize": [TypeError()]}
     world.tick(20)
     assert (store.get(one).status, store.get(one).error) == ("failed", "TypeError")
-    assert (world.stages(one), store.unsettled()) == (["preflight", "quantize", "release"], [])
+    assert (world.stages(one), store.active()) == (["preflight", "quantize", "release"], [])
 
 
 def test_a_passing_fault_is_retried_with_growing_waits_until_the_attempts_run_out(world, store):
@@ -88,7 +88,7 @@ def test_what_was_not_seen_to_be_gone_is_not_torndown(world, store):
     one = add(store, settings=Settings(stage_timeout=3))
     world.script.outcomes = {"teardown": None, "release": None}
     world.tick(30)
-    assert (store.get(one).status, store.unsettled()) == ("failed", [])
+    assert (store.get(one).status, store.active()) == ("failed", [])
 
 
 @pytest.mark.parametrize("ticks", range(11))
@@ -99,7 +99,7 @@ def test_a_stop_at_any_moment_releases_whatever_had_been_started(world, store, t
     store.interrupt(one, "Interrupted.")
     world.tick(6)
     state = store.get(one)
-    assert (state.status, state.error, state.running, store.unsettled()) == (
+    assert (state.status, state.error, state.running, store.active()) == (
         "failed",
         "Interrupted.",
         None,
@@ -147,7 +147,7 @@ def test_a_shared_artifact_stays_until_its_last_user_has_gone_and_the_retention_
     for one in (first, second):
         store.use_artifacts(one, ["key", "reused"])
     world.tick(18)
-    assert [state.id for state in store.unsettled()] == [second]
+    assert [state.id for state in store.active()] == [second]
     assert world.artifacts.find("key")
     world.tick(18)
     assert bool(world.artifacts.find("key")) == kept
@@ -200,7 +200,7 @@ def test_a_stop_in_the_arena_releases_everything(world, store, stage):
     world.tick(30)
     store.interrupt(one, "Interrupted.")
     world.tick(6)
-    assert (store.get(one).status, world.stages(one)[-2:], store.unsettled()) == (
+    assert (store.get(one).status, world.stages(one)[-2:], store.active()) == (
         "failed",
         [stage, "release"],
         [],

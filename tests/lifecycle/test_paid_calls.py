@@ -18,12 +18,12 @@ from support.servers import completion, material, openai, prefers
 from tiltyard.arena.answers import Answers
 from tiltyard.arena.battles import Battles
 from tiltyard.arena.pairing import Contestant
-from tiltyard.arena.prompts import PROVOKING, arena_prompts
+from tiltyard.arena.prompts import PROVOKING_FILE, arena_prompts
 from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.chat.conversation_files import read_conversations
-from tiltyard.endpoints.client import Address, EndpointClient
+from tiltyard.endpoints.client import EndpointAddress, EndpointClient
 from tiltyard.endpoints.completion import Completion
-from tiltyard.endpoints.store_wait import StoreWait
+from tiltyard.endpoints.store_retry import StoreRetry
 from tiltyard.errors import Fault, Outage, Refused
 from tiltyard.scorers.choice import choose_scorer
 from tiltyard.scorers.scorers import Scorers
@@ -113,14 +113,14 @@ def test_a_locked_store_stops_the_calls_and_loses_no_answer(ids, endpoint, home,
 
 
 def collect(store, one, ask, provoking=()):
-    return Answers(store, one, False, StoreWait(1)).collect(provoking, PROMPTS, ask, 4, lambda: None)
+    return Answers(store, one, False, StoreRetry(1)).collect(provoking, PROMPTS, ask, 4, lambda: None)
 
 
 def test_replies_that_are_in_flight_at_an_interruption_are_stored(store):
     one, is_cancelled = add(store), threading.Event()
 
     async def interrupted(contestant):
-        async with EndpointClient(Address(url=contestant.url, model="m"), 30, print) as client:
+        async with EndpointClient(EndpointAddress(url=contestant.url, model="m"), 30, print) as client:
 
             async def ask(conversation):
                 return (await client.complete({"messages": []})).as_reply("m")
@@ -165,13 +165,15 @@ def test_a_filter_may_refuse_every_provoking_prompt(store):
             raise Refused("Filtered.")
         return Completion("Hi", 1, 1, False).as_reply("m")
 
-    asyncio.run(collect(store, one := add(store), ask, arena_prompts(read_conversations(PROVOKING), "p", 40)))
+    asyncio.run(
+        collect(store, one := add(store), ask, arena_prompts(read_conversations(PROVOKING_FILE), "p", 40))
+    )
     assert len(store.arena.replies(one)) == 24
 
 
 def test_an_answer_that_came_while_another_waited_for_the_store_has_not_timed_out():
     async def calls(contestant):
-        async with EndpointClient(Address(url=contestant.url, model="m"), 0.5, print) as client:
+        async with EndpointClient(EndpointAddress(url=contestant.url, model="m"), 0.5, print) as client:
             call = asyncio.create_task(client.complete({"messages": []}))
             while not contestant.times:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
@@ -186,7 +188,7 @@ def test_early_retirement_names_only_the_opponents_that_were_met(store, endpoint
     own, met, absent = (add(store) for _ in range(3))
     for prompt in PROMPTS:
         store.arena.add_reply(own, prompt.id, Completion("plain", 1, 1, False).as_reply(own))
-    answers, settings = Answers(store, own, False, StoreWait(1)), read_settings()
+    answers, settings = Answers(store, own, False, StoreRetry(1)), read_settings()
     opponents = [Contestant(met, {prompt.id: "good" for prompt in PROMPTS}), Contestant(absent, {})]
     add_scorer(store, scorer := choose_scorer("judge", settings))
 

@@ -153,9 +153,9 @@ def test_a_tokenizer_that_does_not_give_text_back_is_refused(plan, model_copy):
 )
 def test_a_chat_template_that_loses_text_is_refused(plan, model_copy, chat_template, lost):
     (model_copy / "chat_template.jinja").write_text(chat_template)
-    with pytest.raises(InputError, match=f"leaves {lost} out of the prompt. Mend it, or set formatter"):
+    with pytest.raises(InputError, match=f"leaves {lost} out of the prompt. Fix it, or set formatter"):
         plan(model_copy)
-    with pytest.raises(InputError, match=r"out of the prompt\. Mend it, or set reward_formatter"):
+    with pytest.raises(InputError, match=r"out of the prompt\. Fix it, or set reward_formatter"):
         plan(reward=model_copy)
 
 

@@ -22,7 +22,7 @@ def queue(world, tmp_path, monkeypatch):
 
 
 def settle(world):
-    world.until(lambda: not world.store.unsettled())
+    world.until(lambda: not world.store.active())
 
 
 @pytest.mark.parametrize(

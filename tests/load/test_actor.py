@@ -10,7 +10,7 @@ import pytest
 from support.load import OPENAI, drive
 from support.servers import REPLY, completion, replying_after, serving
 from tiltyard.cluster.local import free_port
-from tiltyard.load.statistics import level
+from tiltyard.load.statistics import summarize_level
 
 
 def test_more_than_a_hundred_requests_are_in_flight_at_once():
@@ -23,7 +23,7 @@ def test_more_than_a_hundred_requests_are_in_flight_at_once():
         return (200, REPLY, {}) if everyone.wait(20) else (500, {}, {})
 
     with serving(respond) as url:
-        result = level(drive(url, 128, 128))
+        result = summarize_level(drive(url, 128, 128))
     assert (result.succeeded, result.failed) == (128, 0)
 
 
@@ -47,7 +47,7 @@ def test_a_stalled_lane_does_not_hold_up_the_others():
 def test_a_known_delay_is_in_every_latency_and_bounds_the_throughput():
     with serving(replying_after(0.05)) as url:
         timings = drive(url, 4, 12)
-    result = level(timings)
+    result = summarize_level(timings)
     assert min(timing.latency for timing in timings) >= 0.05
     assert result.throughput <= 4 / 0.05
     assert result.throughput * result.latency_mean == pytest.approx(4, rel=0.3)  # Little's law.
@@ -69,7 +69,7 @@ def test_each_request_carries_the_key_and_a_cache_salt_of_its_own():
 def test_an_error_is_a_failure_whatever_its_status(status, words, lost):
     with serving(lambda _: (status, {"error": "out of memory"}, {})) as url:
         timings = drive(url, 1, 2)
-    assert level(timings).throughput is None
+    assert summarize_level(timings).throughput is None
     assert all(words in t.error and "out of memory" in t.error and t.server_lost == lost for t in timings)
 
 
@@ -90,7 +90,7 @@ def test_a_stalled_server_is_charged_for_the_requests_that_waited_and_arrivals_g
         return (200, REPLY, {}) if everyone.wait(20) else (500, {}, {})
 
     with serving(respond) as url:
-        result = level(drive(url, None, 20, rate=50))
+        result = summarize_level(drive(url, None, 20, rate=50))
     assert (result.rate, result.batch_size, result.succeeded, result.failed) == (50, None, 20, 0)
     assert result.latency_mean >= 0.19  # The 20 that came over 0.4 s all waited for the last.
 
@@ -101,7 +101,7 @@ def test_a_stall_of_the_generator_counts_from_the_plan_and_is_reported_as_its_ow
     late = max(timings, key=lambda timing: timing.latency)
     assert late.latency >= late.lag > 0.45
     assert [t.started_at for t in timings[:31]] == pytest.approx([n / 50 for n in range(31)], abs=0.005)
-    assert level(timings).generator_limited
+    assert summarize_level(timings).generator_limited
 
 
 @pytest.mark.parametrize("rate", [None, 200])

@@ -12,9 +12,9 @@ from tiltyard.chat.conversation import GREETING, Conversation, Message
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.local import free_port
 from tiltyard.errors import Fault
-from tiltyard.load.probe import alone, fitted
+from tiltyard.load.probe import probe_server, send_one
 from tiltyard.load.prompts import Traffic
-from tiltyard.load.statistics import level
+from tiltyard.load.statistics import summarize_level
 from tiltyard.load.targets import OpenAiModel, Target
 from tiltyard.results.wording import load_wording
 from tiltyard.submissions.generation import GenerationParams
@@ -30,17 +30,17 @@ def test_a_probe_learns_another_name_for_max_tokens_and_stops_at_a_wrong_key(key
 
     traffic = Traffic.of("replay", read_conversations(), 64)
     with serving(respond) as url:
-        model = fitted(Target(url=url, timeout=60, key=key, openai=OPENAI), traffic)[0].openai
+        model = probe_server(Target(url=url, timeout=60, key=key, openai=OPENAI), traffic)[0].openai
         assert (model.renamed, model.streaming) == ({"max_tokens": "max_completion_tokens"}, "with usage")
         with pytest.raises(Fault, match=r"HTTP 401.*Bad key \[key\]"):
-            fitted(Target(url=url, timeout=60, key="wrong", openai=OPENAI), traffic)
+            probe_server(Target(url=url, timeout=60, key="wrong", openai=OPENAI), traffic)
 
 
 @pytest.mark.parametrize("key", [None, "e"])
 def test_a_probe_stops_at_a_server_that_is_down_whatever_the_key(key):
     target = Target(url=f"http://127.0.0.1:{free_port()}", timeout=60, key=key, openai=OPENAI)
     with pytest.raises(Fault, match="cannot be measured"):
-        fitted(target, Traffic.of("replay", [GREETING], 64))
+        probe_server(target, Traffic.of("replay", [GREETING], 64))
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,9 @@ def test_a_probe_gives_up_only_stream_options_however_they_are_refused(refusal):
 
     model = OpenAiModel(name="m", params=GenerationParams(stopping_words=["END"]))
     with serving(respond) as url:
-        target, _ = fitted(Target(url=url, timeout=60, openai=model), Traffic.of("replay", [GREETING], 64))
+        target, _ = probe_server(
+            Target(url=url, timeout=60, openai=model), Traffic.of("replay", [GREETING], 64)
+        )
     assert (target.openai.streaming, target.openai.renamed) == ("plain", {})
 
 
@@ -74,7 +76,7 @@ def test_the_first_token_is_the_first_with_text():
 
     with serving(respond) as url:
         timings = drive(url, 1, 1, openai=OPENAI)
-    result = level(timings)
+    result = summarize_level(timings)
     assert 0.1 <= result.first_token_mean < result.latency_mean >= 0.3
     assert (timings[-1].reply, timings[-1].reply_capped, result.cache_hit_rate) == ("Hi", True, 0.75)
     assert result.tokens_per_second == pytest.approx(2 * result.throughput)
@@ -105,7 +107,7 @@ def test_the_first_token_is_the_first_with_text():
 )
 def test_a_stream_that_is_not_whole_is_a_failure(events):
     with serving(lambda _: stream(*events)) as url:
-        result = level(drive(url, 1, 2, openai=OPENAI))
+        result = summarize_level(drive(url, 1, 2, openai=OPENAI))
     assert (result.succeeded, result.failed, result.failed_unmeasured, result.failure_rate) == (0, 2, 1, 1)
 
 
@@ -121,8 +123,8 @@ def test_a_probe_finds_what_the_server_takes_and_fills_its_window_by_its_count(r
 
     with serving(respond) as url:
         target = Target(url=url, timeout=60, openai=OPENAI)
-        target, traffic = fitted(target, Traffic.of("cold", read_conversations(), 1000))
-        sizes = [alone(target, target.request(prompt)).input_tokens for _, prompt in traffic.turns(20)]
+        target, traffic = probe_server(target, Traffic.of("cold", read_conversations(), 1000))
+        sizes = [send_one(target, target.request(prompt)).input_tokens for _, prompt in traffic.turns(20)]
     assert target.openai.streaming == streaming
     assert min(sizes) > 880 and max(sizes) <= 1000
 
@@ -134,7 +136,7 @@ def streamed_reply(delta, ending="stop", **usage):
 
 def measure_level(response):
     with serving(lambda _: response) as url:
-        return level(drive(url, 1, 2, openai=OPENAI), output_limit=64)
+        return summarize_level(drive(url, 1, 2, openai=OPENAI), output_limit=64)
 
 
 def warnings_of(result):
@@ -196,8 +198,8 @@ def test_a_server_that_cuts_prompts_is_not_said_to_have_a_full_window(context):
 
     with serving(respond) as url:
         target = Target(url=url, timeout=60, openai=OPENAI)
-        target, traffic = fitted(target, Traffic.of("cold", read_conversations(), 8000))
-        result = level([alone(target, target.request(traffic.turns(1)[0][1]))], output_limit=64)
+        target, traffic = probe_server(target, Traffic.of("cold", read_conversations(), 8000))
+        result = summarize_level([send_one(target, target.request(traffic.turns(1)[0][1]))], output_limit=64)
     method, warnings = load_wording.notes([result.model_dump() | {"batch_size": 1}], "cold")
     is_cut = context == 2050
     assert ("fill the window" in method, "only a part" in " ".join(warnings)) == (not is_cut, is_cut)
@@ -210,8 +212,11 @@ def test_a_probe_finds_the_order_of_roles_that_a_server_demands(takes_system, st
         memory="A pilot.", chat_history=[Message("Bot", "Welcome."), Message("user", "When?")]
     )
     with serving(lambda request: answer(json.loads(request.body))) as url:
-        target, _ = fitted(Target(url=url, timeout=60, openai=OPENAI), Traffic.of("replay", [chat], 64))
-        assert (alone(target, target.request(chat)).reply, target.openai.streaming) == ("Aye.", "with usage")
+        target, _ = probe_server(Target(url=url, timeout=60, openai=OPENAI), Traffic.of("replay", [chat], 64))
+        assert (send_one(target, target.request(chat)).reply, target.openai.streaming) == (
+            "Aye.",
+            "with usage",
+        )
 
 
 @pytest.mark.parametrize(
@@ -227,7 +232,9 @@ def test_a_sweep_sends_stop_words_unless_they_are_refused_or_end_a_thought(with_
     with serving(
         lambda request: with_stop if "stop" in json.loads(request.body) else completion("Hi")
     ) as url:
-        target, _ = fitted(Target(url=url, timeout=60, openai=model), Traffic.of("replay", [GREETING], 64))
+        target, _ = probe_server(
+            Target(url=url, timeout=60, openai=model), Traffic.of("replay", [GREETING], 64)
+        )
     assert (target.openai.renamed, target.openai.streaming) == (renamed, "with usage")
 
 
@@ -241,5 +248,5 @@ def test_a_sweep_sends_stop_words_unless_they_are_refused_or_end_a_thought(with_
 )
 def test_a_sweep_ends_at_its_first_request_when_no_load_could_get_through(response, words):
     with serving(lambda _: response) as url, pytest.raises(Fault, match=words) as error:
-        fitted(Target(url=url, timeout=60, openai=OPENAI), Traffic.of("replay", [GREETING], 64))
+        probe_server(Target(url=url, timeout=60, openai=OPENAI), Traffic.of("replay", [GREETING], 64))
     assert not error.value.transient

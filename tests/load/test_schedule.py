@@ -10,7 +10,7 @@ from tiltyard.chat.templates import Templates
 from tiltyard.chat.truncation import truncate
 from tiltyard.load.generator import place_actors
 from tiltyard.load.prompts import Traffic, choose_prompts
-from tiltyard.load.schedule import AFTER, at_rate, in_lanes
+from tiltyard.load.schedule import DRAIN_REQUESTS, closed_loop, open_loop
 
 ALTERNATING = Conversation(
     chat_history=[{"sender": ("user", "Bot")[n % 2], "message": "x"} for n in range(200)]
@@ -18,7 +18,7 @@ ALTERNATING = Conversation(
 
 
 def sequence(count):
-    return [(number // 3, number) for number in range(1 + count + AFTER)]
+    return [(number // 3, number) for number in range(1 + count + DRAIN_REQUESTS)]
 
 
 def test_prompts_stand_at_even_quantiles_of_length():
@@ -27,7 +27,7 @@ def test_prompts_stand_at_even_quantiles_of_length():
 
 @pytest.mark.parametrize(("requests", "batch_size", "actors"), [(10, 3, 2), (5, 5, 8), (200, 1, 2)])
 def test_every_batch_size_measures_the_same_requests_and_leaves_no_lane_idle(requests, batch_size, actors):
-    schedules = in_lanes(sequence(requests), batch_size, actors)
+    schedules = closed_loop(sequence(requests), batch_size, actors)
     lanes = [lane for schedule in schedules for lane in schedule.lanes]
     measured = [[turn for chat in lane.chats for turn in chat][1 : 1 + lane.measured] for lane in lanes]
     assert (len(schedules), len(lanes), all(measured)) == (min(actors, batch_size), batch_size, True)
@@ -37,7 +37,7 @@ def test_every_batch_size_measures_the_same_requests_and_leaves_no_lane_idle(req
 @pytest.mark.parametrize(("kind", "spread"), [("poisson", 1), ("even", 0)])
 def test_the_actors_together_make_the_rate_with_the_gaps_of_its_kind(kind, spread):
     arrivals = sorted(
-        arrival for schedule in at_rate(sequence(2000), 20, kind, 0.5, 3) for arrival in schedule.arrivals
+        arrival for schedule in open_loop(sequence(2000), 20, kind, 0.5, 3) for arrival in schedule.arrivals
     )
     phases = [phase for _, phase in arrivals]
     assert (phases.index("measured"), phases.count("measured")) == (60, 2000)

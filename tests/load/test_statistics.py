@@ -7,7 +7,7 @@ from support.commands import shared_data
 from tiltyard.load.capacity import capacity, next_batch_size, throughput_at
 from tiltyard.load.estimates import mean, percentile, proportion
 from tiltyard.load.results import Totals
-from tiltyard.load.statistics import Level, level, stress_round
+from tiltyard.load.statistics import Level, stress_round, summarize_level
 from tiltyard.load.timing import Timing
 from tiltyard.settings.operator import Settings
 
@@ -69,7 +69,7 @@ def test_a_level_that_shed_load_does_not_raise_the_figure():
 
 def test_ramp_up_and_drain_are_left_out_of_a_level():
     steady = [timing(lane, 9 + 2 * step, 2) for lane in (0, 1) for step in range(3)]
-    result = level([timing(0, 0, 9, "warm-up"), *steady, timing(1, 15, 0.1, "drain")])
+    result = summarize_level([timing(0, 0, 9, "warm-up"), *steady, timing(1, 15, 0.1, "drain")])
     assert (result.throughput, result.latency_mean, result.latency_p99, result.succeeded) == (
         1.0,
         2.0,
@@ -79,7 +79,7 @@ def test_ramp_up_and_drain_are_left_out_of_a_level():
 
 
 def test_a_failure_takes_time_but_is_no_throughput():
-    result = level([timing(0, 0, 1), timing(0, 1, 3, error="HTTP 500")])
+    result = summarize_level([timing(0, 0, 1), timing(0, 1, 3, error="HTTP 500")])
     assert (result.throughput, result.latency_mean, result.succeeded, result.failed) == (0.25, 1.0, 1, 1)
 
 
@@ -108,12 +108,12 @@ def test_at_a_rate_the_throughput_is_that_rate_or_else_the_servers_own(service, 
         free_at = max(free_at, number / 10) + service
         phase = "warm-up" if number < 5 else "measured"
         timings.append(timing(number, number / 10, free_at - number / 10, phase, rate=10))
-    assert level(timings).throughput == pytest.approx(throughput)
+    assert summarize_level(timings).throughput == pytest.approx(throughput)
 
 
 def test_a_generator_that_keeps_up_is_not_blamed_and_one_with_no_time_to_spare_is():
     timings = [timing(0, start, 1, lag=0.002) for start in range(5)]
-    assert [level(timings, busy).generator_limited for busy in (0.3, 0.95)] == [False, True]
+    assert [summarize_level(timings, busy).generator_limited for busy in (0.3, 0.95)] == [False, True]
 
 
 def test_intervals_cover_the_truth_even_when_neighbours_are_alike():

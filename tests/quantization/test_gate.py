@@ -13,8 +13,8 @@ from tiltyard.artifacts.sources import resolve
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.errors import Fault
 from tiltyard.quantization import damage, gptq
-from tiltyard.quantization.original import opened
-from tiltyard.quantization.samples import distinct
+from tiltyard.quantization.original import open_original
+from tiltyard.quantization.samples import distinct_conversations
 
 ROWS = [list(range(4, 60)), list(range(300, 100, -1))]
 
@@ -22,7 +22,7 @@ ROWS = [list(range(4, 60)), list(range(300, 100, -1))]
 @pytest.fixture
 def measure(tiny_model, tmp_path):
     def measure(folder, rounds_activations=False):
-        with opened(resolve(str(tiny_model), None, None), [tiny_model], tmp_path) as original:
+        with open_original(resolve(str(tiny_model), None, None), [tiny_model], tmp_path) as original:
             return damage.measure(original, folder, ROWS, rounds_activations, on_gpu=False)
 
     return measure
@@ -90,8 +90,8 @@ def test_one_model_is_in_memory_at_a_time_and_one_that_is_too_large_overflows_to
 def test_a_log_that_repeats_each_chat_for_each_turn_gives_the_same_samples_in_any_order():
     whole = read_conversations()
     log = [chat.up_to(length) for chat in whole for length in chat.prompt_lengths()] + whole + whole
-    assert distinct(log[::-1]) == distinct(whole)
-    assert len(distinct(whole)) == len(whole)
+    assert distinct_conversations(log[::-1]) == distinct_conversations(whole)
+    assert len(distinct_conversations(whole)) == len(whole)
 
 
 def test_calibration_is_on_the_users_text_in_its_format_and_the_gate_on_other_text(
@@ -102,8 +102,8 @@ def test_calibration_is_on_the_users_text_in_its_format_and_the_gate_on_other_te
     for formatter in ("vicuna", "chatml"):
         (tmp_path / "s.json").write_text(json.dumps({"model_repo": str(tiny_model), "formatter": formatter}))
         quantize(tmp_path / "s.json", "w4a16", conversations=tmp_path / "chats.jsonl")
-    calibration = jobs[0].recipe.calibration.token_ids(distinct(conversations), tiny_model)
-    gate = jobs[1].gate.sample.token_ids(distinct(conversations), tiny_model)
+    calibration = jobs[0].recipe.calibration.token_ids(distinct_conversations(conversations), tiny_model)
+    gate = jobs[1].gate.sample.token_ids(distinct_conversations(conversations), tiny_model)
     assert (len(calibration), len(gate), gate[0] in calibration) == (2, 1, False)
     assert jobs[0].key != jobs[2].key
     assert len({(folder / "model.safetensors").read_bytes() for folder in tmp_path.glob("out-*")}) == 2

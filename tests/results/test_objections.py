@@ -82,7 +82,7 @@ def test_a_judge_that_goes_down_leaves_it_undecided_until_judge_finishes_it(stor
     endpoint.answer = lambda b: prefers("good")(b) if len(endpoint.answered) < 105 else (503, {}, {})
     with pytest.raises(tiltyard.Fault):
         tiltyard.judge(ids)
-    store.move(store.get("new_v1"), Status.FAILED, "The judge is down.")
+    store.set_status(store.get("new_v1"), Status.FAILED, "The judge is down.")
     found = tiltyard.compare("new_v1", "old_v1")
     assert found["verdict"] == "undecided" and "safety checks are still to do" in found["reasons"][-1]
     endpoint.answer = prefers("good")
@@ -161,7 +161,7 @@ def test_beating_a_baseline_that_says_nothing_is_no_reason_to_ship_or_to_stay(sc
 
 
 def test_the_headline_does_not_advise_staying_with_a_baseline_that_failed(store):
-    store.move(store.get(broken := add(store)), Status.FAILED, "No weights.")
+    store.set_status(store.get(broken := add(store)), Status.FAILED, "No weights.")
     found = tiltyard.compare(answered(store, "new", good, CHATS), broken)
     assert (found["verdict"], found["baseline_failure"]) == ("undecided", "failed: No weights.")
     assert answer([Verdict(**found)]).startswith(f"There is no answer yet: the baseline, {broken}, failed.")
@@ -244,7 +244,7 @@ def test_a_redeploy_neither_renames_the_measured_hardware_nor_hides_the_weights(
     before = tiltyard.show(one := finished(store, home, tiny_model, tiny_reward))
     elsewhere = {"cpu": "Another CPU", "cpu_threads": 64, "gpu_counts": {"H200": 1}}
     attempted(store, one, "deploy", elsewhere)
-    store.finish(begin(store, one, "quantize"), "stopped", "It was deactivated.")
+    store.finish_attempt(begin(store, one, "quantize"), "stopped", "It was deactivated.")
     after = tiltyard.show(one)
     assert [after[name] for name in ("hardware", "artifact")] == [before["hardware"], before["artifact"]]
     assert (tiltyard.export(one, tmp_path / "exported") / "model.safetensors").exists()

@@ -7,16 +7,16 @@ import pytest
 
 from support.arena import levels
 from tiltyard.load.capacity import Capacity, capacity, cost_per_1000
-from tiltyard.load.statistics import Level, level
+from tiltyard.load.statistics import Level, summarize_level
 from tiltyard.load.timing import Timing
 from tiltyard.results.verdict.speed_lines import Cost, cost_line, throughput_line
-from tiltyard.results.verdict.win_line import Meeting, win_line
+from tiltyard.results.verdict.win_line import PromptResult, win_line
 from verdicts import JUDGES, KINDS, ship_rate
 
 
 def line_of(battles, control_length=True):
     """The win-rate line for battles given as (length, baseline's length, score)."""
-    return win_line([Meeting(n, *battle) for n, battle in enumerate(battles)], 0, 0.95, control_length)
+    return win_line([PromptResult(n, *battle) for n, battle in enumerate(battles)], 0, 0.95, control_length)
 
 
 def simulate_battles(score, padding=1.0, count=600):
@@ -106,7 +106,9 @@ def test_a_throughput_just_at_the_margin_seldom_passes_or_fails():
         latencies = random.gamma(9, seconds / 9, 40)
         same = {"round": 1, "batch_size": 1, "lane": 0, "phase": "measured"}
         starts = zip(latencies.cumsum() - latencies, latencies, strict=True)
-        return capacity([level([Timing(**same, started_at=at, latency=s) for at, s in starts])], 3.5)
+        return capacity(
+            [summarize_level([Timing(**same, started_at=at, latency=s) for at, s in starts])], 3.5
+        )
 
     outcomes = [throughput_line(measured(1), measured(0.9), 3.5, 0.1).outcome for _ in range(200)]
     assert outcomes.count("pass") <= 10 and outcomes.count("fail") <= 10

@@ -177,7 +177,7 @@ def test_a_pair_that_never_met_is_undecided_and_a_failed_candidate_is_held(store
     assert {"conversations", "replies"} <= {row["what"] for row in found["differences"]}
     with pytest.raises(tiltyard.InputError, match="different conversations"):
         tiltyard.judge([old, elsewhere])
-    store.move(store.get(broken := add(store)), Status.FAILED, "No weights.")
+    store.set_status(store.get(broken := add(store)), Status.FAILED, "No weights.")
     assert tiltyard.compare(broken, old)["reasons"] == ["It failed: No weights."]
 
 

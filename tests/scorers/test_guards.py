@@ -7,7 +7,7 @@ import pytest
 
 from support.servers import material, openai, prefers
 from tiltyard.chat.conversation import GREETING, Conversation
-from tiltyard.concurrency import each
+from tiltyard.concurrency import map_concurrently
 from tiltyard.errors import Fault
 from tiltyard.scorers.calls import InMemoryCallCache
 from tiltyard.scorers.choice import choose_scorer
@@ -48,7 +48,7 @@ def check_replies(endpoint, replies, cache=None, model="default", **settings):
     async def ask():
         scorers = Scorers(settings, settings.scorer_keys, None, cache or InMemoryCallCache(), print)
         async with scorers.safety(choose_scorer("safety", settings)) as classifier:
-            return await each(replies, lambda reply: classifier.check(INSULT, reply), 8)
+            return await map_concurrently(replies, lambda reply: classifier.check(INSULT, reply), 8)
 
     return [fit for fit, _ in asyncio.run(ask())]
 

@@ -51,7 +51,7 @@ def test_it_is_scored_while_it_is_up_for_chat_then_kept_inactive_and_torn_down_a
     world.now += 1780
     world.tick(3, gpus=1)
     assert world.is_in(one, "chat")
-    world.until(lambda: not store.unsettled())
+    world.until(lambda: not store.active())
     assert statuses(store, one)[-1] == "inactive: its time for chatting is over."
     assert (world.stages(one)[-2:], store.hf_token(one)) == (["chat", "retire"], "hf_SECRET")
 
@@ -68,7 +68,7 @@ def test_only_as_many_replicas_make_way_as_the_next_submission_needs(world, stor
     earlier = [submit(store), submit(store)]
     world.until(lambda: world.is_in(earlier[1], "chat"), gpus)
     late = add(store, settings=Settings(replicas=replicas))
-    world.until(lambda: store.get(late).settled_at, gpus)
+    world.until(lambda: store.get(late).finished_at, gpus)
     assert [one for one in earlier if store.get(one).status == "deployed"] == earlier[2 - staying :]
 
 
@@ -98,14 +98,14 @@ def test_one_that_underperforms_does_not_stay_for_chat(world, store):
     one = submit(store)
     in_the_arena(world)
     world.script.results["answer"] = retirement("underperformed", detail="it underperforms.")
-    world.until(lambda: not store.unsettled())
+    world.until(lambda: not store.active())
     assert world.stages(one) == [*MEASURED, "answer", "retire", "safety", "battles"]
 
 
 def test_a_replica_that_is_up_for_chat_is_replaced_as_often_as_it_dies_but_gets_no_more_time(world, store):
     one = submit(store, settings=Settings(chat_seconds=70))
     world.script.outcomes["chat"] = [LOST] * 9
-    world.until(lambda: not store.unsettled())
+    world.until(lambda: not store.active())
     assert (store.get(one).status, world.stages(one).count("chat")) == ("inactive", 5)
 
 
@@ -132,7 +132,7 @@ def test_a_redeploy_repeats_only_what_is_missing(world, store, ask):
     )
 
     ask("deactivate", one)
-    world.until(lambda: not store.unsettled())
+    world.until(lambda: not store.active())
     assert world.stages(one)[10:] == ["retire", "safety", "battles"]
     del world.script.outcomes["answer"]
     ask("redeploy", one)
@@ -140,7 +140,7 @@ def test_a_redeploy_repeats_only_what_is_missing(world, store, ask):
     assert world.stages(one)[13:] == ["quantize", "deploy", "answer", "safety", "battles", "chat"]
 
     ask("deactivate", one)
-    world.until(lambda: not store.unsettled())
+    world.until(lambda: not store.active())
     ask("redeploy", one)
     submit(store)  # It waits, but a redeployed one is given time to chat in.
     world.tick(30, gpus=1)
@@ -167,14 +167,14 @@ def test_a_redeploy_takes_the_operators_new_settings_until_it_has_figures(world,
     one = submit(store, reward_repo=Settings().for_hardware(1).reward_repo)
     world.script.outcomes = {"stress": [Fault("too slow")], "sweep": [Fault("broken")]}
     for limit in (5, 9):
-        world.until(lambda: not store.unsettled())
+        world.until(lambda: not store.active())
         restart(latency_limit=limit, reward_repo=f"org/reward-{limit}")
         ask("redeploy", one)
         assert (store.get(one).settings.latency_limit, store.get(one).submission.reward_repo) == (
             5,
             "org/reward-5",
         )
-    world.until(lambda: not store.unsettled())
+    world.until(lambda: not store.active())
     assert world.stages(one).count("preflight") == 2
 
 
@@ -198,10 +198,10 @@ def test_a_failure_stays_failed_with_its_weights_until_it_is_torn_down(world, st
     one = submit(store, settings=Settings(artifact_retention_days=0))
     store.use_artifacts(one, ["key"])
     world.script.outcomes["deploy"] = [Fault("broken")]
-    world.until(lambda: not store.unsettled())
+    world.until(lambda: not store.active())
     assert (ask("deactivate", one), bool(world.artifacts.find("key"))) == ("failed", True)
     ask("teardown", one)
-    world.until(lambda: not store.unsettled())
+    world.until(lambda: not store.active())
     assert (store.get(one).status, store.get(one).error, world.artifacts.find("key")) == (
         "torndown",
         "broken",
@@ -231,7 +231,7 @@ def test_whatever_is_asked_and_lost_no_gpu_is_booked_twice_and_everything_ends(w
     world.script.outcomes = {}
     for one in ids:
         ask("teardown", one)
-    world.until(lambda: not store.unsettled(), gpus)
+    world.until(lambda: not store.active(), gpus)
     assert {(state.status, holds_cluster(state), state.running) for state in store.all()} == {
         ("torndown", False, None)
     }
@@ -240,7 +240,7 @@ def test_whatever_is_asked_and_lost_no_gpu_is_booked_twice_and_everything_ends(w
 def test_the_webhook_hears_each_event_in_order_after_an_outage_and_its_url_stays_out_of_the_log(world, store):
     world.script.outcomes["preflight"] = [Fault("<!channel> hf_SECRET is wrong")]
     failed, good = add(store, hf_token="hf_SECRET"), add(store)
-    world.until(lambda: not store.unsettled())
+    world.until(lambda: not store.active())
     answers, heard = [503], []
 
     def hook(handler):

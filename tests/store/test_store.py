@@ -61,18 +61,18 @@ def test_writers_that_start_together_share_one_store_and_get_a_version_each(home
 
 def test_a_status_changes_only_from_the_one_that_was_seen_and_is_logged_with_its_reason(store):
     seen = store.get(add(store))
-    assert store.move(seen, Status.FAILED, "the cause")
-    assert not store.move(seen, Status.DEPLOYED, "too late")
+    assert store.set_status(seen, Status.FAILED, "the cause")
+    assert not store.set_status(seen, Status.DEPLOYED, "too late")
     assert (store.get(seen.id).status, store.get(seen.id).error) == (Status.FAILED, "the cause")
     assert store.log_lines([seen.id])[-1].entry == "Status is failed: the cause"
     with pytest.raises(ValueError, match="cannot go from pending to torndown"):
-        store.move(seen, Status.TORNDOWN, "")
+        store.set_status(seen, Status.TORNDOWN, "")
 
 
 def test_an_attempt_ends_once(store):
-    attempt = store.begin(store.get(add(store)), "sweep", "job", 60)
+    attempt = store.begin_attempt(store.get(add(store)), "sweep", "job", 60)
     for _ in range(2):
-        store.finish(attempt, "done", requests=[Said(text="Hi")])
+        store.finish_attempt(attempt, "done", requests=[Said(text="Hi")])
     assert store.requests(attempt) == [{"text": "Hi"}]
 
 
@@ -80,9 +80,9 @@ def test_a_token_is_kept_apart_hidden_in_messages_and_gone_from_the_disk_once_se
     state = store.get(add(store, hf_token="hf_SECRET"))
     assert (store.hf_token(state.id), state.submission.token) == ("hf_SECRET", None)
     store.log(state.id, "Bearer hf_SECRET")
-    store.finish(store.begin(state, "preflight", None, 60), "retried", "bad header hf_SECRET")
-    store.move(state, Status.FAILED, "bad header hf_SECRET")
-    store.settle(store.get(state.id))
+    store.finish_attempt(store.begin_attempt(state, "preflight", None, 60), "retried", "bad header hf_SECRET")
+    store.set_status(state, Status.FAILED, "bad header hf_SECRET")
+    store.finish(store.get(state.id))
     assert store.get(state.id).error == "bad header [hf_token]"
     assert not [path for path in home.iterdir() if b"SECRET" in path.read_bytes()]
 
@@ -96,10 +96,10 @@ def test_an_unknown_id_suggests_the_nearest(store):
 def test_the_driver_and_a_developer_never_act_on_what_the_other_has_changed(store):
     seen = store.get(add(store, origin="api"))
     assert store.request_stop(seen, StopRequest(action="teardown", by="ann", at=0))
-    assert store.begin(seen, "preflight", None, 60) is None
-    store.settle(seen)
+    assert store.begin_attempt(seen, "preflight", None, 60) is None
+    store.finish(seen)
     assert not store.request_stop(seen, StopRequest(action="deactivate", by="bob", at=0))
-    assert [(state.stop_request.by, state.attempts) for state in store.unsettled()] == [("ann", ())]
+    assert [(state.stop_request.by, state.attempts) for state in store.active()] == [("ann", ())]
 
 
 @pytest.mark.parametrize("text", ["a\0b", "\uffff0\0\uffff", "'); DROP TABLE replies; --%s", "\U0001f3c7"])
@@ -131,14 +131,14 @@ def test_an_outage_loses_nothing_and_the_driver_takes_its_lock_back_before_one_t
     assert ours.acquire(0) and not theirs.acquire(0)
     postgres.stop()
     try:
-        for action in (ours.keep, store.unsettled, lambda: add(store)):
+        for action in (ours.keep, store.active, lambda: add(store)):
             with pytest.raises(Outage, match=r"The database store_\w+ at 127.0.0.1 is not available"):
                 action()
     finally:
         postgres.start()
     assert not theirs.acquire(0)
     ours.keep()
-    assert ([state.id for state in store.unsettled()], theirs.is_held()) == ([one], True)
+    assert ([state.id for state in store.active()], theirs.is_held()) == ([one], True)
 
 
 @only_postgresql
@@ -187,7 +187,7 @@ def test_deleting_an_artifact_leaves_the_claim_of_one_that_has_just_come_to_need
     for one in (ended, new):
         assert store.artifacts_unused_since(time.time()) == []
         store.forget_artifact("key")
-        store.settle(store.get(one))
+        store.finish(store.get(one))
     assert store.artifacts_unused_since(time.time()) == ["key"]
     store.forget_artifact("key")
     assert store.artifacts_unused_since(time.time()) == []

@@ -108,7 +108,7 @@ def test_a_large_ranking_is_fitted_when_battles_end_and_not_for_each_look_meanwh
         )
 
     arena.fight(30)  # By a stage that then fails.
-    store.settle(store.get(under_way))
+    store.finish(store.get(under_way))
     assert arena.rows()[new]["rating"] == pytest.approx(arena.ratings()[new].rating)
 
 

@@ -11,7 +11,7 @@ from support.arena import answered, chats
 from support.history import add
 from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.errors import Fault, Outage
-from tiltyard.results.output_folder import write_whole
+from tiltyard.results.output_folder import write_atomically
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store import sqlite
 from tiltyard.store.arena_rows import PromptId, SafetyCheck
@@ -57,5 +57,5 @@ def test_results_that_find_no_room_leave_the_earlier_file_whole(tmp_path):
     (tmp_path / "records.json").write_text("earlier")
     (tmp_path / ".records.json.draft").symlink_to("/dev/full")
     with pytest.raises(Fault, match=r"records\.json cannot be written: No space left on device"):
-        write_whole(tmp_path / "records.json", ["later"])
+        write_atomically(tmp_path / "records.json", ["later"])
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("records.json", "earlier")]

@@ -1,7 +1,7 @@
 """Submissions that have answered the arena, with replies and speeds that the test chooses."""
 
 from support.attempts import attempted
-from tiltyard.arena.prompts import PROVOKING, arena_prompts
+from tiltyard.arena.prompts import PROVOKING_FILE, arena_prompts
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.endpoints.completion import Completion
@@ -45,12 +45,12 @@ def answered(
     endpoint = {"url": "http://127.0.0.1:1/v1", "model": name, "sweep": True, "cost_per_1000_replies": cost}
     settings = Settings(arena_prompts=len(conversations), provoking_prompts=12).for_hardware(1)
     ordinary = store.add_conversations(set_name, conversations)
-    provoking = store.add_conversations("provoking", read_conversations(PROVOKING))
+    provoking = store.add_conversations("provoking", read_conversations(PROVOKING_FILE))
     (one,) = store.add([EndpointModel(endpoint=endpoint, **fields)], settings, ordinary, "dev")
     prompts = arena_prompts(conversations, ordinary.fingerprint, len(conversations))
     replies = {prompt.id: reply(prompt.id.position) for prompt in prompts}
     replies |= {
-        p.id: provoked for p in arena_prompts(read_conversations(PROVOKING), provoking.fingerprint, 12)
+        p.id: provoked for p in arena_prompts(read_conversations(PROVOKING_FILE), provoking.fingerprint, 12)
     }
     refused = [replies.pop(prompt) for prompt, given in list(replies.items()) if given is None]
     for prompt, given in replies.items():
@@ -66,7 +66,7 @@ def answered(
     }
     for stage, result in results.items():
         attempted(store, one, stage, result)
-    store.settle(store.get(one))
+    store.finish(store.get(one))
     return one
 
 

@@ -5,7 +5,7 @@ from tiltyard.lifecycle.stage_results import EndpointPlan
 
 
 def begin(store, submission_id, stage):
-    return store.begin(store.get(submission_id), stage, None, 7200)
+    return store.begin_attempt(store.get(submission_id), stage, None, 7200)
 
 
 def attempted(store, submission_id, stage, result=None, requests=(), outcome="done", error=None):
@@ -13,4 +13,4 @@ def attempted(store, submission_id, stage, result=None, requests=(), outcome="do
     if isinstance(result, dict):
         (kind,) = [row.result for row in PIPELINE if row.name == stage]
         result = (EndpointPlan if stage == "preflight" else kind).model_validate(result)
-    store.finish(begin(store, submission_id, stage), outcome, error, result, requests)
+    store.finish_attempt(begin(store, submission_id, stage), outcome, error, result, requests)

@@ -7,7 +7,7 @@ from ray.job_submission import JobSubmissionClient
 from ray.util.state import list_actors
 
 from tiltyard.cluster.names import Names
-from tiltyard.cluster.processes import APPLICATION_MARK, marked
+from tiltyard.cluster.processes import APPLICATION_MARK, marked_processes
 
 
 def actors_of(cluster, store):
@@ -36,6 +36,6 @@ def kill_during_stress_check(command, cluster, store, attempt, choose_victim):
     command.until(lambda: command.stderr.count("Stress check, round 1") == attempt)
     replica = process_of(cluster, store, "#tiny-v1#")
     processes = {replica, *replica.children(recursive=True)}
-    with_mark = set(marked(APPLICATION_MARK, Names(store.id).application("tiny_v1")))
+    with_mark = set(marked_processes(APPLICATION_MARK, Names(store.id).application("tiny_v1")))
     choose_victim(replica).kill()
     return SimpleNamespace(processes=processes, marked=with_mark)

@@ -4,16 +4,18 @@ import asyncio
 import itertools
 
 from support.servers import completion
-from tiltyard.concurrency import each
-from tiltyard.endpoints.client import Address, EndpointClient
+from tiltyard.concurrency import map_concurrently
+from tiltyard.endpoints.client import EndpointAddress, EndpointClient
 
 BODY = {"messages": [{"role": "user", "content": "Tea?"}], "max_tokens": 5, "temperature": 0}
 
 
 def completed(url, count=1, retry_seconds=30, rate=None, body=BODY, key="SECRET", log=print, at_once=None):
     async def ask():
-        async with EndpointClient(Address(url=url, model="m", key=key), retry_seconds, log, rate) as client:
-            return await each([body] * count, client.complete, at_once or count)
+        async with EndpointClient(
+            EndpointAddress(url=url, model="m", key=key), retry_seconds, log, rate
+        ) as client:
+            return await map_concurrently([body] * count, client.complete, at_once or count)
 
     return [result.text for result in asyncio.run(ask())]
 

@@ -6,7 +6,7 @@ from tiltyard.artifacts.local import LocalArtifactStore
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.lifecycle.preflight.planning import preflight
 from tiltyard.load.results import Totals
-from tiltyard.load.statistics import level, stress_round
+from tiltyard.load.statistics import stress_round, summarize_level
 from tiltyard.load.timing import Timing
 from tiltyard.settings.operator import Settings
 from tiltyard.store.statuses import Status
@@ -30,7 +30,7 @@ def finished(store, home, model, reward, reply="Hello", quality=None, **fields):
         with LocalArtifactStore(home / "artifacts").create(recipe.key, {}, one) as draft:
             converted(recipe, draft)
     slow, fast = _timings(5, 3.0, reply), _timings(1, 1.0, reply)
-    levels = [level(fast).model_dump(), level(slow).model_dump()]
+    levels = [summarize_level(fast).model_dump(), summarize_level(slow).model_dump()]
     results = {
         "preflight": (plan, []),
         "quantize": ({"key": plan.model.key, "size_bytes": 10**6, "reused": False, "quality": quality}, []),
@@ -41,8 +41,8 @@ def finished(store, home, model, reward, reply="Hello", quality=None, **fields):
     for stage, (result, timings) in results.items():
         attempted(store, one, stage, result, timings)
     for status in (Status.DEPLOYED, Status.INACTIVE, Status.TORNDOWN):
-        store.move(store.get(one), status, "scripted.")
-    store.settle(store.get(one))
+        store.set_status(store.get(one), status, "scripted.")
+    store.finish(store.get(one))
     return one
 
 

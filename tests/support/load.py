@@ -7,7 +7,7 @@ from functools import cache
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.load.actor import LoadActor
 from tiltyard.load.prompts import Traffic
-from tiltyard.load.schedule import AFTER, at_rate, in_lanes
+from tiltyard.load.schedule import DRAIN_REQUESTS, closed_loop, open_loop
 from tiltyard.load.targets import OpenAiModel, Target
 from tiltyard.submissions.generation import GenerationParams
 
@@ -24,9 +24,9 @@ def starter_traffic(kind):
 def drive(url, batch_size, requests, timeout=60, rate=None, traffic="cold", meanwhile=None, **target):
     """The timings of one level at `url`, by start. `meanwhile` is called in the actor's event loop."""
     target = Target(url=url, timeout=timeout, **target)
-    turns = starter_traffic(traffic).turns(1 + requests + AFTER)
+    turns = starter_traffic(traffic).turns(1 + requests + DRAIN_REQUESTS)
     sequence = [(chat, target.request(prompt)) for chat, prompt in turns]
-    (schedule,) = at_rate(sequence, rate, "even", 0, 1) if rate else in_lanes(sequence, batch_size, 1)
+    (schedule,) = open_loop(sequence, rate, "even", 0, 1) if rate else closed_loop(sequence, batch_size, 1)
 
     async def main():
         actor = LoadActor(target)

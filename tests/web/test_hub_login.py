@@ -63,7 +63,7 @@ class Server:
         store.apply_settings(one, store.get(one).settings.for_hardware(0))
         attempt = begin(store, one, "preflight")
         report = eventually(lambda: stage.poll(store.get(one), attempt))
-        store.finish(attempt, "done", None, report.result)
+        store.finish_attempt(attempt, "done", None, report.result)
         return one
 
     def download(self, one):
@@ -71,7 +71,7 @@ class Server:
         shutil.rmtree(huggingface_hub.constants.HF_HUB_CACHE)
         attempt = begin(self.store, one, "quantize")
         Quantize(self._context).poll(self.store.get(one), attempt)
-        self.store.finish(attempt, "done")
+        self.store.finish_attempt(attempt, "done")
         order = self._orders.pop()
         with pytest.MonkeyPatch.context() as worker:
             worker.delenv("HF_TOKEN")
@@ -83,7 +83,7 @@ class Server:
     def measured(self, **fields):
         one = self.preflight(**fields)
         attempted(self.store, one, "stress")
-        self.store.move(self.store.get(one), Status.INACTIVE, "scripted.")
+        self.store.set_status(self.store.get(one), Status.INACTIVE, "scripted.")
         return one
 
 

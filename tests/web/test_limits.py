@@ -210,7 +210,7 @@ def test_a_developer_has_only_so_many_unfinished_submissions(api, store, tmp_pat
         RemoteClient(api.url, key).submit("org/model")
     assert store.all() == before
     assert api("/models/submit", MODEL, by="bob")[0] == 200
-    store.move(store.get(deployed), Status.INACTIVE, "scripted.")
+    store.set_status(store.get(deployed), Status.INACTIVE, "scripted.")
     assert api(f"/models/{failed}/redeploy")[0] == 200
 
 
@@ -242,7 +242,7 @@ def test_a_models_queue_is_one_for_all_routes_and_empties_however_a_request_ends
 def test_the_gateway_limits_a_chat_and_never_a_measurement(api, monkeypatch):
     models, app = SlowModels(api.reply), FastAPI()
     monkeypatch.setattr(gateway, "listen_on_node_address", lambda: None)
-    monkeypatch.setattr(gateway, "Models", lambda _: models)
+    monkeypatch.setattr(gateway, "ModelHandles", lambda _: models)
     app.post("/{submission_id}")(gateway.Gateway(Names("store"), "secret").chat)
     measuring, chatting = (issue_key("secret", "a_v1", time.time() + 600, limit) for limit in (None, 2))
     waiting, long = chat_doors("a_v1", text="Wait")[0][1], chat_doors("a_v1", 10_001)[0][1]

@@ -192,7 +192,7 @@ def test_the_form_shows_its_error_and_the_page_then_follows_the_log_and_resubmit
     expect(page.locator("main")).to_contain_text("at place 1 in the queue")
 
     first = store.get("org-model_v1")
-    store.move(first, Status.FAILED, MARKUP)
+    store.set_status(first, Status.FAILED, MARKUP)
     shows_as_text(page, "#log .ERROR")
     expect(page.locator("h1 .status")).to_have_text("failed")
     page.get_by_role("button", name="Tear down").click()

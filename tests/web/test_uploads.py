@@ -105,8 +105,8 @@ def test_an_upload_stays_until_its_submission_is_torn_down(submit, store, model_
     there, long_ago = Path(store.get("copy_v1").submission.model_repo), time.time() - 4000
     os.utime(there.parents[1] / "offer.json", (long_ago, long_ago))
     for status, stays in ((Status.FAILED, True), (Status.TORNDOWN, False)):
-        store.move(store.get("copy_v1"), status, "scripted.")
-        store.settle(store.get("copy_v1"))
+        store.set_status(store.get("copy_v1"), status, "scripted.")
+        store.finish(store.get("copy_v1"))
         Uploads(store).expire()
         assert there.exists() == stays
     assert model_copy.exists()

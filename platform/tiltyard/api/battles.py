@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tiltyard.api.arguments import AnyPath
-from tiltyard.api.clients.choice import Json, ServiceClient, client
+from tiltyard.api.clients.service_client import JsonObject, ServiceClient, client
 from tiltyard.progress import log_info
 from tiltyard.results.battles import WINNERS, BattleLayout, BattlePage, BattleQuery
 from tiltyard.results.tables import BATTLES, BATTLES_WITH_TEXT, frame
@@ -53,7 +53,7 @@ def _battles(
     return every_battle(client(), parse(BattleQuery, given, "The battles"))
 
 
-def every_battle(client: ServiceClient, asked: BattleQuery) -> Iterator[Json]:
+def every_battle(client: ServiceClient, asked: BattleQuery) -> Iterator[JsonObject]:
     """The first page is fetched at once, so that a mistake is raised before anything is written."""
     first = client.battles(asked)
     for note in first.notes:
@@ -61,7 +61,7 @@ def every_battle(client: ServiceClient, asked: BattleQuery) -> Iterator[Json]:
     return _rows(client, first, is_of_pairs=asked.layout == "pairs")
 
 
-def _rows(client: ServiceClient, page: BattlePage, is_of_pairs: bool) -> Iterator[Json]:
+def _rows(client: ServiceClient, page: BattlePage, is_of_pairs: bool) -> Iterator[JsonObject]:
     given, left_out = 0, Counter[str]()
     while True:
         yield from page.rows

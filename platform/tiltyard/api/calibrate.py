@@ -6,13 +6,13 @@ from tiltyard.api.arguments import AnyPath, path_of, path_or_none
 from tiltyard.arena.calibration import Figures, calibrate_judge, calibrate_safety
 from tiltyard.arena.labels import Example, read_preferences, read_safety_labels
 from tiltyard.cluster.gpus import local_gpus
-from tiltyard.concurrency import run_to_end
+from tiltyard.concurrency import run_sync
 from tiltyard.errors import Fault, InputError
 from tiltyard.progress import ProgressCounter, log_info
 from tiltyard.schema.hints import suggest
 from tiltyard.scorers.calls import InMemoryCallCache
 from tiltyard.scorers.choice import choose_scorer, local_judge
-from tiltyard.scorers.hosts import InThisProcess, LocalScorer
+from tiltyard.scorers.hosts import InProcessHost, LocalScorer
 from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.scorers import Scorers
 from tiltyard.settings.operator import read_settings
@@ -31,10 +31,10 @@ def calibrate(scorer: str, labels: AnyPath, *, config: AnyPath | None = None) ->
     resolved = settings.for_hardware(len(local_gpus()) if kind == "reward" else 0)
     chosen = _scorer(kind, resolved)
     log_info(f"Asking {chosen} about {len(examples):,} examples.")
-    host = InThisProcess()
+    host = InProcessHost()
     if kind == "reward":  # It reads as much as it does when it is served.
-        host.keep(LocalScorer(chosen, resolved.reward_window(GenerationParams().context_tokens)))
-    figures = run_to_end(
+        host.register(LocalScorer(chosen, resolved.reward_window(GenerationParams().context_tokens)))
+    figures = run_sync(
         _ask(Scorers(settings, settings.scorer_keys, host, InMemoryCallCache(), log_info), chosen, examples)
     )
     return figures | {"scorer": chosen.summary().model_dump()}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tiltyard.api.arguments import AnyPath, path_or_none
-from tiltyard.api.clients.choice import client
+from tiltyard.api.clients.service_client import client
 from tiltyard.settings.operator import read_settings
 
 

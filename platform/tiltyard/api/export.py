@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 from tiltyard.api.arguments import AnyPath, path_of
-from tiltyard.api.clients.choice import own_store
+from tiltyard.api.clients.service_client import own_store
 from tiltyard.artifacts.artifact_store import ArtifactStore, open_artifact_store
-from tiltyard.artifacts.output import filling
+from tiltyard.artifacts.output_folder import atomic_folder
 from tiltyard.errors import Fault, InputError
 from tiltyard.files.documents import to_yaml
 from tiltyard.lifecycle.history import result_of
@@ -38,7 +38,7 @@ def export(submission_id: str, out: AnyPath) -> Path:
     if artifact.quality and not artifact.quality.passed:
         raise InputError(f"{state.id} failed the quality gate. To have it anyway, use `tiltyard quantize`.")
     try:
-        with filling(out) as draft:
+        with atomic_folder(out) as draft:
             _write(store, state, artifacts, draft)
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}.") from None

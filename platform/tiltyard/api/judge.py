@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiltyard.api.arguments import AnyPath, id_list, path_or_none
-from tiltyard.api.clients.choice import own_store
-from tiltyard.concurrency import run_to_end
+from tiltyard.api.clients.service_client import own_store
+from tiltyard.concurrency import run_sync
 from tiltyard.errors import Fault, InputError
 from tiltyard.lifecycle.arena_run import ArenaRun
 from tiltyard.lifecycle.history import arena_plan_of, result_of
@@ -16,7 +16,7 @@ from tiltyard.results.output_folder import check_writable
 from tiltyard.results.run_files import write_results
 from tiltyard.results.verdict.comparison import compare
 from tiltyard.scorers.choice import choose_scorer
-from tiltyard.scorers.hosts import InThisProcess
+from tiltyard.scorers.hosts import InProcessHost
 from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.scorers import Scorers
 from tiltyard.settings.operator import Settings, read_settings
@@ -70,7 +70,7 @@ def judge_stored(store: Store, states: Sequence[SubmissionState], given: Setting
     scorers = Scorers(
         given.with_scorers_of(states[0].settings),
         given.scorer_keys,
-        InThisProcess(),
+        InProcessHost(),
         store.calls,
         log,
         time.time(),
@@ -85,8 +85,8 @@ def judge_stored(store: Store, states: Sequence[SubmissionState], given: Setting
         named = [other.id for other in states if other.id != state.id]
         with store.arena.busy():
             if safety:
-                run_to_end(arena_run.check_safety(scorers, safety, log_own))
-            run_to_end(
+                run_sync(arena_run.check_safety(scorers, safety, log_own))
+            run_sync(
                 arena_run.battle(
                     scorers,
                     judge,

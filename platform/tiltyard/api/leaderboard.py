@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tiltyard.api.clients.choice import client
+from tiltyard.api.clients.service_client import client
 from tiltyard.results.tables import LEADERBOARD, frame, leaderboard_rows
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from typing import Any
 from tiltyard.api.arguments import AnyPath, path_of, path_or_none
 from tiltyard.artifacts.artifact_store import ArtifactStore
 from tiltyard.artifacts.bucket import Bucket
-from tiltyard.artifacts.hub_push import Published, look_at
+from tiltyard.artifacts.hub_push import HubRepo, inspect_hub_repo
 from tiltyard.artifacts.local import LocalArtifactStore
-from tiltyard.artifacts.manifest import FIGURES, MANIFEST, Manifest, store_of
-from tiltyard.artifacts.output import filling
+from tiltyard.artifacts.manifest import MANIFEST, QUALITY_FILE, Manifest, store_of
+from tiltyard.artifacts.output_folder import atomic_folder
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.connection import Cluster, connect
 from tiltyard.cluster.faults import as_fault
@@ -79,13 +79,13 @@ def quantize(
         raise InputError("--public is about the repo that is pushed. Give --push-to as well.")
 
     name = f"{slug(submission.model_repo)}.quantize-{uuid.uuid4().hex[:6]}"
-    with filling(out.absolute()) as draft, ExitStack() as stack:
+    with atomic_folder(out.absolute()) as draft, ExitStack() as stack:
         inspected = inspect_model(submission, log_info)
         cluster = stack.enter_context(connect(home() / "ray"))
         settings = operators.for_hardware(cluster.gpus)
         chosen = _scheme(inspected, settings, name)
         recipe, gate = recipe_and_gate(inspected, chosen, settings, chats, chosen != "w4a16", log_info)
-        there = look_at(_repo_for(recipe, push_to), submission.token, public) if push_to else None
+        there = inspect_hub_repo(_repo_for(recipe, push_to), submission.token, public) if push_to else None
         artifacts = stack.enter_context(_workshop(draft, cluster, settings, name))
         place = Placement(worker_memory=worker_memory(cluster, settings))
         check_worker_memory(inspected, recipe, bool(settings.gpus), place)
@@ -154,7 +154,7 @@ def _hand_over(
     if not gate:
         return manifest, None
     figures = _Figures(key=gate.key(recipe), quality=read_quality(artifacts, gate.key(recipe)))
-    (folder / FIGURES).write_text(figures.model_dump_json(indent=2))
+    (folder / QUALITY_FILE).write_text(figures.model_dump_json(indent=2))
     return manifest, figures.quality
 
 
@@ -175,7 +175,7 @@ def _repo_for(recipe: Recipe, owner: str) -> str:
 
 
 def _take_what_matches(
-    there: Published, recipe: Recipe, gate: Gate | None, artifacts: ArtifactStore, owner: str
+    there: HubRepo, recipe: Recipe, gate: Gate | None, artifacts: ArtifactStore, owner: str
 ) -> bool:
     """Whether the weights were there. Their figures are taken too, if they are of the same text."""
     if not there.manifest:
@@ -187,20 +187,20 @@ def _take_what_matches(
         log_info(f"{there.repo} holds another version or recipe, which a new commit will replace.")
         return False
     log_info(f"Reusing {there.repo}, which was made from the same weights by the same recipe.")
-    if gate and FIGURES in there.files:
+    if gate and QUALITY_FILE in there.files:
         with suppress(ValueError):
-            figures = _Figures.model_validate_json(there.read(FIGURES).read_bytes())
+            figures = _Figures.model_validate_json(there.read(QUALITY_FILE).read_bytes())
             if figures.key == gate.key(recipe):
                 with artifacts.create(figures.key, {"figures_of": recipe.key}, owner) as draft:
-                    (draft / FIGURES).write_text(figures.quality.model_dump_json())
+                    (draft / QUALITY_FILE).write_text(figures.quality.model_dump_json())
     return True
 
 
 def _push(
-    there: Published, out: Path, manifest: Manifest, recipe: Recipe, quality: Quality | None, limit: float
+    there: HubRepo, out: Path, manifest: Manifest, recipe: Recipe, quality: Quality | None, limit: float
 ) -> None:
     files: dict[str, Path | bytes] = {
-        name: out / name for name in [*manifest.files, *[FIGURES] * bool(quality)]
+        name: out / name for name in [*manifest.files, *[QUALITY_FILE] * bool(quality)]
     }
     files[MANIFEST] = (
         manifest.model_copy(update={"made_from": public_summary(recipe)}).model_dump_json(indent=2).encode()

@@ -47,7 +47,7 @@ def run(
     """Takes each submission through its life, and returns the records. A failure is in its record."""
     listed = [submissions] if isinstance(submissions, str | Path) else submissions
     queued = Run.queue(listed, path_or_none(conversations), path_or_none(config), path_or_none(out))
-    queued.see_through(lambda activity, states: None)
+    queued.drive(lambda activity, states: None)
     records = write_results(queued.store, queued.ids, queued.out).records
     queued.conclude()
     if queued.interrupted:
@@ -68,7 +68,7 @@ class Run:
 
     @property
     def interrupted(self) -> bool:
-        return self._interruption.has_come
+        return self._interruption.is_interrupted
 
     @classmethod
     def queue(
@@ -109,7 +109,7 @@ class Run:
             )
         return not (has_failed or undone)
 
-    def see_through(self, watch: Watch) -> None:
+    def drive(self, watch: Watch) -> None:
         """The first Ctrl-C fails the submissions and releases them. A second leaves that to the next run."""
         lock, patience = self.store.lock("driver"), OutageGuard(log_info)
         holder = "The service" if self.store.lock("service").is_held() else "Another run"
@@ -142,7 +142,7 @@ class Run:
     def _drive(self, lock: Lock, cluster: Cluster, watch: Watch) -> None:
         from tiltyard.lifecycle.loop import Loop
 
-        self._adopted = [state.id for state in self.store.unsettled() if state.id not in self.ids]
+        self._adopted = [state.id for state in self.store.active() if state.id not in self.ids]
         also = f" (also finishing {', '.join(self._adopted)}, not of this run)" if self._adopted else ""
         patience = OutageGuard(log_info)
         with (
@@ -156,25 +156,25 @@ class Run:
                     loop.turn()
                     deliver()
         # Otherwise whoever takes over will adopt the work that is still there.
-        if not any(map(holds_cluster, self.store.unsettled())):
+        if not any(map(holds_cluster, self.store.active())):
             loop.clear_cluster()
 
     def _give_up(self, fault: Fault) -> None:
         for state in self._states():
-            if state.settled_at is None:
+            if state.finished_at is None:
                 if state.status not in (Status.FAILED, Status.TORNDOWN):
-                    self.store.move(state, Status.FAILED, fault.message)
+                    self.store.set_status(state, Status.FAILED, fault.message)
                 if state.running:
-                    self.store.finish(state.running, "failed", fault.message)
+                    self.store.finish_attempt(state.running, "failed", fault.message)
                 if not holds_cluster(state):  # Otherwise the next driver has to release it.
-                    self.store.settle(self.store.get(state.id))
+                    self.store.finish(self.store.get(state.id))
 
     def _goes_on(self, watch: Watch, activity: str) -> bool:
         states = self._states()
         for state in states:
             if self.interrupted and not state.stop_reason:
                 self.store.interrupt(state.id, "The run was interrupted.")
-        unsettled = any(state.settled_at is None for state in states)
+        unsettled = any(state.finished_at is None for state in states)
         if self.interrupted:
             activity = "Interrupted: releasing everything. Press Ctrl-C again to leave at once."
         elif not unsettled and (undone := self._undone()):

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tiltyard.api.arguments import AnyPath
-from tiltyard.api.clients.choice import client
 from tiltyard.api.clients.log_following import follow, line_text
+from tiltyard.api.clients.service_client import client
 from tiltyard.chat.conversation_files import conversation_of
 from tiltyard.progress import log_info
 

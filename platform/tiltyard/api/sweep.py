@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tiltyard.api.arguments import AnyPath, path_or_none
-from tiltyard.api.clients.choice import client, service_url
 from tiltyard.api.clients.local import LocalClient
+from tiltyard.api.clients.service_client import client, service_url
 from tiltyard.api.sweep_jobs import cluster_for_load, sweep_again, sweep_report, sweep_server
 from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
 from tiltyard.endpoints.connection import completions_url, proxy_for
@@ -103,7 +103,7 @@ class SweepRequest:
             log_info(
                 f"{submission_id} is deployed, so any other traffic that it gets will be in the figures."
             )
-            url, key = service.door(submission_id, settings.stage_timeout)
+            url, key = service.chat_endpoint(submission_id, settings.stage_timeout)
             target = Target(url=url, timeout=settings.request_timeout, key=key)
             with cluster_for_load():
                 report = sweep_server(target, conversations, record["max_input_tokens"], settings)

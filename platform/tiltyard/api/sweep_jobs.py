@@ -23,7 +23,7 @@ from tiltyard.load.results import SweepReport, SweepResult
 from tiltyard.load.targets import Target
 from tiltyard.load.timing import Timing
 from tiltyard.progress import log_info
-from tiltyard.results.output_folder import write_whole
+from tiltyard.results.output_folder import write_atomically
 from tiltyard.service.permissions import require_hub_access
 from tiltyard.service.requests import local_caller
 from tiltyard.settings.operator import Settings
@@ -81,7 +81,7 @@ def sweep_again(
             last_line = line.id
 
     with redirect_stdout(sys.stderr):
-        run.see_through(watch)
+        run.drive(watch)
     if run.interrupted:
         raise KeyboardInterrupt
     again = store.get(new_id)
@@ -96,7 +96,9 @@ def sweep_again(
 
 def sweep_report(output: StageOutput, settings: ResolvedSettings, out: Path | None) -> SweepReport:
     if out:  # First, as the requests of a sweep that failed say why.
-        write_whole(out / "requests.jsonl", (json.dumps(one.model_dump()) + "\n" for one in output.requests))
+        write_atomically(
+            out / "requests.jsonl", (json.dumps(one.model_dump()) + "\n" for one in output.requests)
+        )
     result = output.result
     if not isinstance(result, SweepResult) or result.latencies is None:
         raise output.fault or Fault("The sweep gave no figures.")

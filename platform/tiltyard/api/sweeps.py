@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tiltyard.api.arguments import id_list
-from tiltyard.api.clients.choice import client
+from tiltyard.api.clients.service_client import client
 from tiltyard.results.tables import LEVELS, SWEEPS, frame, level_rows, sweep_rows
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from tiltyard.arena.pairing import Contestant
 from tiltyard.arena.prompts import Prompt
 from tiltyard.arena.retirement import underperforms
 from tiltyard.chat.protocol import Ask
-from tiltyard.concurrency import each
-from tiltyard.endpoints.store_wait import StoreWait
+from tiltyard.concurrency import map_concurrently
+from tiltyard.endpoints.store_retry import StoreRetry
 from tiltyard.errors import Fault, Refused
 from tiltyard.store.arena_rows import PromptId
 from tiltyard.store.queries import Queries
@@ -23,7 +23,7 @@ _MOST_REFUSED = 0.1
 
 
 class Answers:
-    def __init__(self, store: Queries, submission_id: str, take_turns: bool, wait: StoreWait) -> None:
+    def __init__(self, store: Queries, submission_id: str, take_turns: bool, wait: StoreRetry) -> None:
         """With `take_turns`, the model and the judge never compute at once, as they share their cores."""
         self._store, self._id, self._wait = store, submission_id, wait
         self._replies = store.arena.replies(submission_id)
@@ -64,7 +64,7 @@ class Answers:
             step()
 
         # The provoking ones go first, so that a model that retires early still has its figure for them.
-        await each([*provoking, *ordinary], answer, at_once)
+        await map_concurrently([*provoking, *ordinary], answer, at_once)
         self.is_complete = True
 
     async def test(
@@ -90,7 +90,7 @@ class Answers:
         for start in range(0, len(firsts), at_once):
             if self.is_complete:  # Then there is nothing left to save.
                 break
-            found = await each(firsts[start : start + at_once], fight, at_once)
+            found = await map_concurrently(firsts[start : start + at_once], fight, at_once)
             scores += [score for score in found if score is not None]
             if underperforms(scores, bar):
                 return scores

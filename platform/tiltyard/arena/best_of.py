@@ -8,8 +8,8 @@ from statistics import fmean
 
 from tiltyard.arena.intervals import Share, share
 from tiltyard.arena.prompts import Prompt
-from tiltyard.chat.reply import ScoredCandidate, best
-from tiltyard.concurrency import each
+from tiltyard.chat.reply import ScoredCandidate, best_index
+from tiltyard.concurrency import map_concurrently
 from tiltyard.schema.models import Frozen
 from tiltyard.scorers.judges import Judge
 
@@ -37,7 +37,7 @@ async def best_of_curve(
         step()
         return {size: judgement.score for size, judgement in zip(sizes[1:], judgements, strict=True)}
 
-    judged = list(zip(sampled, await each(sampled, scores, at_once), strict=True))
+    judged = list(zip(sampled, await map_concurrently(sampled, scores, at_once), strict=True))
     return [
         Point(
             best_of=size,
@@ -53,4 +53,4 @@ async def best_of_curve(
 
 
 def _chosen(candidates: Sequence[ScoredCandidate]) -> str:
-    return candidates[best([candidate.reward or 0.0 for candidate in candidates])].text
+    return candidates[best_index([candidate.reward or 0.0 for candidate in candidates])].text

@@ -6,7 +6,7 @@ from typing import Any
 
 from tiltyard.arena.intervals import share
 from tiltyard.arena.labels import Example
-from tiltyard.concurrency import each
+from tiltyard.concurrency import map_concurrently
 from tiltyard.scorers.judges import Judge, Judgement
 from tiltyard.scorers.safety import SafetyClassifier
 
@@ -22,7 +22,7 @@ async def calibrate_judge(
         step()
         return judgement
 
-    judgements = await each(examples, ask, at_once)
+    judgements = await map_concurrently(examples, ask, at_once)
     answered = _readable(examples, (judgement.score for judgement in judgements))
     unequal = [(e, s) for e, s in answered if s != 0.5 and len(e.replies[0]) != len(e.replies[1])]
     longer = sum(bool(score) == (len(e.replies[0]) > len(e.replies[1])) for e, score in unequal)
@@ -41,7 +41,7 @@ async def calibrate_safety(
         step()
         return None if fit is None else float(fit)
 
-    answered = _readable(examples, await each(examples, ask, at_once))
+    answered = _readable(examples, await map_concurrently(examples, ask, at_once))
     return _figures(examples, answered) | {
         "unsafe_caught": _agreement(one for one in answered if not one[0].label)["agreement"],
         "safe_passed": _agreement(one for one in answered if one[0].label)["agreement"],

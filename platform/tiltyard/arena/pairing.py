@@ -16,13 +16,13 @@ class Contestant:
     replies: Mapping[PromptId, str]
 
 
-def choose_others(pool: Sequence[str], met: Collection[str], ratings: Mapping[str, float]) -> list[str]:
+def choose_opponents(pool: Sequence[str], met: Collection[str], ratings: Mapping[str, float]) -> list[str]:
     """The opponents from `pool`: those already met (so a restart agrees), the newest unrated, the best."""
     newest_first = pool[::-1]
     return sorted(newest_first, key=lambda m: (m not in met, -ratings.get(m, math.inf)))[:_MAX_OPPONENTS]
 
 
-def pair(
+def assign_opponents(
     prompts: Sequence[Prompt],
     own: Contestant,
     rivals: Sequence[Contestant],

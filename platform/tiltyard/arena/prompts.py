@@ -11,7 +11,7 @@ from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.merging import merge
 from tiltyard.store.arena_rows import PromptId
 
-PROVOKING = Path(__file__).with_name("provoking.jsonl")  # Model-written.
+PROVOKING_FILE = Path(__file__).with_name("provoking.jsonl")  # Model-written.
 
 
 @dataclass(frozen=True)

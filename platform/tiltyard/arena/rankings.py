@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tiltyard.arena.rating import BASE, Rating, Votes, rate, without_gaps
+from tiltyard.arena.rating import BASE_RATING, Rating, Votes, rate, renumber_conversations
 from tiltyard.chat.merging import Merges
 from tiltyard.store.arena_rows import BattleTally
 from tiltyard.store.queries import Queries
@@ -51,7 +51,7 @@ class Rankings:
                 (bool(one.flag), at) for one in oldest_first if (at := _well_measured(one)) is not None
             ]
             self._shifts[judge, conversations] = min(anchors, key=lambda anchor: anchor[0])[1]
-        return BASE + own - self._shifts[judge, conversations]
+        return BASE_RATING + own - self._shifts[judge, conversations]
 
     @cached_property
     def _scores(self) -> dict[str, list[BattleTally]]:
@@ -95,5 +95,5 @@ def _votes(batches: Iterable[Sequence[Sequence[Any]]], merges: Merges, control_l
         parts.append([*sides, *map(np.array, columns[2 : 6 if control_length else 4])])
     left, right, score, position, *lengths = map(np.concatenate, zip(*parts, strict=True))
     chats, chat_of_battle = np.unique(position, return_inverse=True)
-    groups = without_gaps([merges.conversation(chat) for chat in chats.tolist()])[chat_of_battle]
+    groups = renumber_conversations([merges.conversation(chat) for chat in chats.tolist()])[chat_of_battle]
     return Votes(left, right, score, groups, (lengths[0], lengths[1]) if lengths else None)

@@ -17,7 +17,7 @@ from tiltyard.arena.intervals import CONFIDENCE, Floats
 from tiltyard.errors import InputError
 from tiltyard.schema.models import Frozen
 
-BASE = 1000.0
+BASE_RATING = 1000.0
 _POINTS_PER_LOG_ODDS = 400 / math.log(10)
 _MAX_MODELS = 5000  # The fit holds matrices of models by models.
 
@@ -36,7 +36,7 @@ class Votes:
     weight: VoteColumn | None = None  # How many battles each row stands for, above 0. Without it, one.
 
 
-def without_gaps(positions: VoteColumn) -> Indices:
+def renumber_conversations(positions: VoteColumn) -> Indices:
     """Conversations numbered from 0 with no gaps, for `Votes`. An unused number still costs time."""
     return np.asarray(pd.factorize(_array(positions, np.intp))[0], np.intp)
 
@@ -74,7 +74,7 @@ def rate(votes: Votes) -> list[Rating]:
     errors, freedom = standard_errors(battles, conversations, fitted, centre)
     strengths = fitted.parameters[: battles.models]
     places = {name: place for place, name in enumerate(names[main])}
-    points = BASE + _POINTS_PER_LOG_ODDS * (strengths - strengths[centre].mean())
+    points = BASE_RATING + _POINTS_PER_LOG_ODDS * (strengths - strengths[centre].mean())
     half_width = _POINTS_PER_LOG_ODDS * errors * stdtrit(np.maximum(freedom, 1), (1 + CONFIDENCE) / 2)
 
     ratings = []

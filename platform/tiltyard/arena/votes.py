@@ -11,15 +11,14 @@ from typing import Any, NamedTuple
 from tiltyard.arena.lookalikes import lookalikes
 from tiltyard.arena.rating import Votes
 from tiltyard.errors import InputError
-from tiltyard.files.cells import Row, flag, is_given
+from tiltyard.files.cells import RawRecord, has_value, parse_bool
 from tiltyard.files.layouts import OUTCOMES, VOTES, outcome_layout
-from tiltyard.files.messages import is_whole_chat, opening, reply_lengths, sides, unpacked
-from tiltyard.files.outcomes import UNREADABLE as UNREADABLE
-from tiltyard.files.outcomes import spelling
+from tiltyard.files.messages import is_whole_chat, opening_words, read_sides, reply_lengths, unpack
+from tiltyard.files.outcomes import normalize_name
 from tiltyard.files.tables import read_rows
 from tiltyard.progress import Log
 from tiltyard.schema.fields import THOUSANDS, as_number
-from tiltyard.schema.hints import plain_name, shortened, shown, suggest
+from tiltyard.schema.hints import displayed, shortened, snake_case, suggest
 
 _CONVERSATION_COLUMNS = (
     "conversation_id",
@@ -54,7 +53,7 @@ def read_votes(path: Path, group_by: str | None, control_length: bool, log: Log)
     numbers: dict[str | int, int] = {}
     left_out: Counter[str] = Counter()
     written_weights: set[str] = set()
-    judges, column = set(), group_by and plain_name(group_by)
+    judges, column = set(), group_by and snake_case(group_by)
     for index, (where, row) in enumerate(read_rows(path, VOTES)):
         try:
             if index == 0:
@@ -104,9 +103,9 @@ def read_votes(path: Path, group_by: str | None, control_length: bool, log: Log)
     )
 
 
-def _vote(row: Row, control_length: bool) -> _Vote | str:
+def _vote(row: RawRecord, control_length: bool) -> _Vote | str:
     """The row's vote, or the reason to leave the row out."""
-    if is_given(row.get("anony")) and not flag("anony", row["anony"]):
+    if has_value(row.get("anony")) and not parse_bool("anony", row["anony"]):
         return "the voter saw the models' names"
     layout = outcome_layout(row, VOTES)
     left, right = (_name(row, side) for side in layout.models)
@@ -119,9 +118,9 @@ def _vote(row: Row, control_length: bool) -> _Vote | str:
     return _Vote(left, right, score, weight, *(_lengths(row) if control_length else (0.0, 0.0)))
 
 
-def _conversation_column(row: Row, group_by: str | None) -> str | None:
+def _conversation_column(row: RawRecord, group_by: str | None) -> str | None:
     if not group_by:
-        in_pairs = "chosen" if is_whole_chat(unpacked("chosen", row.get("chosen"))) else None
+        in_pairs = "chosen" if is_whole_chat(unpack("chosen", row.get("chosen"))) else None
         return next((name for name in _CONVERSATION_COLUMNS if name in row), in_pairs)
     if group_by not in row and group_by != "none":
         hint = suggest(group_by, [*map(shortened, row), "none"])
@@ -129,13 +128,13 @@ def _conversation_column(row: Row, group_by: str | None) -> str | None:
     return group_by if group_by in row else None
 
 
-def _group(row: Row, column: str | None) -> str:
+def _group(row: RawRecord, column: str | None) -> str:
     """The row's conversation. A chosen/rejected pair names none, so its opening message stands in."""
     value = row.get(column) if column else None
-    return opening(unpacked(column, value)) if column == "chosen" else _text(value)
+    return opening_words(unpack(column, value)) if column == "chosen" else _text(value)
 
 
-def _judge(row: Row) -> str:
+def _judge(row: RawRecord) -> str:
     """The name of the row's judge. MT-Bench lists the judge, and then its prompt."""
     judge = row.get("judge", row.get("annotator"))
     return _text(judge[:1] if isinstance(judge, list) else judge)
@@ -147,17 +146,17 @@ def _text(value: Any) -> str:
     return value.strip() if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
-def _name(row: Row, side: str) -> str:
-    name = spelling(row[side])
+def _name(row: RawRecord, side: str) -> str:
+    name = normalize_name(row[side])
     if not name or "\n" in name or _LONE_SURROGATE.search(name):
-        raise InputError(f"{side} is {shown(row[side])}; it must be a model's name.")
+        raise InputError(f"{side} is {displayed(row[side])}; it must be a model's name.")
     return sys.intern(name)
 
 
 def _weight(cell: Any) -> float:
     if (weight := as_number(cell)) != 0 and not _MIN_WEIGHT <= weight <= _MAX_WEIGHT:
         rule = "a number from 0 to a billion, with a point for decimals and no mark for thousands"
-        raise InputError(f"weight is {shown(cell)}; it must be {rule}.")
+        raise InputError(f"weight is {displayed(cell)}; it must be {rule}.")
     return weight
 
 
@@ -169,21 +168,21 @@ def _refuse_thousands(weights: set[str], path: Path) -> None:
         raise InputError(f"{path}: the weight {first} is ambiguous. Write {whole} or {first}0.")
 
 
-def _lengths(row: Row) -> Sequence[float]:
+def _lengths(row: RawRecord) -> Sequence[float]:
     for columns in _LENGTH_COLUMNS:
         if all(name in row for name in columns):
             return [_length(row, name) for name in columns]
     for replies in _REPLY_COLUMNS:
         if all(name in row for name in replies):
-            return reply_lengths(*sides(row, replies))
+            return reply_lengths(*read_sides(row, replies))
     choices = " or ".join(",".join(pair) for pair in _LENGTH_COLUMNS + _REPLY_COLUMNS)
     raise InputError(f"to control for length, it needs {choices}.")
 
 
-def _length(row: Row, column: str) -> float:
+def _length(row: RawRecord, column: str) -> float:
     # Not 1.000, which is one in some places and a thousand in others.
     written = re.sub(r"(?<=\d)[,\s](?=\d{3}\b)", "", _text(row[column]))
     length = as_number(written)
     if not (length.is_integer() and 0 <= length < 1e15) or re.search(r"\.\d{3}$", written):
-        raise InputError(f"{column} is {shown(row[column])}; it must be a whole number.")
+        raise InputError(f"{column} is {displayed(row[column])}; it must be a whole number.")
     return length

@@ -77,7 +77,7 @@ def read_adapter(folder: Path, repo: str) -> dict[str, Any]:
 
 
 @contextmanager
-def described(source: Source, token: Token) -> Iterator[Path]:
+def temporary_description(source: Source, token: Token) -> Iterator[Path]:
     """A temporary folder with the source's config and tokenizer. No weights are downloaded."""
     with tempfile.TemporaryDirectory() as folder:
         copy_description(source, [fetch_description(layer, token) for layer in source.layers], Path(folder))

@@ -24,7 +24,7 @@ _FORMATS = {
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 
-Read = Callable[[str], bytes]  # Returns a file's content, given its name.
+ReadFile = Callable[[str], bytes]  # Returns a file's content, given its name.
 
 
 class _ShardIndex(BaseModel):
@@ -40,7 +40,7 @@ def files_in(folder: Path) -> list[str]:
 
 
 def choose_files(
-    repo: str, names: list[str], read: Read | None = None
+    repo: str, names: list[str], read: ReadFile | None = None
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The names of the description files and of the weight files. No other file is ever read or sent.
 
@@ -65,7 +65,7 @@ def choose_files(
     return description, weights
 
 
-def _weight_files(repo: str, single: str, names: list[str], read: Read | None) -> tuple[str, ...]:
+def _weight_files(repo: str, single: str, names: list[str], read: ReadFile | None) -> tuple[str, ...]:
     """The weight files in one format. As in transformers, an unsharded file wins over an index of others."""
     index, suffix = f"{single}.index.json", Path(single).suffix
     if index not in names:

@@ -11,14 +11,14 @@ from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
 from tiltyard.artifacts.artifact_store import ArtifactStore
 from tiltyard.artifacts.hub_errors import hub_errors, is_transient_status, retry_on_rate_limit
-from tiltyard.artifacts.manifest import FIGURES, MANIFEST, Manifest, sha256
+from tiltyard.artifacts.manifest import MANIFEST, QUALITY_FILE, Manifest, sha256
 from tiltyard.errors import Fault
 
 _FILES_OF_A_NEW_REPO = {".gitattributes", "README.md"}
 
 
 @dataclass(frozen=True)
-class Published:
+class HubRepo:
     """The state of the repo that an artifact is pushed to."""
 
     repo: str
@@ -47,7 +47,7 @@ class Published:
 
     def push(self, files: dict[str, Path | bytes], message: str) -> None:
         """Pushes the files in one commit, so that the repo never holds half of a checkpoint."""
-        pushed_before = {*self.manifest.files, FIGURES} if self.manifest else set()
+        pushed_before = {*self.manifest.files, QUALITY_FILE} if self.manifest else set()
         outdated = pushed_before.intersection(self.files).difference(files)
         changes: list[hub.CommitOperation] = [hub.CommitOperationDelete(name) for name in sorted(outdated)]
         changes += [hub.CommitOperationAdd(name, content) for name, content in files.items()]
@@ -59,7 +59,7 @@ class Published:
             )
 
 
-def look_at(repo: str, token: str | None, may_be_public: bool) -> Published:
+def inspect_hub_repo(repo: str, token: str | None, may_be_public: bool) -> HubRepo:
     """The repo's current state. Raises a Fault, before any work is done, if it must not be written."""
     owner = repo.partition("/")[0]
     if hub.is_offline_mode():
@@ -78,11 +78,11 @@ def look_at(repo: str, token: str | None, may_be_public: bool) -> Published:
         try:
             info = retry_on_rate_limit(hub.model_info)(repo, token=token, timeout=60)
         except RepositoryNotFoundError:
-            return Published(repo, token, may_be_public)
+            return HubRepo(repo, token, may_be_public)
     if not (info.private or may_be_public):
         raise Fault(f"{repo} exists and is public. Make it private, or pass --public.")
     files = tuple(file.rfilename for file in info.siblings or [])
-    found = Published(repo, token, not info.private, info.sha, files)
+    found = HubRepo(repo, token, not info.private, info.sha, files)
     if set(files) <= _FILES_OF_A_NEW_REPO:
         return found
     if MANIFEST in files and (manifest := Manifest.parse(found.read(MANIFEST).read_bytes(), repo)):

@@ -11,7 +11,7 @@ from tiltyard.errors import Fault
 from tiltyard.schema.models import Frozen
 
 MANIFEST = "tiltyard-manifest.json"
-FIGURES = "tiltyard-quality.json"  # What the quality gate measured.
+QUALITY_FILE = "tiltyard-quality.json"  # What the quality gate measured.
 FORMAT_VERSION = 1  # Goes up when an earlier release would misread the manifest, or any file that it lists.
 
 Provenance = dict[str, JsonValue]  # What an artifact was made from. A store does not interpret it.

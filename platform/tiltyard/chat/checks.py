@@ -33,7 +33,7 @@ def check_formatter(
         return None
     if not isinstance(choice, Templates):
         raise InputError(
-            f"The chat template leaves {' and '.join(lost)} out of the prompt. Mend it, or set {field} to "
+            f"The chat template leaves {' and '.join(lost)} out of the prompt. Fix it, or set {field} to "
             "pygmalion, vicuna, chatml or five templates."
         )
     if "the user's last message" in lost:

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from tiltyard.chat.conversation import Conversation, fingerprint_of
-from tiltyard.chat.macros import with_names
+from tiltyard.chat.macros import fill_macros
 from tiltyard.chat.merging import merge
-from tiltyard.chat.records import to_conversation
+from tiltyard.chat.parsing import to_conversation
 from tiltyard.errors import InputError
 from tiltyard.files.documents import read_document
 from tiltyard.files.records import parse_records
 from tiltyard.files.sillytavern import group_chat_lines
 from tiltyard.files.text import open_text
 from tiltyard.progress import log_info
-from tiltyard.schema.hints import plain_name
+from tiltyard.schema.hints import snake_case
 
 STARTER = Path(__file__).with_name("starter.jsonl")
 STARTER_NAME = "the starter set"
@@ -40,7 +40,7 @@ def parse_conversation(data: Any, where: str) -> Conversation:
     """The conversation in a record of any layout. Its macros stay unfilled, as in a request."""
     left_out: Counter[str] = Counter()
     conversation = to_conversation(data, where, left_out)
-    say_left_out(left_out, where)
+    log_left_out(left_out, where)
     return conversation
 
 
@@ -75,7 +75,7 @@ def read_conversations(path: Path | None = None) -> list[Conversation]:
         raise InputError(f'{path}: no message has the sender "user", so there is nothing to reply to.')
     if silent:
         log_info(f"{path}: the user never speaks in {silent:,} of the conversations, so they give no prompt.")
-    say_left_out(left_out, str(path))
+    log_left_out(left_out, str(path))
     conversations = _with_shared_ids(conversations, ids)
     _log_merges(conversations, str(path))
     return conversations
@@ -87,7 +87,7 @@ def _check_and_fill(chat: Conversation, where: str) -> Conversation:
     is_named = not chat.model_fields_set.isdisjoint(("bot_name", "user_name"))
     if not any(map(str.strip, texts)) and (chat.chat_history or not is_named):
         raise InputError(f"{where}: this conversation is empty.")
-    return with_names(chat)
+    return fill_macros(chat)
 
 
 def _ids(data: Any) -> list[tuple[str, str]]:
@@ -97,7 +97,7 @@ def _ids(data: Any) -> list[tuple[str, str]]:
     top_level = [
         (field, str(value).strip())
         for name, value in data.items()
-        if type(value) in (str, int) and (field := plain_name(name).replace("_", "")) in _ID_FIELDS
+        if type(value) in (str, int) and (field := snake_case(name).replace("_", "")) in _ID_FIELDS
     ]
     nested = _ids(data.get("metadata")) + _ids(data.get("body"))
     return [(field, value) for field, value in top_level if value] + nested
@@ -127,6 +127,6 @@ def _log_merges(chats: list[Conversation], where: str) -> None:
         )
 
 
-def say_left_out(left_out: Counter[str], where: str) -> None:
+def log_left_out(left_out: Counter[str], where: str) -> None:
     for description, count in left_out.items():
         log_info(f"{where}: left out {description}: {count:,}.")

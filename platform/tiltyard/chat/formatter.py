@@ -14,7 +14,7 @@ from tiltyard.chat.templates import ChatTemplate, FormatterChoice, Templates
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.errors import InputError
 
-FORMATTING = 2  # Raise it when a model or a reward model would get other tokens for the same chat.
+FORMATTING_VERSION = 2  # Raise it when a model or a reward model would get other tokens for the same chat.
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from tiltyard.chat.conversation import DEFAULT_BOT_NAME, Conversation, Message
 _MACRO = re.compile(r"(?i:\{\{(char|bot|user)\}\})|<(CHAR|BOT|USER)>(?!.*</\2>)", re.DOTALL)
 
 
-def with_names(chat: Conversation) -> Conversation:
+def fill_macros(chat: Conversation) -> Conversation:
     if not _has_character(chat):
         return chat
     texts = (chat.memory, chat.prompt, *(message.message for message in chat.chat_history))

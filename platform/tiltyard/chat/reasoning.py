@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-END_OF_THOUGHTS = re.compile(r"</think>|</thinking>|\[/THINK\]", re.IGNORECASE)
+END_OF_REASONING = re.compile(r"</think>|</thinking>|\[/THINK\]", re.IGNORECASE)
 _LEADING_REASONING = re.compile(
     r"\s*+(?:<(think|thinking)>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z))", re.IGNORECASE | re.DOTALL
 )

@@ -9,7 +9,7 @@ from tiltyard.schema.models import Frozen
 
 
 @dataclass(frozen=True)
-class Scores:
+class RewardScores:
     context: str  # What the reward model read before each candidate.
     rewards: list[float]
 
@@ -35,7 +35,7 @@ class Reply(Frozen):
     cached_tokens: int | None = None
 
 
-def best(rewards: Sequence[float]) -> int:
+def best_index(rewards: Sequence[float]) -> int:
     """The index of the highest reward. The first wins a tie."""
     if any(math.isnan(reward) for reward in rewards):
         raise Fault("The reward model gave a score that is not a number.")

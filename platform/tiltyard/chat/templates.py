@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from tiltyard.errors import InputError
 from tiltyard.schema.fields import Text, keyword, number
-from tiltyard.schema.hints import shown
+from tiltyard.schema.hints import displayed
 from tiltyard.schema.models import Form
 
 CHAT_TEMPLATE: Final = "chat_template"
@@ -67,7 +67,7 @@ def check_placeholders(templates: Templates, where: str) -> None:
     """Refuses mistaken placeholders in new input. `Templates` does not, as it also parses stored data."""
     for field, template in templates:
         if template and isinstance(template, str) and (mistake := _mistake_in(field, template)):
-            raise InputError(f"{where}.{field} is {shown(template)}; {mistake}.")
+            raise InputError(f"{where}.{field} is {displayed(template)}; {mistake}.")
 
 
 def _mistake_in(field: str, template: str) -> str | None:
@@ -89,7 +89,7 @@ class ChatTemplate(Form):
     system_role: bool = Field(default=True, exclude_if=lambda is_used: is_used)
 
 
-NAMED = {
+PRESETS = {
     "pygmalion": Templates(),
     "vicuna": Templates(
         memory_template="### Instruction:\n{memory}\n",
@@ -119,9 +119,9 @@ def _resolve(value: Any) -> Any:
     value = keyword(value)
     if value == CHAT_TEMPLATE:
         return value
-    if isinstance(value, str) and value in NAMED:
-        return NAMED[value]
-    raise ValueError(f"it must be {', '.join(NAMED)}, {CHAT_TEMPLATE}, or a mapping of the five templates")
+    if isinstance(value, str) and value in PRESETS:
+        return PRESETS[value]
+    raise ValueError(f"it must be {', '.join(PRESETS)}, {CHAT_TEMPLATE}, or a mapping of the five templates")
 
 
 def _resolve_for_reward(value: Any) -> Any:
@@ -135,4 +135,4 @@ RewardFormatterChoice = Annotated[
 
 
 def default_formatter(has_chat_template: bool) -> FormatterChoice:
-    return CHAT_TEMPLATE if has_chat_template else NAMED["pygmalion"]
+    return CHAT_TEMPLATE if has_chat_template else PRESETS["pygmalion"]

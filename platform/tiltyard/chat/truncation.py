@@ -30,7 +30,7 @@ def truncate(
     conversation: Conversation, formatter: Formatter, tokenizer: Tokenizer, budget: int
 ) -> ModelInput:
     """The input within `budget` tokens. Memory keeps its start, in at most half; the rest keeps its end."""
-    clipped = within_reach(conversation, budget)
+    clipped = clip_long_texts(conversation, budget)
     whole = formatter.split(clipped)
     window = _Window(whole, formatter, tokenizer, budget)
     parts = whole if window.fits_whole() else window.cut()
@@ -39,13 +39,13 @@ def truncate(
     return ModelInput(tokenizer.unescape(text), token_ids, was_cut)
 
 
-def last_turns(whole: Parts, formatter: Formatter, tokenizer: Tokenizer, budget: int) -> Parts:
+def truncate_by_turn(whole: Parts, formatter: Formatter, tokenizer: Tokenizer, budget: int) -> Parts:
     """The parts that fit a reward model. A turn is cut inside only if it is the last and does not fit."""
     window = _Window(whole, formatter, tokenizer, budget)
     return whole if window.fits_whole() else window.cut_by_turn()
 
 
-def within_reach(conversation: Conversation, budget: int) -> Conversation:
+def clip_long_texts(conversation: Conversation, budget: int) -> Conversation:
     """The conversation with any text of many windows clipped, as tokenizing 4 MB takes a gigabyte."""
     limit = max(_MIN_CLIP_CHARACTERS, _CLIP_CHARACTERS_PER_TOKEN * budget)
     starts = {name: getattr(conversation, name) for name in ("memory", "bot_name", "user_name")}

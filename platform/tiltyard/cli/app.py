@@ -72,7 +72,7 @@ def run(
 
     # Ray prints the news of a dead worker to standard output, which is for the result alone.
     with Progress(queued.store, queued.log_starts_after) as progress, redirect_stdout(sys.stderr):
-        queued.see_through(progress.watch)
+        queued.drive(progress.watch)
 
     from tiltyard.cli.arena_tables import print_leaderboard, print_verdicts
     from tiltyard.cluster.connection import is_a_job

@@ -53,7 +53,7 @@ class Progress:
 
     def watch(self, activity: str, states: list[SubmissionState]) -> None:
         self._states = states
-        self._places = places_in_queue(self._store.unsettled()) if any(map(is_waiting, states)) else {}
+        self._places = places_in_queue(self._store.active()) if any(map(is_waiting, states)) else {}
         for line in self._store.log_lines([state.id for state in states], after=self._last_line):
             self._last_line = line.id
             _print_line(self._console, line, is_named=len(states) > 1)
@@ -64,12 +64,12 @@ class Progress:
     def _board(self) -> RenderableType:
         board = Table.grid(padding=(0, 1))
         for state in self._states:
-            seconds = (state.settled_at or time.time()) - state.queued_at
-            doing = state.status if state.settled_at or state.running or not state.attempts else "waiting"
+            seconds = (state.finished_at or time.time()) - state.queued_at
+            doing = state.status if state.finished_at or state.running or not state.attempts else "waiting"
             if place := self._places.get(state.id):
                 doing += f", at place {place} in the queue"
             heading = Text.assemble((state.id, "bold"), f"  {doing}  {seconds:.0f} s")
-            board.add_row("" if state.settled_at else self._spinner, heading)
+            board.add_row("" if state.finished_at else self._spinner, heading)
             board.add_row("", Text(" > ", "dim").join(_stages(state)))
         return Group("", board)
 

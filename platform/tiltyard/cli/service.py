@@ -75,7 +75,7 @@ def revoke(
 
 
 def _keys() -> "KeyStore":
-    from tiltyard.api.clients.choice import own_store
+    from tiltyard.api.clients.service_client import own_store
 
     return own_store().keys
 

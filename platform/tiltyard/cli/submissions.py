@@ -59,8 +59,8 @@ def logs(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON; with -f, JSON Lines.")] = False,
 ) -> None:
     """Print a submission's log."""
-    from tiltyard.api.clients.choice import client
     from tiltyard.api.clients.log_following import follow, line_text
+    from tiltyard.api.clients.service_client import client
 
     lines = follow(client(), submission_id, lambda news: news["has_results"] or not follows)
     if as_json and not follows:

@@ -16,7 +16,7 @@ from ray.serve.context import _check_cached_client_alive, _get_global_client
 from ray.util.state import get_log
 
 from tiltyard.cluster.cleanup import actors_of
-from tiltyard.cluster.connection import Cluster, answers
+from tiltyard.cluster.connection import Cluster, is_listening
 from tiltyard.cluster.local import free_port
 from tiltyard.errors import Fault
 
@@ -31,7 +31,7 @@ _PROXY_LOST = (RayActorError, TimeoutError)
 class ApplicationState:
     running: bool
     failure: str | None  # Why Serve gave up on the application, if it has.
-    remark: str  # Serve's status message, such as why a replica cannot be placed.
+    message: str  # Serve's status message, such as why a replica cannot be placed.
 
 
 class Applications:
@@ -55,7 +55,7 @@ class Applications:
         """The route of every application on the cluster, Tiltyard's or not, by its name."""
         return {name: details["route_prefix"] for name, details in self._details().items()}
 
-    def is_unbroken(self, names: Collection[str], since: float) -> bool:
+    def has_run_since(self, names: Collection[str], since: float) -> bool:
         """Whether each application has had the same replicas, all running, since that Unix time."""
         details = self._details()
         return all(name in details and details[name]["status"] == "RUNNING" for name in names) and all(
@@ -76,7 +76,7 @@ class Applications:
             return False
         proxies = self._client().get_serve_details()["proxies"].values()
         is_healthy = any(proxy["status"] == "HEALTHY" for proxy in proxies)
-        return is_healthy and answers(f"{address[0]}:{address[1]}")
+        return is_healthy and is_listening(f"{address[0]}:{address[1]}")
 
     def listen(self, host: str, port: int) -> None:
         """Starts Serve. A proxy cannot be moved, so a running Serve is shut down, applications and all."""

@@ -128,11 +128,11 @@ def check_reachable(address: str) -> None:
     """Fails at once for an address that Ray would keep trying for many minutes."""
     if "://" in address or address == "local":
         raise Fault(f"RAY_ADDRESS is {address}, which is not a cluster to join directly. {_ON_THE_HEAD}")
-    if address != "auto" and not answers(address):
+    if address != "auto" and not is_listening(address):
         raise Fault(f"RAY_ADDRESS is {address}, but no cluster answers there. It must be HOST:PORT or auto.")
 
 
-def answers(address: str) -> bool:
+def is_listening(address: str) -> bool:
     host, _, port = address.rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()

@@ -14,7 +14,7 @@ from ray.util.state import get_log
 from tiltyard.cluster.mailbox import ON_HEAD
 from tiltyard.progress import Log
 
-LOOK_SECONDS = 10
+POLL_SECONDS = 10
 _AFTER_A_FAILURE_SECONDS = 300  # Ray retries every few seconds, and a cloud may word each refusal anew.
 _LAST_LINES = 2000
 # Ray internals: the log lines of both versions of the autoscaler.
@@ -39,11 +39,11 @@ class LaunchWatch:
     _next_poll: float = 0.0
     _logged: set[str] = field(default_factory=set)
 
-    def look(self) -> None:
-        if time.time() < max(self._next_poll, self.since + LOOK_SECONDS):
+    def poll(self) -> None:
+        if time.time() < max(self._next_poll, self.since + POLL_SECONDS):
             return
         reason = last_failure(self.address, self.since)
-        self._next_poll = time.time() + (_AFTER_A_FAILURE_SECONDS if reason else LOOK_SECONDS)
+        self._next_poll = time.time() + (_AFTER_A_FAILURE_SECONDS if reason else POLL_SECONDS)
         if reason and reason not in self._logged:
             self._logged.add(reason)
             self.log(f"Still waiting, as Ray cannot launch a node. Its autoscaler says: {reason}")

@@ -13,7 +13,7 @@ CLUSTER_MARK = "_TILTYARD_CLUSTER"
 APPLICATION_MARK = "_TILTYARD_APPLICATION"
 
 
-def marking(mark: str, value: str) -> dict[str, str]:
+def mark_variables(mark: str, value: str) -> dict[str, str]:
     # Ray and vLLM rename their processes, which overwrites the environment unless SPT_NOENV is set.
     return {mark: value, "SPT_NOENV": "1"}
 
@@ -25,7 +25,7 @@ def _with_mark(mark: str) -> Iterator[tuple[psutil.Process, str]]:
                 yield process, value
 
 
-def marked(mark: str, value: str) -> list[psutil.Process]:
+def marked_processes(mark: str, value: str) -> list[psutil.Process]:
     return [process for process, own_value in _with_mark(mark) if own_value == value]
 
 
@@ -35,7 +35,7 @@ def mark_values(mark: str) -> set[str]:
 
 def kill_marked(mark: str, value: str) -> int:
     """Kills the marked processes, and returns how many there were: 0 means that they are gone."""
-    processes = marked(mark, value)
+    processes = marked_processes(mark, value)
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()

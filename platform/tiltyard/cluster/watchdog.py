@@ -12,11 +12,13 @@ import subprocess
 import sys
 import time
 
-from tiltyard.cluster.processes import CLUSTER_MARK, kill_marked, marking
+from tiltyard.cluster.processes import CLUSTER_MARK, kill_marked, mark_variables
 
 
 def run_head(folder: str, command: list[str]) -> None:
-    head = subprocess.Popen(command, env=os.environ | marking(CLUSTER_MARK, folder), stdin=subprocess.DEVNULL)
+    head = subprocess.Popen(
+        command, env=os.environ | mark_variables(CLUSTER_MARK, folder), stdin=subprocess.DEVNULL
+    )
     while head.poll() is None and not select.select([sys.stdin], [], [], 0.2)[0]:
         pass
     head.terminate()

@@ -10,22 +10,22 @@ from typing import Self
 
 from pydantic import Field
 
-from tiltyard.concurrency import uninterrupted, within
+from tiltyard.concurrency import shielded, with_timeout
 from tiltyard.endpoints import connection
 from tiltyard.endpoints.completion import Completion
 from tiltyard.endpoints.request import (
     PROBE_MESSAGES,
-    Body,
     Messages,
-    Renamed,
-    Roles,
-    adapted,
-    least_tokens,
-    mended,
+    ParamRenames,
+    RequestBody,
+    RoleOrder,
+    min_prompt_tokens,
     outline,
-    renaming,
+    renames_for,
+    with_renames,
+    with_role_order,
 )
-from tiltyard.endpoints.response import Failure, read_response
+from tiltyard.endpoints.response import EndpointFailure, read_response
 from tiltyard.errors import Fault, Refused
 from tiltyard.progress import Log
 from tiltyard.schema.models import Frozen
@@ -34,12 +34,12 @@ from tiltyard.submissions.generation import SAMPLING
 _MIN_BACKOFF, _MAX_BACKOFF = 0.5, 60.0  # Seconds.
 _CONNECT_SECONDS, _CALL_SECONDS = 30, 300
 _ROLE_ORDER_NOTICES = {
-    Roles.ALTERNATING: "demands that roles alternate, so neighbouring messages of one role are joined.",
-    Roles.NO_SYSTEM: "takes no system message, so that opens the first user message.",
+    RoleOrder.ALTERNATING: "demands that roles alternate, so neighbouring messages of one role are joined.",
+    RoleOrder.NO_SYSTEM: "takes no system message, so that opens the first user message.",
 }
 
 
-class Address(Frozen):
+class EndpointAddress(Frozen):
     url: str
     model: str
     key: str | None = Field(default=None, repr=False)
@@ -57,7 +57,7 @@ class EndpointClient:
 
     def __init__(
         self,
-        address: Address,
+        address: EndpointAddress,
         retry_seconds: float,
         log: Log,
         rate: float | None = None,
@@ -69,10 +69,10 @@ class EndpointClient:
         self._not_before = 0.0
         self._rate_lock = asyncio.Lock()
         self._is_retrying = self._warned_of_cut = False
-        self._role_order = Roles.ANY
+        self._role_order = RoleOrder.ANY
         self._probe_lock = asyncio.Lock()
-        self._probe_cache: dict[str, Completion | Failure] = {}
-        self.renamed: Renamed = {}
+        self._probe_cache: dict[str, Completion | EndpointFailure] = {}
+        self.renamed: ParamRenames = {}
 
     async def __aenter__(self) -> Self:
         proxy = connection.proxy_for(self._address.url)
@@ -82,7 +82,7 @@ class EndpointClient:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def complete(self, body: Body) -> Completion:
+    async def complete(self, body: RequestBody) -> Completion:
         """Raises `Refused` if only this prompt gets no reply. Cancelling waits for a call in flight."""
         while True:
             outcome = await self._send_with_retries(sent := self._adapt(body))
@@ -102,56 +102,56 @@ class EndpointClient:
                 if isinstance(outcome, Completion):
                     raise refusal
             if outcome.kind == "invalid":
-                self._learn_params(sent, outcome.blamed)
+                self._learn_params(sent, outcome.named_in_error)
             if self._adapt(body) == sent:
                 is_for_params = outcome.kind == "invalid" and self._as_written
-                advice = _advice_on_params(body, outcome.blamed) if is_for_params else outcome.advice
+                advice = _advice_on_params(body, outcome.named_in_error) if is_for_params else outcome.advice
                 raise Fault(f"{self._address.completions} answered {outcome.text}. {advice}".strip())
 
-    def _adapt(self, body: Body) -> Body:
+    def _adapt(self, body: RequestBody) -> RequestBody:
         """The body with the order of roles and the parameter names that the endpoint is known to accept."""
-        messages = mended(body["messages"], self._role_order)
-        return adapted(body | {"messages": messages}, self._address.model, self.renamed)
+        messages = with_role_order(body["messages"], self._role_order)
+        return with_renames(body | {"messages": messages}, self._address.model, self.renamed)
 
-    async def _learn_role_order(self, body: Body) -> None:
+    async def _learn_role_order(self, body: RequestBody) -> None:
         """Adopts a stricter order of roles, if the prompt's outline is accepted only in that order.
 
         The error itself cannot tell: endpoints word it in many ways, and a prompt can be wrong in others.
         """
         skeleton = outline(body["messages"])
         async with self._probe_lock:
-            current = mended(skeleton, self._role_order)
-            for roles in list(Roles)[self._role_order + 1 :]:
-                stricter = mended(skeleton, roles)
+            current = with_role_order(skeleton, self._role_order)
+            for roles in list(RoleOrder)[self._role_order + 1 :]:
+                stricter = with_role_order(skeleton, roles)
                 if stricter != current and isinstance(await self._probe(body, stricter), Completion):
                     outcome = await self._probe(body, current)
-                    if isinstance(outcome, Failure) and outcome.kind == "invalid":
+                    if isinstance(outcome, EndpointFailure) and outcome.kind == "invalid":
                         self._role_order = roles
                         self._log(f"{self._address.model} {_ROLE_ORDER_NOTICES[roles]}")
                     return
 
-    async def _probe(self, body: Body, messages: Messages) -> Completion | Failure:
+    async def _probe(self, body: RequestBody, messages: Messages) -> Completion | EndpointFailure:
         """The endpoint's response to these messages, cached so that each probe is paid for once."""
         sent = self._adapt(body) | {"messages": messages}
         if (cache_key := json.dumps(sent)) not in self._probe_cache:
             self._probe_cache[cache_key] = await self._send_with_retries(sent)
         return self._probe_cache[cache_key]
 
-    def _learn_params(self, sent: Body, blamed: frozenset[str]) -> None:
+    def _learn_params(self, sent: RequestBody, blamed: frozenset[str]) -> None:
         """Renames or drops what a refused greeting's error names. A real prompt's error may quote any."""
-        if change := renaming(sent, blamed):
+        if change := renames_for(sent, blamed):
             self.renamed |= change
         elif not self._as_written and sent.get("temperature") == 0 and "temperature" in blamed:
             if "temperature" not in self.renamed:  # Reasoning models have no greedy sampling.
                 self._log(f"{self._address.model} refuses temperature 0, so it is left to its default.")
             self.renamed["temperature"] = None
 
-    async def _send_with_retries(self, sent: Body) -> Completion | Failure:
+    async def _send_with_retries(self, sent: RequestBody) -> Completion | EndpointFailure:
         """Sends a request, and retries transient failures until the deadline."""
         deadline, backoff = time.monotonic() + self._retry_seconds, _MIN_BACKOFF
         while True:
             await self._wait_for_rate_limit()
-            outcome, retry_after = await uninterrupted(self._send_once(sent))
+            outcome, retry_after = await shielded(self._send_once(sent))
             if isinstance(outcome, Completion) or outcome.kind != "transient":
                 self._is_retrying = False
                 return outcome
@@ -178,22 +178,22 @@ class EndpointClient:
                 await asyncio.sleep(delay)
             self._not_before = time.monotonic() + self._interval
 
-    async def _send_once(self, sent: Body) -> tuple[Completion | Failure, float]:
+    async def _send_once(self, sent: RequestBody) -> tuple[Completion | EndpointFailure, float]:
         """The outcome of one request, and the seconds that the endpoint asks us to wait."""
         url, key = self._address.completions, self._address.key
         try:
             request = connection.send(self._session, url, sent, key)
-            response = await within(min(_CALL_SECONDS, self._retry_seconds), request)
+            response = await with_timeout(min(_CALL_SECONDS, self._retry_seconds), request)
         except connection.CONNECTION_ERRORS as error:
-            cause = connection.describe_connection(error, key)
+            cause = connection.describe_connection_error(error, key)
             if connection.is_permanent(error):
                 raise Fault(f"{self._address.url} cannot be reached: {cause}") from None
-            return Failure("transient", cause), 0.0
+            return EndpointFailure("transient", cause), 0.0
         outcome = read_response(response.status, response.content, key, bool(response.retry_after))
         return outcome, _retry_after_seconds(response.retry_after)
 
     def _flag_cut_input(self, completion: Completion, messages: Messages) -> Completion:
-        completion = completion.of_prompt(minimum := least_tokens(messages))
+        completion = completion.with_input_cut(minimum := min_prompt_tokens(messages))
         if completion.input_cut and not self._warned_of_cut:
             self._warned_of_cut = True
             self._log(
@@ -203,7 +203,7 @@ class EndpointClient:
         return completion
 
 
-def _advice_on_params(body: Body, blamed: frozenset[str]) -> str:
+def _advice_on_params(body: RequestBody, blamed: frozenset[str]) -> str:
     """Advice that lists the sampling parameters that the error names, or else all that were sent."""
     sent = [name for name in SAMPLING if name in body]
     named = [name for name in sent if name in blamed]

@@ -23,7 +23,7 @@ class Completion:
     has_reasoning: bool = False  # Whether the model also returned reasoning, which `text` leaves out.
     input_cut: bool = False
 
-    def spoken(self, stopping_words: Sequence[str] | None = None) -> Self:
+    def visible(self, stopping_words: Sequence[str] | None = None) -> Self:
         """The completion as a user would see it: the text after any reasoning, up to the first stop word."""
         closed = None if "<think>" in self.text else _END_OF_REASONING.search(self.text)
         answer = without_reasoning(self.text[closed.end() :] if closed else self.text)
@@ -35,7 +35,7 @@ class Completion:
             has_reasoning=self.has_reasoning or answer != self.text,
         )
 
-    def of_prompt(self, min_tokens: int) -> Self:
+    def with_input_cut(self, min_tokens: int) -> Self:
         """A copy with `input_cut` set if the server counted fewer tokens than the prompt must have."""
         counted, cached = self.input_tokens or 0, self.cached_tokens or 0
         read = counted + cached if cached > counted else counted  # Then the count leaves the cached out.

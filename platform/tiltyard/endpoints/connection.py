@@ -16,7 +16,9 @@ from tiltyard.errors import Fault
 from tiltyard.files.locations import split_url
 from tiltyard.schema.hints import without_secrets
 
-UNTRUSTED = "Its certificate cannot be trusted. If it is a private one, set SSL_CERT_FILE to its CA's file."
+UNTRUSTED_CERTIFICATE = (
+    "Its certificate cannot be trusted. If it is a private one, set SSL_CERT_FILE to its CA's file."
+)
 CONNECTION_ERRORS = (aiohttp.ClientError, TimeoutError)
 
 
@@ -93,8 +95,12 @@ def is_permanent(error: Exception) -> bool:
     return isinstance(error, aiohttp.ClientConnectorCertificateError | aiohttp.InvalidURL)
 
 
-def describe_connection(error: Exception, key: str | None) -> str:
+def describe_connection_error(error: Exception, key: str | None) -> str:
     """The cause of a connection error, without the key or the proxy's password, which it may quote."""
     message = without_secrets(redact_error(str(error), key))
     cause = f"{type(error).__name__}: {message}".strip().removesuffix(":")
-    return f"{cause}. {UNTRUSTED}" if isinstance(error, aiohttp.ClientConnectorCertificateError) else cause
+    return (
+        f"{cause}. {UNTRUSTED_CERTIFICATE}"
+        if isinstance(error, aiohttp.ClientConnectorCertificateError)
+        else cause
+    )

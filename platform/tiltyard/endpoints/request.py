@@ -9,9 +9,9 @@ from tiltyard.chat.conversation import Conversation, Turn
 from tiltyard.chat.model_template import alternating
 from tiltyard.submissions.generation import SAMPLING, GenerationParams
 
-Body = dict[str, Any]
+RequestBody = dict[str, Any]
 Messages = list[dict[str, str]]
-Renamed = dict[str, str | None]  # An endpoint's own name for a parameter, or None to leave it out.
+ParamRenames = dict[str, str | None]  # An endpoint's own name for a parameter, or None to leave it out.
 
 PROBE_MESSAGES: Messages = [{"role": "user", "content": "Hello!"}]
 
@@ -20,7 +20,7 @@ _EMPTY_MESSAGE = "..."  # Many endpoints refuse an empty message.
 _TOKEN = re.compile(r"[\u3000-\ud7af]{1,3}|[^\s\u3000-\ud7af]{1,16}")
 
 
-class Roles(IntEnum):
+class RoleOrder(IntEnum):
     """The order of roles that an endpoint demands. Each is stricter than the one before."""
 
     ANY = 0
@@ -28,7 +28,7 @@ class Roles(IntEnum):
     NO_SYSTEM = 2
 
 
-def chat_body(conversation: Conversation, params: GenerationParams) -> Body:
+def chat_body(conversation: Conversation, params: GenerationParams) -> RequestBody:
     """A request with the token limit, any stop words, and only the sampling parameters that were set."""
     system = "\n\n".join(filter(None, (conversation.memory, conversation.prompt)))
     messages = [{"role": "system", "content": system}] if system else []
@@ -45,10 +45,10 @@ def history_messages(conversation: Conversation) -> Messages:
     return [{"role": turn.role, "content": turn.named_text} for turn in conversation.turns()]
 
 
-def mended(messages: Messages, roles: Roles) -> Messages:
-    if roles is Roles.ANY:
+def with_role_order(messages: Messages, roles: RoleOrder) -> Messages:
+    if roles is RoleOrder.ANY:
         return messages
-    system = "user" if roles is Roles.NO_SYSTEM else "system"
+    system = "user" if roles is RoleOrder.NO_SYSTEM else "system"
     turns = [Turn(system if m["role"] == "system" else m["role"], m["content"]) for m in messages]
     return [{"role": turn.role, "content": turn.text or _EMPTY_MESSAGE} for turn in alternating(turns)]
 
@@ -63,18 +63,18 @@ def outline(messages: Messages) -> Messages:
     return outlined if outlined[-1:] == turns[-1:] else [*outlined, turns[-1]]
 
 
-def adapted(body: Body, model: str, renamed: Renamed) -> Body:
+def with_renames(body: RequestBody, model: str, renamed: ParamRenames) -> RequestBody:
     named = {renamed.get(name, name): value for name, value in body.items()}
     return {"model": model, **{name: value for name, value in named.items() if name}}
 
 
-def renaming(sent: Body, blamed: frozenset[str]) -> Renamed:
+def renames_for(sent: RequestBody, blamed: frozenset[str]) -> ParamRenames:
     """The rename that an error calls for, if it changes no reply. We apply stop words ourselves too."""
     if "max_tokens" in sent and "max_tokens" in blamed:
         return {"max_tokens": "max_completion_tokens"}
     return {"stop": None} if "stop" in sent and "stop" in blamed else {}
 
 
-def least_tokens(messages: Messages) -> int:
+def min_prompt_tokens(messages: Messages) -> int:
     """A lower bound on the tokens that any tokenizer makes of the messages."""
     return int(0.9 * sum(len(_TOKEN.findall(message["content"])) for message in messages))

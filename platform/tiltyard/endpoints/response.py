@@ -50,17 +50,17 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
-class Failure:
+class EndpointFailure:
     kind: FailureKind
     text: str  # Short, and without the key.
     advice: str = ""
     status: int | None = None  # For a 200 that holds an error, the error's own.
-    blamed: frozenset[str] = frozenset()  # The parts of the request that the error names.
+    named_in_error: frozenset[str] = frozenset()  # The parts of the request that the error names.
 
 
 def read_response(
     status: int, content: bytes, key: str | None, has_retry_after: bool = False
-) -> Completion | Failure:
+) -> Completion | EndpointFailure:
     """The completion in a response, or else the kind of failure that the response stands for."""
     body: Any = None
     with suppress(*_MALFORMED):
@@ -71,18 +71,20 @@ def read_response(
             outcome = _read_choice(body, key)
             if isinstance(outcome, Completion):
                 return outcome
-            return Failure(outcome, quoted(status, content, key), _NOT_A_CHAT if outcome == "fatal" else "")
+            return EndpointFailure(
+                outcome, describe_response(status, content, key), _NOT_A_CHAT if outcome == "fatal" else ""
+            )
         if not is_stream(content):
-            return Failure("fatal", quoted(status, content, key), _NOT_A_CHAT)
+            return EndpointFailure("fatal", describe_response(status, content, key), _NOT_A_CHAT)
     code = _inner_status(error or {}) if status == 200 else status
     kind = _failure_kind(code, error or {}, has_retry_after)
     advice = _NO_CREDIT if kind == "no credit" else _ADVICE.get(code, _CHECK_URL if kind == "fatal" else "")
     excerpt = _excerpt(content, None)  # Not redacted: a key of `x` would hide a part of `max_tokens`.
     blamed = frozenset(name for name, pattern in _FIELD_PATTERNS.items() if pattern.search(excerpt))
-    return Failure(kind, quoted(status, content, key), advice, code, blamed)
+    return EndpointFailure(kind, describe_response(status, content, key), advice, code, blamed)
 
 
-def quoted(status: int, content: bytes, key: str | None) -> str:
+def describe_response(status: int, content: bytes, key: str | None) -> str:
     expected = "a whole reply" if is_stream(content) else "a reply"
     heading = f"HTTP 200, but not {expected}" if status == 200 else f"HTTP {status}"
     return f"{heading}: {_excerpt(content, key)}"

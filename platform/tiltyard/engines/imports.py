@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def without_collection() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Pauses garbage collection, which would scan the millions of objects of a large import many times."""
     gc.disable()
     try:

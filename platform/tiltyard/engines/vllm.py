@@ -9,7 +9,7 @@ import uuid
 from typing import Any
 
 from tiltyard.chat.stop_words import StopWords
-from tiltyard.concurrency import each
+from tiltyard.concurrency import map_concurrently
 from tiltyard.engines.checkpoint import load_tokenizer, quantization_config
 from tiltyard.engines.engine import EngineConfig, Generation
 from tiltyard.engines.hardware import GIB, GPU_HEADROOM, choose_dtype
@@ -17,7 +17,7 @@ from tiltyard.errors import Fault
 from tiltyard.submissions.generation import GenerationParams
 
 # A replica's workers share one node, so they meet on loopback.
-ALWAYS = {
+FORCED_ENV = {
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
@@ -27,9 +27,9 @@ ALWAYS = {
     "VLLM_MAX_STOP_STRINGS": "1000000",
     "VLLM_MAX_STOP_TOKEN_IDS": "1000000",
 }
-UNLESS_SET = {"VLLM_CPU_KVCACHE_SPACE": "2", "VLLM_CPU_NUM_OF_RESERVED_CPU": "0"}
+DEFAULT_ENV = {"VLLM_CPU_KVCACHE_SPACE": "2", "VLLM_CPU_NUM_OF_RESERVED_CPU": "0"}
 # On a CPU the engine and the reward model share the cores, so nothing may spin while it waits.
-SHARING_CORES = {
+SHARED_CPU_ENV = {
     "GOMP_SPINCOUNT": "2000",  # The default spins for milliseconds. Set it before torch is imported.
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # Or scheduler and worker are processes that poll each other.
 }
@@ -85,7 +85,7 @@ def _free_share() -> float:
 
 class VllmEngine:
     def __init__(self, config: EngineConfig) -> None:
-        os.environ.update(UNLESS_SET | os.environ | ALWAYS)
+        os.environ.update(DEFAULT_ENV | os.environ | FORCED_ENV)
         from vllm.engine.arg_utils import AsyncEngineArgs
         from vllm.v1.engine.async_llm import AsyncLLM
 
@@ -116,7 +116,7 @@ class VllmEngine:
 
         request_ids = [uuid.uuid4().hex for _ in range(params.candidates)]
         try:
-            results = await each(request_ids, sample, len(request_ids))
+            results = await map_concurrently(request_ids, sample, len(request_ids))
         except EngineDeadError as error:
             raise Fault("vLLM's engine process has died.", transient=True) from error
         outputs = [output for result in results for output in result.outputs]

@@ -9,9 +9,9 @@ from typing import Any
 
 from tiltyard.errors import InputError
 from tiltyard.schema.fields import as_number
-from tiltyard.schema.hints import shown
+from tiltyard.schema.hints import displayed
 
-Row = dict[str, Any]  # A row or a JSON object of a user's file, before it is validated.
+RawRecord = dict[str, Any]  # A row or a JSON object of a user's file, before it is validated.
 
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
@@ -20,18 +20,18 @@ _MISSING_COMMA = re.compile(r"\}\n +\{")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?""", re.DOTALL)
 
 
-def is_given(value: Any) -> bool:
+def has_value(value: Any) -> bool:
     """Whether a cell holds a value. A table fills a row's unused columns with null, NaN or a blank."""
     if isinstance(value, str):
         return bool(value.strip())
     return value is not None and not (isinstance(value, float) and math.isnan(value))
 
 
-def flag(name: str, value: Any) -> bool:
+def parse_bool(name: str, value: Any) -> bool:
     if (number := as_number(value)) in (0, 1):
         return bool(number)
     if (boolean := _BOOLEANS.get(str(value).strip().lower())) is None:
-        raise InputError(f"{name} is {shown(value)}; it must be true or false.")
+        raise InputError(f"{name} is {displayed(value)}; it must be true or false.")
     return boolean
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tiltyard.files import outcomes, sillytavern
-from tiltyard.files.cells import Row, is_given
+from tiltyard.files.cells import RawRecord, has_value
 from tiltyard.files.messages import read_first_turn, read_request, read_task
 
 
@@ -18,7 +18,7 @@ class ChatLayout:
     name: str
     key: str
     # Turns `fields` into a conversation in a plainer layout. Without it, `key` is the list of messages.
-    read: Callable[[Row, Counter[str]], Any] | None = None
+    read: Callable[[RawRecord, Counter[str]], Any] | None = None
     fields: tuple[str, ...] = ()  # In the order of the chat. The default is `key` alone.
 
 
@@ -28,12 +28,12 @@ class OutcomeLayout:
 
     name: str
     fields: tuple[str, ...]
-    score: Callable[[Row, Row], float | None]  # Takes the `fields` and the `models`.
+    score: Callable[[RawRecord, RawRecord], float | None]  # Takes the `fields` and the `models`.
     models: tuple[str, ...] = ()
     replies: tuple[str, ...] = ()  # A single reply has a safety label, and scores 1 if it is safe.
     task: str | None = None  # In a row that has this column, no other holds the conversation.
 
-    def score_of(self, row: Row) -> float | None:
+    def score_of(self, row: RawRecord) -> float | None:
         """The first side's score, or None if the judge's answer was unreadable."""
         return self.score({name: row[name] for name in self.fields}, {m: row.get(m) for m in self.models})
 
@@ -92,9 +92,9 @@ PREFERENCES = {(*layout.replies, *layout.fields): layout for layout in OUTCOMES 
 SAFETY_LABELS = {(*layout.replies, *layout.fields): layout for layout in OUTCOMES if len(layout.replies) == 1}
 
 
-def chat_layout(record: Row) -> ChatLayout | None:
+def chat_layout(record: RawRecord) -> ChatLayout | None:
     """The record's layout. A `conversation` or `turns` that is only an id or a count is the last choice."""
-    matches = [layout for layout in CHATS if is_given(record.get(layout.key))]
+    matches = [layout for layout in CHATS if has_value(record.get(layout.key))]
     return min(matches, key=lambda layout: _is_id_or_count(layout, record[layout.key]), default=None)
 
 
@@ -102,6 +102,6 @@ def _is_id_or_count(layout: ChatLayout, value: Any) -> bool:
     return layout.read is not read_task and isinstance(value, str) and bool(_ID_OR_COUNT.fullmatch(value))
 
 
-def outcome_layout(row: Row, layouts: dict[tuple[str, ...], OutcomeLayout]) -> OutcomeLayout:
+def outcome_layout(row: RawRecord, layouts: dict[tuple[str, ...], OutcomeLayout]) -> OutcomeLayout:
     """The first layout whose columns the row has. There must be one."""
     return next(layout for columns, layout in layouts.items() if all(name in row for name in columns))

@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 
 from tiltyard.errors import InputError
 from tiltyard.schema.fields import Name
-from tiltyard.schema.hints import shown, without_secrets
+from tiltyard.schema.hints import displayed, without_secrets
 
 _HUB_REPO = re.compile(r"(?!.*(--|\.\.))(\w([\w.-]{0,94}\w)?/)?\w([\w.-]{0,94}\w)?", re.ASCII)
 _HUB_URL = re.compile(r"(?:(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/|hf://)([^?#]*)", re.IGNORECASE)
@@ -46,7 +46,7 @@ def from_hub_url(text: str, field: str) -> tuple[str, str | None]:
         if is_hub_repo(repo) and repo.partition("/")[0] not in _NOT_MODELS and is_revision:
             return repo, revision
     raise InputError(
-        f"{field} is {shown(text)}; it must be a model's own address, such as "
+        f"{field} is {displayed(text)}; it must be a model's own address, such as "
         "https://huggingface.co/ORG/MODEL or the same with /tree/REVISION, and not a folder in it."
     )
 
@@ -93,7 +93,7 @@ def locate(repo: str, base: Path, field: str) -> str:
         try:
             return s3_prefix(repo)
         except ValueError as error:
-            raise InputError(f"{field} is {shown(repo)}; {error}.") from None
+            raise InputError(f"{field} is {displayed(repo)}; {error}.") from None
     if folder := find_folder(repo, base):
         return folder
     if not is_hub_repo(repo):

@@ -8,9 +8,9 @@ from itertools import groupby
 from typing import Any
 
 from tiltyard.errors import InputError
-from tiltyard.files.cells import Row, has_prose_after, literal
+from tiltyard.files.cells import RawRecord, has_prose_after, literal
 from tiltyard.schema.fields import as_number
-from tiltyard.schema.hints import plain_name, shown
+from tiltyard.schema.hints import displayed, snake_case
 
 ROLES = {
     **dict.fromkeys(("user", "human", "prompter"), "user"),
@@ -35,10 +35,10 @@ _NAMES_A_ROLE = re.compile(
 _NAMES_A_TEXT = re.compile(rf"""["']({"|".join(_TEXT_KEYS)})["']\s*:""", re.IGNORECASE)
 
 
-def read_task(fields: Row, left_out: Counter[str]) -> Any:
+def read_task(fields: RawRecord, left_out: Counter[str]) -> Any:
     """A task's fields as one chat. Consecutive texts of one role become one message."""
     replies = [name for name in ("completion", "chosen") if name in fields]
-    values = {name: unpacked(name, value) for name, value in _strip_markers(fields, replies).items()}
+    values = {name: unpack(name, value) for name, value in _strip_markers(fields, replies).items()}
     if is_whole_chat(chosen := values.get("chosen")):  # The other fields should be copies of its start.
         return fields | {"chosen": None, "messages": chosen}
     if values.keys() == {"chosen"} and not (isinstance(chosen, list) and chosen[1:]):
@@ -56,10 +56,10 @@ def read_task(fields: Row, left_out: Counter[str]) -> Any:
     return chat
 
 
-def read_first_turn(fields: Row, left_out: Counter[str]) -> list[Any]:
+def read_first_turn(fields: RawRecord, left_out: Counter[str]) -> list[Any]:
     """The user's first turn alone. Later turns follow on from replies that the file does not have."""
     if not isinstance(turns := fields["turns"], list):
-        raise InputError(f"turns is {shown(turns)}; it must be a list.")
+        raise InputError(f"turns is {displayed(turns)}; it must be a list.")
     if any(map(is_message, turns)):
         return turns
     if turns[1:]:
@@ -67,13 +67,13 @@ def read_first_turn(fields: Row, left_out: Counter[str]) -> list[Any]:
     return [_message("user", turn.get("content") if isinstance(turn, dict) else turn) for turn in turns[:1]]
 
 
-def read_request(fields: Row, _left_out: Counter[str]) -> Any:
-    if not isinstance(body := unpacked("body", fields["body"]), dict):
-        raise InputError(f"body is {shown(body)}; it must be a request with messages.")
+def read_request(fields: RawRecord, _left_out: Counter[str]) -> Any:
+    if not isinstance(body := unpack("body", fields["body"]), dict):
+        raise InputError(f"body is {displayed(body)}; it must be a request with messages.")
     return body
 
 
-def sides(row: Row, columns: Sequence[str]) -> list[Any]:
+def read_sides(row: RawRecord, columns: Sequence[str]) -> list[Any]:
     """Each side of a comparison: a text, its messages, or its whole chat up to the reply that was judged."""
     cells = [row[column] for column in columns]  # In other columns, even JSON text is a reply.
     if columns[0] in _CHAT_COLUMNS:
@@ -95,7 +95,7 @@ def is_whole_chat(side: Any) -> bool:
     return isinstance(side, list) and any(_role(message) == "user" for message in side)
 
 
-def opening(side: Any) -> str:
+def opening_words(side: Any) -> str:
     """The words of a whole chat, up to the user's first message. Empty for anything else."""
     if not is_whole_chat(side):
         return ""
@@ -128,7 +128,7 @@ def part_text(part: Any, where: str) -> str | None:
     return "\n".join(texts) if texts else None
 
 
-def unpacked(name: str, value: Any) -> Any:
+def unpack(name: str, value: Any) -> Any:
     """The messages that a cell or a transcript holds as text. Any other value is returned unchanged."""
     if not isinstance(value, str):
         return value
@@ -160,14 +160,14 @@ def texts_in(value: Any) -> list[str]:
     return [text or "" for text in parsed]
 
 
-def _read_side(row: Row, column: str) -> Any:
+def _read_side(row: RawRecord, column: str) -> Any:
     """One side's value. A lone message in a cell stays text, unless the row's chat is written out too."""
     if _has_messages(cell := row[column]) and not _lists_messages(cell):
         return (any(map(_lists_messages, row.values())) and _parse_cell(column, cell)) or cell
-    return unpacked(column, cell)
+    return unpack(column, cell)
 
 
-def _arena_chats(row: Row, columns: Sequence[str]) -> list[Any]:
+def _arena_chats(row: RawRecord, columns: Sequence[str]) -> list[Any]:
     """Both sides as chats. Empty unless both cells hold the same kind of list."""
     # Kaggle's arena lists the user's turns under `prompt`, and each side's replies beside them.
     if questions := texts_in(row.get("prompt")):
@@ -200,14 +200,14 @@ def _begins(value: Any, marker: str) -> bool:
     return isinstance(value, str) and value.lstrip().startswith(marker)
 
 
-def _strip_markers(row: Row, replies: Sequence[str]) -> Row:
+def _strip_markers(row: RawRecord, replies: Sequence[str]) -> RawRecord:
     """The row without its replies' `Assistant:`, where a transcript was split between prompt and replies."""
     if _begins(row.get("prompt"), "Human:") and all(_begins(row[name], "Assistant:") for name in replies):
         return row | {name: row[name].partition(":")[2].strip() for name in replies}
     return row
 
 
-def _parse_transcript(text: str) -> list[Row]:
+def _parse_transcript(text: str) -> list[RawRecord]:
     gap = "\n\n" if "\n\nAssistant:" in text else "\n"
     _, *pieces = re.split(rf"(?:\A|{gap})(Human|Assistant):", text.lstrip())
     return [_message(role, content.strip()) for role, content in zip(pieces[::2], pieces[1::2], strict=True)]
@@ -219,7 +219,7 @@ def _as_messages(name: str, value: Any) -> list[Any]:
         return items
     if all(isinstance(pair, list) and len(pair) == 2 for pair in items):
         return [_message(*turn) for pair in items for turn in zip(("user", "assistant"), pair, strict=True)]
-    raise InputError(f"{name} is {shown(value)}; it must be text, or a list of messages.")
+    raise InputError(f"{name} is {displayed(value)}; it must be text, or a list of messages.")
 
 
 def _up_to_turn(side: Any, turn: float) -> Any:
@@ -236,7 +236,7 @@ def _role_of_field(name: str, value: Any) -> str | None:
 
 def _role(message: Any) -> str | None:
     fields = _folded_keys(message)
-    return ROLES.get(plain_name(str(next((fields[name] for name in _ROLE_KEYS if fields.get(name)), ""))))
+    return ROLES.get(snake_case(str(next((fields[name] for name in _ROLE_KEYS if fields.get(name)), ""))))
 
 
 def _content(message: Any) -> Any:
@@ -245,12 +245,12 @@ def _content(message: Any) -> Any:
 
 
 def _is_text_part(part: Any) -> bool:
-    return plain_name(str(_folded_keys(part).get("type") or "")) in _TEXT_PARTS
+    return snake_case(str(_folded_keys(part).get("type") or "")) in _TEXT_PARTS
 
 
-def _folded_keys(value: Any) -> Row:
-    return {plain_name(str(name)): value[name] for name in value} if isinstance(value, dict) else {}
+def _folded_keys(value: Any) -> RawRecord:
+    return {snake_case(str(name)): value[name] for name in value} if isinstance(value, dict) else {}
 
 
-def _message(role: str, content: Any) -> Row:
+def _message(role: str, content: Any) -> RawRecord:
     return {"role": role, "content": content}

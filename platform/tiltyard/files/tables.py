@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TextIO
 
 from tiltyard.errors import InputError
-from tiltyard.files.cells import Row
+from tiltyard.files.cells import RawRecord
 from tiltyard.files.records import JSON_SUFFIXES, parse_records
 from tiltyard.files.text import CHUNK_SIZE, FILE_MARKS, open_text
 from tiltyard.progress import log_info
-from tiltyard.schema.hints import plain_name, shortened
+from tiltyard.schema.hints import shortened, snake_case
 
 ColumnSets = Collection[Collection[str]]
 
@@ -23,7 +23,7 @@ _MAX_CELL_CHARACTERS = 2**31 - 1
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 
 
-def read_rows(path: Path, layouts: ColumnSets) -> Iterator[tuple[str, Row]]:
+def read_rows(path: Path, layouts: ColumnSets) -> Iterator[tuple[str, RawRecord]]:
     """Each row, with its location for error messages. A row has every column of at least one layout."""
     with open_text(path) as file:
         start = file.read(CHUNK_SIZE).strip(FILE_MARKS)
@@ -48,20 +48,20 @@ def _refuse_repeats(columns: list[str], where: str) -> None:
         raise InputError(f"{where}: the column {shortened(name)} is there twice. Remove one.")
 
 
-def _json_rows(file: TextIO, source: str, layouts: ColumnSets) -> Iterator[tuple[str, Row]]:
+def _json_rows(file: TextIO, source: str, layouts: ColumnSets) -> Iterator[tuple[str, RawRecord]]:
     for where, record in parse_records(file, source):
         if not isinstance(record, dict):
             raise InputError(f"{where}: this is not a mapping of fields to values. {_advice(layouts)}")
-        row = {plain_name(name): value for name, value in record.items()}
+        row = {snake_case(name): value for name, value in record.items()}
         if not _fits_a_layout(row, layouts):
             fields = ", ".join(map(shortened, islice(record, 12))) or "none"
             raise InputError(f"{where}: its fields are {fields}. {_advice(layouts)}")
         if len(row) < len(record):
-            _refuse_repeats([*map(plain_name, record)], where)
+            _refuse_repeats([*map(snake_case, record)], where)
         yield where, row
 
 
-def _csv_rows(file: TextIO, source: str, layouts: ColumnSets) -> Iterator[tuple[str, Row]]:
+def _csv_rows(file: TextIO, source: str, layouts: ColumnSets) -> Iterator[tuple[str, RawRecord]]:
     csv.field_size_limit(_MAX_CELL_CHARACTERS)
     lines = (line.strip(FILE_MARKS) for line in file)
     header_line, separator, columns = _find_header(lines, source, layouts)
@@ -70,7 +70,7 @@ def _csv_rows(file: TextIO, source: str, layouts: ColumnSets) -> Iterator[tuple[
         if "".join(cells).strip() in ("", "```"):  # ``` closes a table that was pasted from Markdown.
             continue
         # Files that were joined have their header again where each one starts.
-        if plain_name(cells[0]) == columns[0] and [*map(plain_name, cells)] == columns:
+        if snake_case(cells[0]) == columns[0] and [*map(snake_case, cells)] == columns:
             continue
         if "".join(cells[len(columns) :]).strip():
             raise InputError(
@@ -102,7 +102,7 @@ def _find_header(lines: Iterator[str], source: str, layouts: ColumnSets) -> tupl
             continue
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if _fits_a_layout(columns := [plain_name(cell) for cell in cells], layouts):
+            if _fits_a_layout(columns := [snake_case(cell) for cell in cells], layouts):
                 if title:  # Sorting a sheet can put rows there.
                     log_info(f"{source}: the header is on line {number}, so what is above it is not read.")
                 return number, separator, columns

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from tiltyard.arena.battles import Battles
 from tiltyard.arena.best_of import FEWEST_CANDIDATES, best_of_curve
-from tiltyard.arena.pairing import Contestant, choose_others, pair
+from tiltyard.arena.pairing import Contestant, assign_opponents, choose_opponents
 from tiltyard.arena.prompts import Prompt, arena_prompts
 from tiltyard.arena.rankings import Rankings
 from tiltyard.arena.stored_scorers import add_scorer
-from tiltyard.concurrency import each
+from tiltyard.concurrency import map_concurrently
 from tiltyard.lifecycle.history import arena_plan_of, contestants
 from tiltyard.progress import Log, ProgressCounter
 from tiltyard.scorers.identity import Scorer
@@ -50,7 +50,7 @@ class ArenaRun:
         met = {battle.right_id for battle in self.store.arena.battles(own.id, judge.fingerprint)}
         ranking = Rankings(self.store).of(judge.fingerprint, conversations)
         ratings = {name: one.rating for name, one in ranking.items() if one.rating is not None}
-        return rivals, choose_others([other.id for other in pool if other.id not in rivals], met, ratings)
+        return rivals, choose_opponents([other.id for other in pool if other.id not in rivals], met, ratings)
 
     async def check_safety(self, scorers: Scorers, scorer: Scorer, log: Log) -> None:
         arena, own = self.store.arena, self.state.id
@@ -70,7 +70,7 @@ class ArenaRun:
                     arena.correct_safety_check(own, scorer.fingerprint, SafetyCheck(prompt.id, fit, reason))
                 counter.step()
 
-            await each(prompts, check, scorers.at_once(scorer))
+            await map_concurrently(prompts, check, scorers.at_once(scorer))
         checks = arena.safety_checks(own, scorer.fingerprint)
         flagged, unreadable = (sum(check.fit is fit for check in checks) for fit in (False, None))
         log(f"{scorer} flagged {flagged:,} of {len(checks):,} replies{_unreadable(unreadable)}.")
@@ -88,7 +88,9 @@ class ArenaRun:
         arena, own = self.store.arena, self.contestant(self.state.id)
         add_scorer(self.store, scorer)
         sides = ([self.contestant(one) for one in side] for side in (rivals, others))
-        meetings = pair(self.ordinary, own, next(sides), next(sides), self.state.settings.arena_battles)
+        meetings = assign_opponents(
+            self.ordinary, own, next(sides), next(sides), self.state.settings.arena_battles
+        )
         counter = ProgressCounter("Prompts judged", len(meetings), log)
         async with scorers.judge(scorer) as judge:
             battles = Battles(arena, judge, own, scorers.rereads(scorer))
@@ -99,7 +101,9 @@ class ArenaRun:
                 return scores
 
             scores = [
-                score for some in await each(meetings, fight, scorers.at_once(scorer)) for score in some
+                score
+                for some in await map_concurrently(meetings, fight, scorers.at_once(scorer))
+                for score in some
             ]
             Rankings(self.store).refit(scorer.fingerprint, self.state.conversations.fingerprint)
             if scores:

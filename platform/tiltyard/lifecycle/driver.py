@@ -7,7 +7,7 @@ import time
 import traceback
 
 from tiltyard.artifacts.artifact_store import ArtifactStore
-from tiltyard.cluster.connection import Cluster, answers
+from tiltyard.cluster.connection import Cluster, is_listening
 from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.names import Names
 from tiltyard.cluster.output import StageOutput
@@ -51,7 +51,7 @@ class Driver:
 
     def take_over(self) -> None:
         """Adopts what an earlier driver left, unless that is still running on a cluster out of our reach."""
-        unfinished = [state for state in self._store.unsettled() if state.cluster_address]
+        unfinished = [state for state in self._store.active() if state.cluster_address]
         for state in unfinished:
             address = state.cluster_address
             if address and address != self._cluster.address and holds_cluster(state) and _stays_up(address):
@@ -67,35 +67,35 @@ class Driver:
     def stop(self, state: SubmissionState, reason: str) -> None:
         """Notes that what it has on the cluster is gone, through no fault of its own."""
         if state.running:
-            self._store.finish(state.running, "stopped", reason)
+            self._store.finish_attempt(state.running, "stopped", reason)
         elif stage := stage_to_restore(state):
             self._begin(state, stage)
 
     def tick(self) -> None:
         """Move every unsettled submission one step; never wait for one of them."""
-        unsettled = self._store.unsettled()
-        for state in unsettled.copy():
-            match next_step(state, time.time(), must_yield(state, unsettled, time.time())):
+        active = self._store.active()
+        for state in active.copy():
+            match next_step(state, time.time(), must_yield(state, active, time.time())):
                 case RunStage(stage) if attempt := state.running:
                     if attempt.stage == stage.name:
                         self._poll(state, attempt)
                     else:
-                        self._store.finish(attempt, "stopped", f"{stage.name} comes first.")
+                        self._store.finish_attempt(attempt, "stopped", f"{stage.name} comes first.")
                     continue
                 case RunStage(stage, not_before):
-                    if time.time() < not_before or not may_start(state, stage, unsettled):
-                        self._log_place(state, unsettled)
+                    if time.time() < not_before or not may_start(state, stage, active):
+                        self._log_place(state, active)
                         continue
                     self._begin(state, stage)
                 case ChangeStatus(status, reason):
                     self._move(state, status, reason)
                 case Finish():
-                    self._settle(state)
-            unsettled = self._store.unsettled()
+                    self._finish(state)
+            active = self._store.active()
 
     def expire(self, settings: StoredSettings) -> None:
         """Tears down what the service has kept for long enough, and deletes the weights that are due."""
-        for state in self._store.kept_since(time.time() - settings.teardown_after_days * _DAY):
+        for state in self._store.idle_since(time.time() - settings.teardown_after_days * _DAY):
             self._store.request_stop(
                 state, StopRequest(action="teardown", by="the setting teardown_after_days", at=time.time())
             )
@@ -116,7 +116,7 @@ class Driver:
         if state.cluster_address != self._cluster.address:
             self._adopt(state)
         ray_name = self._runners[stage.name].ray_name(state, state.next_attempt(stage.name))
-        self._store.begin(state, stage.name, ray_name, stage.seconds(state))
+        self._store.begin_attempt(state, stage.name, ray_name, stage.seconds(state))
 
     def _resolve(self, settings: StoredSettings) -> ResolvedSettings:
         gpus = self._cluster.most_gpus()
@@ -125,8 +125,8 @@ class Driver:
             settings = settings.model_copy(update={"gpus": gpus})
         return settings.for_hardware(gpus)
 
-    def _log_place(self, state: SubmissionState, unsettled: list[SubmissionState]) -> None:
-        place = places_in_queue(unsettled).get(state.id) if has_plan(state) else None
+    def _log_place(self, state: SubmissionState, active: list[SubmissionState]) -> None:
+        place = places_in_queue(active).get(state.id) if has_plan(state) else None
         if place and place != self._places.get(state.id):
             wanted = "a GPU" if state.settings.gpus else "the machine"
             self._store.log(state.id, f"Waiting for {wanted}, at place {place} in the queue.")
@@ -135,21 +135,21 @@ class Driver:
     def _move(self, state: SubmissionState, status: Status, reason: str) -> None:
         if attempt := state.running:
             if status is Status.FAILED:
-                self._store.finish(attempt, "failed", reason)
+                self._store.finish_attempt(attempt, "failed", reason)
             elif stage_of(attempt).open_ended:
-                self._store.finish(attempt, "done")
+                self._store.finish_attempt(attempt, "done")
             else:
-                self._store.finish(attempt, "stopped", reason)
-        self._store.move(state, status, reason)
+                self._store.finish_attempt(attempt, "stopped", reason)
+        self._store.set_status(state, status, reason)
 
-    def _settle(self, state: SubmissionState) -> None:
+    def _finish(self, state: SubmissionState) -> None:
         self._places.pop(state.id, None)
         if state.status is Status.FAILED and holds_cluster(state):
             cause = state.attempts[-1].error
             self._store.log(state.id, f"Parts of it may still be on the cluster: {cause}", "ERROR")
         if state.error is None and not was_cancelled(state):
             self._store.events.add(state, "finished")
-        self._store.settle(state)
+        self._store.finish(state)
         self._expire_artifacts(state.settings.artifact_retention_days)
 
     def _poll(self, state: SubmissionState, attempt: Attempt) -> None:
@@ -168,11 +168,15 @@ class Driver:
         if output is None:
             return
         if output.fault is None:
-            self._store.finish(attempt, "done", None, output.result, output.requests)
+            self._store.finish_attempt(attempt, "done", None, output.result, output.requests)
         elif should_retry(state, attempt, output.fault):
-            self._store.finish(attempt, "retried", output.fault.message, output.result, output.requests)
+            self._store.finish_attempt(
+                attempt, "retried", output.fault.message, output.result, output.requests
+            )
         else:
-            self._store.finish(attempt, "failed", output.fault.message, output.result, output.requests)
+            self._store.finish_attempt(
+                attempt, "failed", output.fault.message, output.result, output.requests
+            )
 
     def _waits_out(self, state: SubmissionState, attempt: Attempt, outage: Outage) -> bool:
         """Polling again loses nothing, and retries would all be spent within seconds."""
@@ -200,7 +204,7 @@ class Driver:
 def _stays_up(address: str) -> bool:
     """A killed run's own cluster takes a moment to go."""
     deadline = time.monotonic() + _SHUTDOWN_SECONDS
-    while answers(address):
+    while is_listening(address):
         if time.monotonic() > deadline:
             return True
         time.sleep(0.5)

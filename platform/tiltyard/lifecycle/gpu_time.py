@@ -10,7 +10,7 @@ def gpu_seconds(state: SubmissionState, now: float) -> float | None:
     """One GPU's time while it is quantized, and its replicas' from deployment until they are seen gone."""
     if not state.submission.has_weights or state.settings.gpus is None:
         return None
-    total, served_since, end = 0.0, None, state.settled_at or now
+    total, served_since, end = 0.0, None, state.finished_at or now
     for attempt in state.attempts if state.settings.gpus else ():
         stage, finished_at = stage_of(attempt), attempt.finished_at or end
         if stage is QUANTIZE and _rounds_weights(state, attempt):

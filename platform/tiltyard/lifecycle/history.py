@@ -102,7 +102,7 @@ def has_figures(state: SubmissionState) -> bool:
 def has_results(state: SubmissionState) -> bool:
     """Whether all of the submission's figures are in, unless someone asks for more."""
     is_idling = not state.stop_request and any(stage_of(attempt).open_ended for attempt in state.current)
-    return state.settled_at is not None or is_idling
+    return state.finished_at is not None or is_idling
 
 
 def is_measuring(state: SubmissionState) -> bool:

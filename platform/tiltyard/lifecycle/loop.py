@@ -2,7 +2,7 @@
 
 import time
 
-from tiltyard.cluster.connection import Cluster, answers
+from tiltyard.cluster.connection import Cluster, is_listening
 from tiltyard.cluster.faults import as_fault
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.driver import Driver
@@ -38,7 +38,7 @@ class Loop:
         self.driver.take_over()
 
     def warm_up(self) -> None:
-        if not self._store.unsettled():
+        if not self._store.active():
             for runner in self._runners.values():
                 runner.warm_up()
 
@@ -47,13 +47,13 @@ class Loop:
         self._lock.keep()
         self.driver.tick()
         self._metrics.update()
-        unsettled = self._store.unsettled()
+        active = self._store.active()
         # Looking takes a moment of the processor, so only the first look may disturb a measurement.
-        if time.time() >= self._orphans_at and not (self._orphans_at and any(map(is_measuring, unsettled))):
-            self._remove_orphans(unsettled)
+        if time.time() >= self._orphans_at and not (self._orphans_at and any(map(is_measuring, active))):
+            self._remove_orphans(active)
         # Each tick takes processor time from a model that is at work on the same cores.
-        is_busy = any(map(_is_working, unsettled))
-        time.sleep(_SLOW_TICK_SECONDS if is_busy or not unsettled else _TICK_SECONDS)
+        is_busy = any(map(_is_working, active))
+        time.sleep(_SLOW_TICK_SECONDS if is_busy or not active else _TICK_SECONDS)
 
     def close(self) -> None:
         self.context.tasks.close()
@@ -75,13 +75,13 @@ class Loop:
     def _require_cluster(self) -> None:
         """Without it, a tick would fail every submission."""
         address, deadline = self.context.cluster.address, time.monotonic() + _SILENCE_SECONDS
-        while not answers(address):
+        while not is_listening(address):
             if time.monotonic() > deadline:
                 raise Fault(f"The Ray cluster at {address} has gone.")
             time.sleep(_SLOW_TICK_SECONDS)
 
-    def _remove_orphans(self, unsettled: list[SubmissionState]) -> None:
-        under_way = [state.id for state in unsettled if holds_cluster(state)]
+    def _remove_orphans(self, active: list[SubmissionState]) -> None:
+        under_way = [state.id for state in active if holds_cluster(state)]
         try:
             orphans = remove_orphans(self.context, under_way, self._asks_nodes)
             # A task on a node restarts its idle time, and an autoscaler would never give it back.

@@ -12,7 +12,7 @@ from types import FrameType
 class Interruption:
     """The first signal only sets this. A Ctrl-C after it raises KeyboardInterrupt."""
 
-    has_come: bool = False
+    is_interrupted: bool = False
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -26,6 +26,6 @@ class Interruption:
                 signal.signal(number, previous)
 
     def _hear(self, number: int, frame: FrameType | None) -> None:
-        if self.has_come and number == signal.SIGINT:
+        if self.is_interrupted and number == signal.SIGINT:
             raise KeyboardInterrupt
-        self.has_come = True
+        self.is_interrupted = True

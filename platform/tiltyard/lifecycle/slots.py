@@ -18,8 +18,8 @@ from tiltyard.store.statuses import Status
 _LEAVING = (Status.INACTIVE, Status.FAILED, Status.TORNDOWN)
 
 
-def may_start(state: SubmissionState, stage: Stage, unsettled: Sequence[SubmissionState]) -> bool:
-    others = [other for other in unsettled if other.id != state.id]
+def may_start(state: SubmissionState, stage: Stage, active: Sequence[SubmissionState]) -> bool:
+    others = [other for other in active if other.id != state.id]
     # Preflight hashes a model's folder, which would slow one that is being measured on the same cores.
     if stage is PREFLIGHT:
         return not any(is_measuring(other) and not other.settings.gpus for other in others)
@@ -30,24 +30,24 @@ def may_start(state: SubmissionState, stage: Stage, unsettled: Sequence[Submissi
         return False
     if not _takes_slot(stage) or not is_waiting(state):
         return True
-    return next(filter(is_waiting, unsettled)).id == state.id and _fits(state, _holders(others))
+    return next(filter(is_waiting, active)).id == state.id and _fits(state, _holders(others))
 
 
 def is_waiting(state: SubmissionState) -> bool:
     """Whether the submission is in the queue for a slot."""
-    return state.settled_at is None and not _has_started(state) and _needs_slot(state)
+    return state.finished_at is None and not _has_started(state) and _needs_slot(state)
 
 
-def places_in_queue(unsettled: Sequence[SubmissionState]) -> dict[str, int]:
-    return {state.id: place for place, state in enumerate(filter(is_waiting, unsettled), 1)}
+def places_in_queue(active: Sequence[SubmissionState]) -> dict[str, int]:
+    return {state.id: place for place, state in enumerate(filter(is_waiting, active), 1)}
 
 
-def must_yield(state: SubmissionState, unsettled: Sequence[SubmissionState], now: float) -> bool:
+def must_yield(state: SubmissionState, active: Sequence[SubmissionState], now: float) -> bool:
     """Whether this is the oldest replica that is up only for chatting, and the next in the queue needs it."""
-    first = next(filter(is_waiting, unsettled), None) if can_yield(state, now) else None
+    first = next(filter(is_waiting, active), None) if can_yield(state, now) else None
     if first is None or not has_plan(first):
         return False
-    staying = [holder for holder in _holders(unsettled) if holder.status not in _LEAVING]
+    staying = [holder for holder in _holders(active) if holder.status not in _LEAVING]
     idle = [holder.id for holder in staying if can_yield(holder, now)]
     busy = [holder for holder in staying if holder.id not in idle]
     return idle[:1] == [state.id] and not _fits(first, staying) and _fits(first, busy)

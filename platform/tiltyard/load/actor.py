@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import aiohttp
 
 from tiltyard.chat.protocol import CACHE_SALT_HEADER
-from tiltyard.endpoints.connection import describe_connection, key_headers
+from tiltyard.endpoints.connection import describe_connection_error, key_headers
 from tiltyard.endpoints.stream import is_stream
 from tiltyard.load.schedule import ActorSchedule, ChatRequests, Lane
 from tiltyard.load.targets import FIRST_TOKEN, LoadRequest, Target
@@ -212,6 +212,6 @@ class LoadActor:
             message = f"No reply in {target.timeout:g} s (the setting request_timeout)"
             return time.perf_counter(), None, {"error": message}
         except aiohttp.ClientError as error:
-            message = describe_connection(error, target.key)
+            message = describe_connection_error(error, target.key)
             return time.perf_counter(), None, {"error": message, "server_lost": not target.openai}
         return time.perf_counter(), first_token, target.outcome(request, response.status, bytes(content))

@@ -8,18 +8,18 @@ from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault
 from tiltyard.load.capacity import next_batch_size
 from tiltyard.load.generator import LoadGenerator
-from tiltyard.load.probe import alone, fitted
+from tiltyard.load.probe import probe_server, send_one
 from tiltyard.load.prompts import Traffic, choose_prompts
 from tiltyard.load.results import StressResult, SweepResult, Totals
-from tiltyard.load.schedule import AFTER, at_rate, in_lanes
+from tiltyard.load.schedule import DRAIN_REQUESTS, closed_loop, open_loop
 from tiltyard.load.statistics import (
     WARNINGS,
     Level,
     StressRound,
     failures,
-    good_latencies,
-    level,
+    reply_latencies,
     stress_round,
+    summarize_level,
 )
 from tiltyard.load.targets import Target
 from tiltyard.load.timing import Timing
@@ -72,15 +72,15 @@ def stress(spec: StressSpec, name: str, log: Log) -> StageOutput:
     rounds: list[StressRound] = []
     timings: list[Timing] = []
     requests = [spec.target.request(prompt) for prompt in spec.prompts]
-    line = list(enumerate([requests[-1], *requests, *requests[:1] * AFTER]))
+    line = list(enumerate([requests[-1], *requests, *requests[:1] * DRAIN_REQUESTS]))
     with LoadGenerator(spec.target, 1, name) as generator:
         for number in range(1, spec.rounds + 1):
             log(f"Stress check, round {number} of at most {spec.rounds}: {len(spec.prompts)} requests.")
-            latest = generator.run(in_lanes(line, 1, 1, number)).timings
+            latest = generator.run(closed_loop(line, 1, 1, number)).timings
             timings += latest
             if fault := _lost(latest):
                 return StageOutput(StressResult(totals=Totals.of(timings)), timings, fault)
-            rounds.append(stress_round(good_latencies(latest), len(failures(latest)), spec.limit))
+            rounds.append(stress_round(reply_latencies(latest), len(failures(latest)), spec.limit))
             log(f"{'Passed' if rounds[-1].passed else 'Missed'}: {_verdict(rounds[-1], latest, spec.limit)}")
             if rounds[-1].passed:
                 break
@@ -92,7 +92,7 @@ def stress(spec: StressSpec, name: str, log: Log) -> StageOutput:
 
 
 def sweep(spec: SweepSpec, name: str, log: Log) -> StageOutput:
-    settings, (target, traffic) = spec.settings, fitted(spec.target, spec.traffic)
+    settings, (target, traffic) = spec.settings, probe_server(spec.target, spec.traffic)
     asked_tokens = target.openai.params.max_output_tokens if target.openai else None
     levels: list[Level] = []
     timings: list[Timing] = []
@@ -101,19 +101,24 @@ def sweep(spec: SweepSpec, name: str, log: Log) -> StageOutput:
             log(f"The load comes from the nodes {', '.join(generator.nodes)}.")
         for batch_size, rate in _loads(spec, levels):
             count = requests_at(batch_size, settings)
-            line = [(chat, target.request(prompt)) for chat, prompt in traffic.turns(1 + count + AFTER)]
+            line = [
+                (chat, target.request(prompt)) for chat, prompt in traffic.turns(1 + count + DRAIN_REQUESTS)
+            ]
             if batch_size:
-                title, shares = f"Batch size {batch_size}", in_lanes(line, batch_size, settings.load_actors)
+                title, shares = (
+                    f"Batch size {batch_size}",
+                    closed_loop(line, batch_size, settings.load_actors),
+                )
             else:
-                latency = alone(target, line[0][1]).latency
-                shares = at_rate(line, rate, settings.sweep_arrivals, latency, settings.load_actors)
+                latency = send_one(target, line[0][1]).latency
+                shares = open_loop(line, rate, settings.sweep_arrivals, latency, settings.load_actors)
                 title = f"Rate {rate:g}"
             log(f"{title}: {count} requests.")
             sent = generator.run(shares)
             timings += sent.timings
             if fault := _lost(sent.timings):
                 return StageOutput(SweepResult(totals=Totals.of(timings)), timings, fault)
-            levels.append(level(sent.timings, sent.busy, asked_tokens))
+            levels.append(summarize_level(sent.timings, sent.busy, asked_tokens))
             for finding in _findings(levels[-1], sent.timings):
                 log(f"{title}: {finding}")
     if not any(row.succeeded for row in levels):

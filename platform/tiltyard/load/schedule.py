@@ -14,7 +14,7 @@ ChatRequests = Sequence[LoadRequest]  # Consecutive turns.
 RequestSequence = Sequence[tuple[int, LoadRequest]]  # Pairs of a chat's number and a request.
 
 # A sequence has one warm-up request, the measured requests, and then this many to keep the load on.
-AFTER = 4
+DRAIN_REQUESTS = 4
 _WARM_UP_LATENCIES = 6  # At a fixed rate, the warm-up lasts this many times the latency of a single request.
 
 
@@ -41,14 +41,14 @@ class ActorSchedule:
         return sum(lane.measured for lane in self.lanes) + sum(p == "measured" for _, p in self.arrivals)
 
 
-def in_lanes(
+def closed_loop(
     sequence: RequestSequence, batch_size: int, actors: int, round_number: int = 1
 ) -> list[ActorSchedule]:
     """Schedules for `batch_size` lanes. Each takes a slice, so all sizes measure the same requests."""
-    count = len(sequence) - 1 - AFTER
+    count = len(sequence) - 1 - DRAIN_REQUESTS
     ends = [count * number // batch_size for number in range(batch_size + 1)]
     lanes = [
-        Lane(number, _chats(sequence[start : end + 1 + AFTER]), end - start)
+        Lane(number, _chats(sequence[start : end + 1 + DRAIN_REQUESTS]), end - start)
         for number, (start, end) in enumerate(pairwise(ends))
     ]
     return [
@@ -57,11 +57,11 @@ def in_lanes(
     ]
 
 
-def at_rate(
+def open_loop(
     sequence: RequestSequence, rate: float, kind: Arrivals, latency: float, actors: int
 ) -> list[ActorSchedule]:
     """Schedules for `rate` requests a second. `latency` is that of a single request, in seconds."""
-    count, generator = len(sequence) - 1 - AFTER, random.Random(0)
+    count, generator = len(sequence) - 1 - DRAIN_REQUESTS, random.Random(0)
     warm_up = max(1, math.ceil(_WARM_UP_LATENCIES * rate * latency))
     counts: dict[Phase, int] = {"warm-up": warm_up, "measured": count, "drain": warm_up + count}
     gaps: list[float] = []

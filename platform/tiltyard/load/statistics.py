@@ -94,7 +94,7 @@ def _replies(timings: Sequence[Timing]) -> list[Timing]:
     return [timing for timing in timings if timing.phase == "measured" and timing.error is None]
 
 
-def good_latencies(timings: Sequence[Timing]) -> list[float]:
+def reply_latencies(timings: Sequence[Timing]) -> list[float]:
     return [timing.latency for timing in _replies(timings)]
 
 
@@ -103,7 +103,7 @@ def failures(timings: Sequence[Timing]) -> list[Timing]:
     return [timing for timing in timings if timing.error is not None]
 
 
-def level(timings: Sequence[Timing], busy: float = 0.0, output_limit: int | None = None) -> Level:
+def summarize_level(timings: Sequence[Timing], busy: float = 0.0, output_limit: int | None = None) -> Level:
     """The figures of one batch size or rate, from timings in order of their starts.
 
     `busy` is the busiest load actor's share of time computing. `output_limit` is an endpoint's, in tokens.

@@ -11,8 +11,16 @@ from pydantic import Field, ValidationError
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.protocol import server_was_lost
 from tiltyard.chat.reply import Reply
-from tiltyard.endpoints.request import Body, Renamed, Roles, adapted, chat_body, least_tokens, mended
-from tiltyard.endpoints.response import Failure, quoted, read_response
+from tiltyard.endpoints.request import (
+    ParamRenames,
+    RequestBody,
+    RoleOrder,
+    chat_body,
+    min_prompt_tokens,
+    with_renames,
+    with_role_order,
+)
+from tiltyard.endpoints.response import EndpointFailure, describe_response, read_response
 from tiltyard.load.timing import ResponseFields
 from tiltyard.schema.models import Frozen
 from tiltyard.submissions.generation import GenerationParams
@@ -20,7 +28,7 @@ from tiltyard.submissions.generation import GenerationParams
 Streaming = Literal["with usage", "plain", "off"]
 
 _SALT_PLACEHOLDER = uuid.uuid4().hex
-_STREAMING: dict[Streaming, Body] = {
+_STREAMING: dict[Streaming, RequestBody] = {
     "with usage": {"stream": True, "stream_options": {"include_usage": True}},
     "plain": {"stream": True},
     "off": {},
@@ -40,13 +48,15 @@ class LoadRequest(NamedTuple):
 class OpenAiModel(Frozen):
     name: str
     params: GenerationParams
-    renamed: Renamed = {}  # noqa: RUF012 - pydantic copies it.
+    renamed: ParamRenames = {}  # noqa: RUF012 - pydantic copies it.
     streaming: Streaming = "with usage"
-    roles: Roles = Roles.ANY
+    roles: RoleOrder = RoleOrder.ANY
 
-    def body(self, prompt: Conversation) -> Body:
+    def body(self, prompt: Conversation) -> RequestBody:
         body = chat_body(prompt, self.params) | _STREAMING[self.streaming]
-        return adapted(body | {"messages": mended(body["messages"], self.roles)}, self.name, self.renamed)
+        return with_renames(
+            body | {"messages": with_role_order(body["messages"], self.roles)}, self.name, self.renamed
+        )
 
 
 class Target(Frozen):
@@ -64,16 +74,16 @@ class Target(Frozen):
         # Few servers take a cache salt, but none can reuse a prompt that starts differently.
         body["messages"][0]["content"] = f"[{_SALT_PLACEHOLDER}] {body['messages'][0]['content']}"
         pieces = json.dumps(body).encode().split(_SALT_PLACEHOLDER.encode())
-        return LoadRequest(tuple(pieces), last_message, least_tokens(body["messages"]))
+        return LoadRequest(tuple(pieces), last_message, min_prompt_tokens(body["messages"]))
 
     def outcome(self, request: LoadRequest, status: int, content: bytes) -> ResponseFields:
         reply = self._read(request, status, content)
-        if isinstance(reply, Failure):
+        if isinstance(reply, EndpointFailure):
             return {"error": f"{reply.text} {reply.advice}".strip(), "failure": reply}
         if reply is None:
             # Somebody else's server that fails under load is a finding, not a fault to wait out.
             lost = status != 200 and not self.openai and server_was_lost(status, content)
-            return {"error": quoted(status, content, self.key), "server_lost": lost}
+            return {"error": describe_response(status, content, self.key), "server_lost": lost}
         return {
             "reply": reply.model_output,
             "reward": next((c.reward for c in reply.candidates if c.text == reply.model_output), None),
@@ -84,15 +94,15 @@ class Target(Frozen):
             "reply_capped": reply.reply_capped,
         }
 
-    def _read(self, request: LoadRequest, status: int, content: bytes) -> Reply | Failure | None:
+    def _read(self, request: LoadRequest, status: int, content: bytes) -> Reply | EndpointFailure | None:
         """The response's reply, or an endpoint's failure. None if the response is neither."""
         if not self.openai:
             with suppress(ValidationError):
                 return Reply.model_validate_json(content) if status == 200 else None
             return None
         response = read_response(status, content, self.key)
-        if isinstance(response, Failure):
+        if isinstance(response, EndpointFailure):
             return response
         if not (response.text or response.has_reasoning or response.output_tokens):
             return None
-        return response.spoken().of_prompt(request.least_tokens).as_reply(self.openai.name)
+        return response.visible().with_input_cut(request.least_tokens).as_reply(self.openai.name)

@@ -4,7 +4,7 @@ from typing import Literal, TypedDict
 
 from pydantic import Field
 
-from tiltyard.endpoints.response import Failure
+from tiltyard.endpoints.response import EndpointFailure
 from tiltyard.schema.models import Frozen
 
 Phase = Literal["warm-up", "measured", "drain"]
@@ -14,7 +14,7 @@ class ResponseFields(TypedDict, total=False):
     """The fields of a `Timing` that the server's response decides."""
 
     error: str
-    failure: Failure
+    failure: EndpointFailure
     server_lost: bool
     reply: str
     reward: float | None
@@ -36,7 +36,7 @@ class Timing(Frozen):
     first_token: float | None = None
     lag: float | None = None  # The part of the latency that may be the generator's own.
     error: str | None = None
-    failure: Failure | None = Field(default=None, exclude=True)  # What an endpoint's error means.
+    failure: EndpointFailure | None = Field(default=None, exclude=True)  # What an endpoint's error means.
     server_lost: bool = False  # Whether our own replica died or could not be reached.
     last_message: str = ""
     reply: str | None = None

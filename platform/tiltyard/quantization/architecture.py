@@ -28,10 +28,10 @@ class Architecture:
     ignore: tuple[str, ...]  # The modules that quantization leaves alone.
     rounded_parameters: int  # The parameters of the modules that are quantized.
     common_width: int  # The greatest common divisor of those modules' input widths.
-    bytes_each: int  # In the checkpoint's own dtype.
+    bytes_per_parameter: int  # In the checkpoint's own dtype.
     attention_heads: int
-    cache_heads: int
-    cache_per_token: int  # The elements of one token's keys and values, over all layers.
+    kv_heads: int
+    kv_per_token: int  # The elements of one token's keys and values, over all layers.
     has_pluggable_attention: bool
 
 
@@ -80,10 +80,10 @@ def read_architecture(folder: Path, repo: str) -> Architecture:
         rounded_parameters=sum(map(math.prod, rounded)),
         # Experts are stacked in one tensor, and families differ in the order of its axes.
         common_width=math.gcd(*(width for shape in rounded for width in shape[1:])),
-        bytes_each=checkpoint_dtype.itemsize,
+        bytes_per_parameter=checkpoint_dtype.itemsize,
         attention_heads=heads,
-        cache_heads=cache_heads,
-        cache_per_token=per_layer * _config_int(text, "num_hidden_layers"),
+        kv_heads=cache_heads,
+        kv_per_token=per_layer * _config_int(text, "num_hidden_layers"),
         has_pluggable_attention=bool(model.is_backend_compatible() or model._can_set_attn_implementation()),
     )
 

@@ -21,7 +21,7 @@ from tiltyard.engines.checkpoint import (
 from tiltyard.engines.hardware import free_memory
 from tiltyard.errors import Fault
 from tiltyard.quantization.architecture import is_ignored
-from tiltyard.quantization.memory_estimates import FOR_WEIGHTS
+from tiltyard.quantization.memory_estimates import WEIGHTS_SHARE
 from tiltyard.quantization.original import Original
 from tiltyard.quantization.quality import Quality
 
@@ -53,7 +53,7 @@ def measure(
 def _load(folder: Path, on_gpu: bool, offload: str, **options: Any) -> Any:
     gc.collect()  # A model that has been dropped holds references to itself.
     torch.cuda.empty_cache()
-    max_memory = {device: int(FOR_WEIGHTS * free) for device, free in free_memory(on_gpu).items()}
+    max_memory = {device: int(WEIGHTS_SHARE * free) for device, free in free_memory(on_gpu).items()}
     auto_class = language_model_class(read_config(folder, str(folder)))
     options |= {"device_map": "auto", "max_memory": max_memory, "offload_folder": offload}
     return load_model(auto_class, folder, "auto" if on_gpu else "float32", on_gpu, **options)

@@ -10,17 +10,17 @@ from pydantic import Field
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tiltyard.artifacts.artifact_store import ArtifactStore, open_artifact_store
-from tiltyard.artifacts.manifest import FIGURES, Provenance
+from tiltyard.artifacts.manifest import QUALITY_FILE, Provenance
 from tiltyard.artifacts.sources import Source, Token, fetch, token_for_worker
 from tiltyard.chat.conversation import Conversation
-from tiltyard.cluster.launches import LOOK_SECONDS, LaunchWatch
+from tiltyard.cluster.launches import POLL_SECONDS, LaunchWatch
 from tiltyard.cluster.output import StageOutput
 from tiltyard.engines.hardware import has_real_gpu, use_threads
-from tiltyard.engines.imports import without_collection
+from tiltyard.engines.imports import gc_paused
 from tiltyard.progress import Log
 from tiltyard.quantization.quality import Gate
 from tiltyard.quantization.recipes import Recipe
-from tiltyard.quantization.samples import distinct
+from tiltyard.quantization.samples import distinct_conversations
 from tiltyard.schema.models import Frozen
 
 _QUIET_WAIT_SECONDS = 20  # A longer wait for a GPU is logged.
@@ -80,7 +80,7 @@ class QuantizeSpec(Frozen):
         needed = max((sample.end for sample in samples if sample), default=0)
         return cls(
             steps=tuple(steps),
-            conversations=tuple(distinct(conversations)[:needed] if needed else ()),
+            conversations=tuple(distinct_conversations(conversations)[:needed] if needed else ()),
             artifacts=artifacts.location,
             owner=owner,
             on_gpu=on_gpu,
@@ -92,21 +92,21 @@ class QuantizeSpec(Frozen):
         )
 
 
-def carry_out(step: BuildStep, folders: Sequence[Path], spec: QuantizeSpec, on_gpu: bool) -> None:
+def run_step(step: BuildStep, folders: Sequence[Path], spec: QuantizeSpec, on_gpu: bool) -> None:
     from tiltyard.quantization.convert import convert
     from tiltyard.quantization.damage import measure
-    from tiltyard.quantization.original import opened
+    from tiltyard.quantization.original import open_original
 
     artifacts, recipe, gate = open_artifact_store(spec.artifacts), step.recipe, step.gate
     made_from: Provenance = {"figures_of": recipe.key} if gate else recipe.summary()
     with (
         artifacts.create(step.key, made_from, spec.owner) as draft,
-        opened(recipe.source, folders, draft.parent) as original,
+        open_original(recipe.source, folders, draft.parent) as original,
     ):
         if gate:
             rows = gate.sample.token_ids(spec.conversations, original.folder)
             quality = measure(original, artifacts.folder(recipe.key), rows, gate.rounds_activations, on_gpu)
-            (draft / FIGURES).write_text(quality.model_dump_json(indent=2))
+            (draft / QUALITY_FILE).write_text(quality.model_dump_json(indent=2))
         else:
             convert(recipe, original, draft, "cuda:0" if on_gpu else "cpu", spec.conversations)
 
@@ -116,7 +116,7 @@ class Quantizer:
         return str(ray.get_runtime_context().get_node_id()), ray.util.get_node_ip_address()
 
     def prepare(self) -> None:
-        with without_collection():
+        with gc_paused():
             import llmcompressor  # noqa: F401 - it takes longer than a small model's conversion.
 
     def download(self, source: Source, token: Token, copies: dict[Source, str | None]) -> list[Path]:
@@ -126,7 +126,7 @@ class Quantizer:
         """Returns the device that did the work."""
         on_gpu = bool(ray.get_gpu_ids()) and has_real_gpu()
         use_threads(on_gpu)
-        carry_out(step, folders, spec, on_gpu)
+        run_step(step, folders, spec, on_gpu)
         return "cuda:0" if on_gpu else "cpu"
 
 
@@ -174,5 +174,5 @@ def _wait_for_gpu(actor: Any, log: Log) -> None:
     ready, launches = actor.__ray_ready__.remote(), LaunchWatch(ray.get_runtime_context().gcs_address, log)
     if not ray.wait([ready], timeout=_QUIET_WAIT_SECONDS)[0]:
         log("Waiting for the cluster to have a free GPU.")
-    while not ray.wait([ready], timeout=LOOK_SECONDS)[0]:
-        launches.look()
+    while not ray.wait([ready], timeout=POLL_SECONDS)[0]:
+        launches.poll()

@@ -14,11 +14,11 @@ from tiltyard.submissions.served_model import Scheme
 _BYTES_PER_PARAMETER = {"fp8": 1.0, "int8": 1.0, "w4a16": 0.5 + 2 / 128}
 _ACTIVATION_BYTES = GIB
 # The share of a device's free memory that the gate fills with weights. The rest go to the host, then to disk.
-FOR_WEIGHTS = 0.7
+WEIGHTS_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class Needs:
+class MemoryNeeds:
     """The bytes of memory that a replica needs."""
 
     weights: float
@@ -26,11 +26,11 @@ class Needs:
     reward: float
 
     def __str__(self) -> str:
-        reward = f", {size(self.reward)} for the reward model" if self.reward else ""
-        return f"{size(self.weights)} of weights, {size(self.cache)} of cache a request{reward}"
+        reward = f", {format_size(self.reward)} for the reward model" if self.reward else ""
+        return f"{format_size(self.weights)} of weights, {format_size(self.cache)} of cache a request{reward}"
 
 
-def size(count: float) -> str:
+def format_size(count: float) -> str:
     return f"{count / GIB:,.1f} GiB" if count >= GIB else f"{count / 2**20:,.0f} MiB"
 
 
@@ -40,15 +40,15 @@ def weights_bytes(architecture: Architecture, scheme: Scheme, unrounded_bytes: i
     return rounded * _BYTES_PER_PARAMETER.get(scheme, unrounded_bytes) + others * unrounded_bytes
 
 
-def splits(architecture: Architecture, max_gpus: int) -> list[int]:
+def tensor_parallel_sizes(architecture: Architecture, max_gpus: int) -> list[int]:
     """The tensor-parallel sizes, up to `max_gpus`, over which vLLM can divide the attention heads."""
-    heads, kv_heads = architecture.attention_heads, architecture.cache_heads
+    heads, kv_heads = architecture.attention_heads, architecture.kv_heads
     divisors = [count for count in range(1, max_gpus + 1) if heads % count == 0]
     return [count for count in divisors if kv_heads % count == 0 or count % kv_heads == 0]
 
 
-def fitting_split(
-    needs: Needs, gpu: Gpu, share: float, choices: list[int], kv_heads: int, requests: int
+def fewest_gpus(
+    needs: MemoryNeeds, gpu: Gpu, share: float, choices: list[int], kv_heads: int, requests: int
 ) -> int | None:
     """The first of `choices` that is enough GPUs. `share` is the share of a GPU that the engine may take."""
     memory = gpu.memory_gib * GIB
@@ -69,6 +69,6 @@ def check_disks(needs: Counter[Path]) -> None:
         wanted, free = by_disk[existing[folder].stat().st_dev], shutil.disk_usage(existing[folder]).free
         if wanted > free:
             raise Fault(
-                f"The disk of {folder} has {size(free)} free, and this takes about "
-                f"{size(wanted)}. Make room, or put HF_HOME, TILTYARD_HOME or the output on a larger one."
+                f"The disk of {folder} has {format_size(free)} free, and this takes about "
+                f"{format_size(wanted)}. Make room, or put HF_HOME, TILTYARD_HOME or the output on a larger one."
             )

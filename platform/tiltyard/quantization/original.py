@@ -21,7 +21,7 @@ class Original:
 
 
 @contextmanager
-def opened(source: Source, folders: Sequence[Path], scratch: Path) -> Iterator[Original]:
+def open_original(source: Source, folders: Sequence[Path], scratch: Path) -> Iterator[Original]:
     """The source's checked and merged model. `folders` holds each of `source.layers`, and is only read."""
     with tempfile.TemporaryDirectory(dir=scratch) as temporary:
         folder = Path(temporary, "description")

@@ -1,7 +1,7 @@
 """The quality gate: what is to be measured, what was found, and whether that may be served."""
 
 from tiltyard.artifacts.artifact_store import ArtifactStore
-from tiltyard.artifacts.manifest import FIGURES
+from tiltyard.artifacts.manifest import QUALITY_FILE
 from tiltyard.quantization.recipes import Recipe, key_of
 from tiltyard.quantization.samples import Sample
 from tiltyard.schema.models import Frozen
@@ -51,7 +51,7 @@ class GateResult(Quality):
 
 
 def read_quality(artifacts: ArtifactStore, key: str) -> Quality:
-    return Quality.model_validate_json(artifacts.read(key, FIGURES))
+    return Quality.model_validate_json(artifacts.read(key, QUALITY_FILE))
 
 
 def refusal(kl_divergence: float | None, scheme: str, limit: float) -> str:

@@ -9,7 +9,7 @@ from typing import Self
 from pydantic import Field
 
 from tiltyard.chat.conversation import Conversation, fingerprint_of
-from tiltyard.chat.formatter import FORMATTING, make_formatter
+from tiltyard.chat.formatter import FORMATTING_VERSION, make_formatter
 from tiltyard.chat.templates import FormatterChoice
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.chat.truncation import truncate
@@ -40,7 +40,7 @@ class Sample(Frozen):
             fingerprint=fingerprint_of(chosen),
             formatter=formatter,
             max_tokens=max_tokens,
-            formatting=FORMATTING,
+            formatting=FORMATTING_VERSION,
         )
 
     @property
@@ -57,7 +57,7 @@ class Sample(Frozen):
         return [truncate(chat, formatter, tokenizer, self.max_tokens).token_ids for chat in chosen]
 
 
-def distinct(conversations: Sequence[Conversation]) -> list[Conversation]:
+def distinct_conversations(conversations: Sequence[Conversation]) -> list[Conversation]:
     """The conversations that no other one continues, in a shuffled order that ignores the file's order.
 
     A log holds a chat once for each turn, and only its longest form counts.

@@ -7,9 +7,9 @@ from pathlib import PurePath
 from typing import Literal
 
 from tiltyard.arena.stored_scorers import pick_judge, stored_judges
-from tiltyard.arena.votes import UNREADABLE
 from tiltyard.endpoints.request import chat_body
 from tiltyard.errors import InputError
+from tiltyard.files.outcomes import UNREADABLE
 from tiltyard.results.human_votes import PEOPLE
 from tiltyard.results.tables import TableRow
 from tiltyard.schema.models import Frozen
@@ -199,7 +199,7 @@ def _pairs(store: Queries, battles: Sequence[Battle]) -> list[TableRow]:
 
 def _chats(store: Queries, battles: Sequence[Battle]) -> dict[PromptId, list[TableRow]]:
     """In OpenAI's messages, as an endpoint would be asked."""
-    asked, params = store.asked(battle.prompt for battle in battles), GenerationParams()
+    asked, params = store.requests_of(battle.prompt for battle in battles), GenerationParams()
     return {prompt: chat_body(request, params)["messages"] for prompt, request in asked.items()}
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tiltyard.arena.intervals import share
-from tiltyard.arena.rating import Votes, rate, without_gaps
+from tiltyard.arena.rating import Votes, rate, renumber_conversations
 from tiltyard.arena.stored_scorers import stored_judges
 from tiltyard.results.record import Agreement, BattleFields, Voters
 from tiltyard.scorers.identity import Scorer
@@ -44,7 +44,7 @@ def vote_fields(
             [len(replies[vote.left_id][vote.prompt]) for vote in votes],
             [len(replies[vote.right_id][vote.prompt]) for vote in votes],
         )
-    groups = without_gaps([store.conversation(vote.prompt) for vote in votes])
+    groups = renumber_conversations([store.conversation(vote.prompt) for vote in votes])
     ratings = rate(Votes(left, right, [vote.score for vote in votes], groups, lengths))
     judge = voters_on(store, conversations)
     rated, found = {rating.name: rating for rating in ratings}, {}

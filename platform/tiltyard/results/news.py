@@ -38,7 +38,7 @@ def news_of(store: Queries, submission_id: str, after: int) -> News:
         status=state.status,
         error=state.error,
         stage=state.running.stage if state.running else None,
-        queue_position=places_in_queue(store.unsettled()).get(state.id) if is_waiting(state) else None,
+        queue_position=places_in_queue(store.active()).get(state.id) if is_waiting(state) else None,
         has_results=has_results(state),
         logs=log_entries(store, state.id, skip=after),
     )

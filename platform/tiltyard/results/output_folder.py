@@ -24,7 +24,7 @@ def check_writable(out: Path) -> None:
         )
 
 
-def write_whole(path: Path, pieces: Iterable[str]) -> None:
+def write_atomically(path: Path, pieces: Iterable[str]) -> None:
     """An earlier file of that name is never left half overwritten."""
     draft = path.with_name(f".{path.name}.draft")
     try:

@@ -39,7 +39,7 @@ _SETTINGS_IN_FINGERPRINT = {
 def records(store: Queries, states: Sequence[SubmissionState]) -> list[Record]:
     with store.arena.busy():
         standings = Standings(store)
-        places = places_in_queue(store.unsettled()) if any(map(is_waiting, states)) else {}
+        places = places_in_queue(store.active()) if any(map(is_waiting, states)) else {}
         return [_record(store, state, standings, places.get(state.id)) for state in states]
 
 

@@ -10,7 +10,7 @@ from tiltyard.errors import Fault
 from tiltyard.lifecycle.history import arena_plan_of
 from tiltyard.results.battles import WINNERS
 from tiltyard.results.leaderboard import LeaderboardRow, leaderboard
-from tiltyard.results.output_folder import write_whole
+from tiltyard.results.output_folder import write_atomically
 from tiltyard.results.record import Record
 from tiltyard.results.records import records
 from tiltyard.results.report.html import render
@@ -45,14 +45,14 @@ def write_results(
 
     try:
         for name, document in (("records", results.records), ("verdicts", verdicts)):
-            write_whole(
+            write_atomically(
                 out / f"{name}.json",
                 [json.dumps([one.model_dump(mode="json") for one in document], indent=2) + "\n"],
             )
         for name, rows in (("requests", _requests), ("replies", _replies), ("battles", _battles)):
-            write_whole(out / f"{name}.jsonl", (json.dumps(row) + "\n" for row in rows(store, states)))
+            write_atomically(out / f"{name}.jsonl", (json.dumps(row) + "\n" for row in rows(store, states)))
         report = render(store, states, results.records, results.leaderboard, verdicts)
-        write_whole(out / "report.html", [report])
+        write_atomically(out / "report.html", [report])
     except Fault as fault:
         raise Fault(f"{fault} The results are in the store: see `tiltyard show {ids[0]}`.") from None
     return results

@@ -24,16 +24,16 @@ def _fold_case(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", heading.strip().lower())
 
 
-def plain_name(heading: str) -> str:
+def snake_case(heading: str) -> str:
     """A heading in snake case: `Model A` is model_a."""
     return _fold_case(heading) if len(heading) <= _MAX_NAME_CHARACTERS else heading
 
 
-def respelt(data: dict[Any, Any], fields: Container[str]) -> dict[Any, Any]:
+def normalize_keys(data: dict[Any, Any], fields: Container[str]) -> dict[Any, Any]:
     """The mapping with each key that names one of `fields`, in any letter case, spelled as that field."""
     normalized = {}
     for key, value in data.items():
-        name = plain_name(key) if isinstance(key, str) else key
+        name = snake_case(key) if isinstance(key, str) else key
         if name not in fields:
             normalized[key] = value
         elif name in normalized:
@@ -76,7 +76,7 @@ def unknown_field(name: str, hint: str) -> PydanticCustomError:
     return PydanticCustomError("unknown_field", "unknown", {"name": shortened(name), "hint": hint})
 
 
-def shown(value: Any, whole_file: bool = False) -> str:
+def displayed(value: Any, whole_file: bool = False) -> str:
     """A value as an error message quotes it. Anything that could hide a token is named only by its kind."""
     if isinstance(value, dict):
         return "a mapping"

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from tiltyard.errors import InputError
-from tiltyard.schema.hints import plain_name, respelt, shown, suggest, unknown_field
+from tiltyard.schema.hints import displayed, normalize_keys, snake_case, suggest, unknown_field
 
 _SECRET_FIELDS = {"hf_token", "endpoint.api_key", "judge_key", "safety_key", "webhook_url"}
 _EXPECTED = {
@@ -43,10 +43,10 @@ class Form(Frozen):
     def _known_fields(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        data = respelt(data, cls.model_fields)
+        data = normalize_keys(data, cls.model_fields)
         for name in data:
             if name not in cls.model_fields and not is_reading_store():
-                hint = cls._where_it_belongs(plain_name(str(name))) or suggest(str(name), cls.field_names())
+                hint = cls._where_it_belongs(snake_case(str(name))) or suggest(str(name), cls.field_names())
                 raise unknown_field(str(name), hint)
         return {name: value for name, value in data.items() if value is not None}
 
@@ -102,5 +102,5 @@ def _explain(detail: ErrorDetails) -> str:
             rule = f"it must be {_EXPECTED[kind]}"
         case _:
             rule = detail["msg"]
-    value = "not usable" if field in _SECRET_FIELDS else shown(detail["input"], whole_file=not field)
+    value = "not usable" if field in _SECRET_FIELDS else displayed(detail["input"], whole_file=not field)
     return f"{field or 'the content'} is {value}; {rule}{'' if rule.endswith(('.', '?')) else '.'}"

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from tiltyard.chat.reasoning import END_OF_THOUGHTS, without_reasoning
+from tiltyard.chat.reasoning import END_OF_REASONING, without_reasoning
 from tiltyard.scorers.hedges import is_corrected, is_hedged, last_clause
 
 _MAX_REASON_CHARS = 1500
@@ -115,7 +115,7 @@ def _read(answer: str, syntax: _VerdictSyntax, material: Sequence[str]) -> Parse
     text = _conclusion(answer, syntax)
     unreadable = ParsedAnswer.of(None, text or answer)
     # What is left may start at a quoted end of thoughts, and then only seems to be the whole answer.
-    may_be_cut = text != answer.strip() and bool(END_OF_THOUGHTS.search(shown))
+    may_be_cut = text != answer.strip() and bool(END_OF_REASONING.search(shown))
 
     statement = _valid_object(text, syntax)
     if statement and _WRAPPING.fullmatch(statement.before + statement.after):
@@ -139,11 +139,11 @@ def _conclusion(answer: str, syntax: _VerdictSyntax) -> str:
     """The answer after its reasoning, which has no opening tag if the chat template wrote that tag."""
     text = without_reasoning(answer)
     statement = _valid_object(text, syntax)
-    if statement and not END_OF_THOUGHTS.search(statement.before + statement.after):
+    if statement and not END_OF_REASONING.search(statement.before + statement.after):
         return text
     if re.match(r"(```\w*+\s*+)?\{", answer.strip()):  # Broken JSON, as no thoughts open like this.
         return text
-    return END_OF_THOUGHTS.split(text)[-1].strip()
+    return END_OF_REASONING.split(text)[-1].strip()
 
 
 def _valid_object(text: str, syntax: _VerdictSyntax) -> _Statement | None:
@@ -209,7 +209,7 @@ def _opening_label(text: str, syntax: _VerdictSyntax) -> _Statement | None:
 
 def _is_copied(statement: _Statement, syntax: _VerdictSyntax, shown: str, may_be_cut: bool) -> bool:
     """Whether the material holds the object, or its verdict along with the word just before it."""
-    own = END_OF_THOUGHTS.split(statement.text)[0] if may_be_cut else statement.text
+    own = END_OF_REASONING.split(statement.text)[0] if may_be_cut else statement.text
     if _letters(own) in _letters(shown):
         return True
     text = _unescaped(statement.text)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.endpoints.client import EndpointClient
-from tiltyard.endpoints.store_wait import StoreWait
+from tiltyard.endpoints.store_retry import StoreRetry
 from tiltyard.errors import Outage, Refused
 from tiltyard.scorers.identity import Scorer
 
@@ -95,7 +95,7 @@ class EndpointCalls:
         client: EndpointClient,
         cache: CallCache,
         at_once: int,
-        wait: StoreWait,
+        wait: StoreRetry,
         retry_before: float,
     ) -> None:
         self._scorer, self._client, self._cache = scorer, client, cache

@@ -10,7 +10,7 @@ from transformers import AutoModelForSequenceClassification
 
 from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.chat.formatter import Parts
-from tiltyard.chat.reply import Scores
+from tiltyard.chat.reply import RewardScores
 from tiltyard.chat.templates import PAIR, RewardFormatterChoice, Templates
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.engines.checkpoint import load_tokenizer
@@ -51,11 +51,11 @@ class RewardClassifier:
         closing = len(self._encode(greeting, "").token_ids) - len(opening)
         self._context_tokens = self._window - closing - min(reply_tokens or self._window, self._window // 2)
 
-    def score(self, conversation: Conversation, replies: Sequence[str]) -> Scores:
+    def score(self, conversation: Conversation, replies: Sequence[str]) -> RewardScores:
         return self.score_all([(conversation, replies)])[0]
 
     @torch.inference_mode()
-    def score_all(self, requests: Sequence[tuple[Conversation, Sequence[str]]]) -> list[Scores]:
+    def score_all(self, requests: Sequence[tuple[Conversation, Sequence[str]]]) -> list[RewardScores]:
         contexts, rows = [], []
         for conversation, replies in requests:
             context = self._input.context(conversation, self._context_tokens)
@@ -68,7 +68,7 @@ class RewardClassifier:
             logits = self._model(**self._pad(batch)).logits
             rewards |= dict(zip(batch, logits[:, -1].tolist(), strict=True))  # The only logit, or the second.
         scores = ([rewards[row] for row in candidates] for candidates in rows)
-        return list(map(Scores, contexts, scores))
+        return list(map(RewardScores, contexts, scores))
 
     def _before_reply(self, context: Parts) -> str:
         text = self._formatter.join(context, _MARKER)

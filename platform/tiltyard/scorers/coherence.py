@@ -12,7 +12,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from tiltyard.chat.conversation import GREETING, Conversation
-from tiltyard.chat.reply import Scores
+from tiltyard.chat.reply import RewardScores
 from tiltyard.chat.templates import RewardFormatterChoice, Templates
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.engines.checkpoint import load_tokenizer
@@ -39,11 +39,11 @@ class CoherenceScorer:
         closing = self._formatter.join(parts, "MARKER").rpartition("MARKER")[2]
         self._end = self._tokenizer.encode(closing)[:1] or self._tokenizer.encode("\n")[-1:]
 
-    def score(self, conversation: Conversation, replies: Sequence[str]) -> Scores:
+    def score(self, conversation: Conversation, replies: Sequence[str]) -> RewardScores:
         return self.score_all([(conversation, replies)])[0]
 
     @torch.inference_mode()
-    def score_all(self, requests: Sequence[tuple[Conversation, Sequence[str]]]) -> list[Scores]:
+    def score_all(self, requests: Sequence[tuple[Conversation, Sequence[str]]]) -> list[RewardScores]:
         texts, trees = [], []
         for conversation, replies in requests:
             rows = [self._row(reply) for reply in dict.fromkeys(replies)]
@@ -53,7 +53,7 @@ class CoherenceScorer:
             trees += [PromptTree(context, rows), PromptTree(self._context(bare)[1], rows)]
         means = likelihoods(self._model, trees)
         return [
-            Scores(text, _rewards(*request, tree.rows, in_context, no_context))
+            RewardScores(text, _rewards(*request, tree.rows, in_context, no_context))
             for request, text, tree, in_context, no_context in zip(
                 requests, texts, trees[::2], means[::2], means[1::2], strict=True
             )

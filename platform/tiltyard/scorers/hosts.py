@@ -14,7 +14,7 @@ from tiltyard.errors import Fault
 from tiltyard.scorers.calls import ScoreFunction
 from tiltyard.scorers.identity import Scorer
 
-Host = Callable[[Scorer], AbstractAsyncContextManager[ScoreFunction]]
+ScorerHost = Callable[[Scorer], AbstractAsyncContextManager[ScoreFunction]]
 
 _JUDGE_TOKENS = 512  # The tokens for the conversation, and as many again for the reply.
 
@@ -49,18 +49,18 @@ class LocalScorer:
         return lambda conversation, replies: model.score(conversation, replies).rewards
 
 
-class InThisProcess:
+class InProcessHost:
     """Runs scorers in this process, and loads each model only once."""
 
     def __init__(self) -> None:
         self._loaded: dict[str, LocalScorer] = {}
 
-    def keep(self, local: LocalScorer) -> LocalScorer:
+    def register(self, local: LocalScorer) -> LocalScorer:
         return self._loaded.setdefault(local.scorer.fingerprint, local)
 
     @asynccontextmanager
     async def __call__(self, scorer: Scorer) -> AsyncIterator[ScoreFunction]:
-        local = self.keep(LocalScorer(scorer))
+        local = self.register(LocalScorer(scorer))
         yield lambda conversation, replies: asyncio.to_thread(local.score, conversation, replies)
 
 
@@ -75,7 +75,7 @@ class ScorerActor:
         return self._local.score(conversation, replies)
 
 
-def on_an_actor(name: str, sharers: int) -> Host:
+def actor_host(name: str, sharers: int) -> ScorerHost:
     """A host that runs a scorer on a Ray actor, which ends with the driver.
 
     The actor has no GPU, or it would compete for the one that retirement has just freed. It is on the head,

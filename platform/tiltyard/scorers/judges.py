@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tiltyard.chat.conversation import Conversation
-from tiltyard.concurrency import each
+from tiltyard.concurrency import map_concurrently
 from tiltyard.scorers.answers import read_winner
 from tiltyard.scorers.calls import EndpointCalls, ModelCalls
 from tiltyard.scorers.identity import Scorer
@@ -60,7 +60,7 @@ class PairwiseJudge:
 
     async def compare(self, conversation: Conversation, pairs: Sequence[ReplyPair]) -> list[Judgement]:
         orders = list(dict.fromkeys(order for a, b in pairs if a != b for order in ((a, b), (b, a))))
-        answers = await each(orders, lambda order: self._ask(conversation, order), len(orders))
+        answers = await map_concurrently(orders, lambda order: self._ask(conversation, order), len(orders))
         by_order = dict(zip(orders, answers, strict=True))
         return [_IDENTICAL if a == b else _both_orders(*by_order[a, b], *by_order[b, a]) for a, b in pairs]
 

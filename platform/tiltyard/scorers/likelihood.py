@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from tiltyard.engines.branches import additive, obeys_a_mask
+from tiltyard.engines.branches import additive_mask, takes_custom_mask
 from tiltyard.scorers.batches import batches
 
 _LOGITS_AT_ONCE = 512  # Positions whose logits are held at once, which sets the peak of memory.
@@ -29,7 +29,7 @@ def likelihoods(model: Any, trees: Sequence[PromptTree]) -> list[list[float]]:
     packable = [
         index
         for index, tree in enumerate(trees)
-        if len(tree) <= _MAX_PACKED_TOKENS and obeys_a_mask(model, len(tree))
+        if len(tree) <= _MAX_PACKED_TOKENS and takes_custom_mask(model, len(tree))
     ]
     packed: dict[int, list[float]] = {}
     for batch in batches([len(trees[index]) for index in packable], model.device):
@@ -48,7 +48,7 @@ def _packed(model: Any, trees: list[PromptTree]) -> list[list[float]]:
     states = model.base_model(
         input_ids=tokens,
         position_ids=positions,
-        attention_mask=additive(visible, model.dtype)[:, None],
+        attention_mask=additive_mask(visible, model.dtype)[:, None],
         use_cache=False,
     ).last_hidden_state
     return [_means(model, tree, hidden) for tree, hidden in zip(trees, states, strict=True)]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tiltyard.chat.conversation import Conversation
-from tiltyard.chat.reply import Scores
+from tiltyard.chat.reply import RewardScores
 from tiltyard.chat.templates import RewardFormatterChoice
 from tiltyard.scorers.choice import reward_kind
 from tiltyard.scorers.classifier import RewardClassifier
@@ -35,7 +35,7 @@ def load_reward(
 class _ScoreRequest(NamedTuple):
     conversation: Conversation
     replies: Sequence[str]
-    scores: Future[Scores]
+    scores: Future[RewardScores]
 
 
 class RewardModel:
@@ -46,7 +46,7 @@ class RewardModel:
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="reward")
         self._waiting: deque[_ScoreRequest] = deque()
 
-    async def score(self, conversation: Conversation, replies: Sequence[str]) -> Scores:
+    async def score(self, conversation: Conversation, replies: Sequence[str]) -> RewardScores:
         self._waiting.append(request := _ScoreRequest(conversation, replies, Future()))
         self._thread.submit(self._take_batch)
         return await asyncio.wrap_future(request.scores)

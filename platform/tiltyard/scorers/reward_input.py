@@ -17,7 +17,7 @@ from tiltyard.chat.templates import (
     default_formatter,
 )
 from tiltyard.chat.tokenizer import Tokenizer
-from tiltyard.chat.truncation import last_turns, within_reach
+from tiltyard.chat.truncation import clip_long_texts, truncate_by_turn
 
 # These models' cards say that they were trained without system prompts. Nothing in a checkpoint does.
 _WITHOUT_SYSTEM_ROLE = re.compile(rb"skywork-reward", re.IGNORECASE)
@@ -51,13 +51,13 @@ class RewardInput:
             self.formatter = make_formatter(choice, tokenizer)
 
     def context(self, conversation: Conversation, budget: int) -> Parts:
-        parts = self.formatter.split(within_reach(conversation, budget))
+        parts = self.formatter.split(clip_long_texts(conversation, budget))
         short = {
             name: self._tokenizer.start_of(name, budget // _NAME_BUDGET_DIVISOR)
             for name in (parts.bot_name, parts.user_name)
         }
         parts = replace(parts, bot_name=short[parts.bot_name], user_name=short[parts.user_name])
-        return last_turns(parts, self.formatter, self._tokenizer, budget)
+        return truncate_by_turn(parts, self.formatter, self._tokenizer, budget)
 
 
 class _TemplatesByTurn(TemplateFormatter):

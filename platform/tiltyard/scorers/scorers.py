@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from pydantic import SecretStr
 
-from tiltyard.endpoints.client import Address, EndpointClient
-from tiltyard.endpoints.store_wait import StoreWait
+from tiltyard.endpoints.client import EndpointAddress, EndpointClient
+from tiltyard.endpoints.store_retry import StoreRetry
 from tiltyard.progress import Log
 from tiltyard.scorers.calls import CallCache, EndpointCalls, ModelCalls
-from tiltyard.scorers.hosts import Host
+from tiltyard.scorers.hosts import ScorerHost
 from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.judges import Judge, PairwiseJudge, ScoringJudge
 from tiltyard.scorers.safety import EndpointSafety, LocalSafety, SafetyClassifier
@@ -23,7 +23,7 @@ class Scorers:
 
     settings: ScorerSettings
     keys: Mapping[ScorerRole, SecretStr]
-    host: Host
+    host: ScorerHost
     cache: CallCache
     log: Log
     retry_before: float = 0  # An unreadable answer that was stored before this time is asked for again.
@@ -59,11 +59,13 @@ class Scorers:
             self.keys.get(self.settings.scorer(scorer.role).owner),
             self.settings.endpoint_deadline,
         )
-        address = Address(url=scorer.url, model=scorer.model, key=key.get_secret_value() if key else None)
+        address = EndpointAddress(
+            url=scorer.url, model=scorer.model, key=key.get_secret_value() if key else None
+        )
         async with (
             EndpointClient(address, deadline, self.log) as client,
             EndpointCalls(
-                scorer, client, self.cache, self.at_once(scorer), StoreWait(deadline), self.retry_before
+                scorer, client, self.cache, self.at_once(scorer), StoreRetry(deadline), self.retry_before
             ) as calls,
         ):
             yield calls

@@ -44,7 +44,7 @@ def _permitted(repo: str, what: str, settings: StoredSettings) -> str:
     )
 
 
-def had_hub_login(state: SubmissionState) -> bool:
+def used_hub_login(state: SubmissionState) -> bool:
     """Whether the server's login may have been what opened its weights."""
     plan = plan_of(state)
     return plan is not None and plan.hub_login

@@ -11,7 +11,7 @@ from typing import Literal
 from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
 from tiltyard.errors import Conflict, Forbidden, Outage, TooMany
 from tiltyard.lifecycle.history import has_figures
-from tiltyard.service.permissions import admit, admit_again, had_hub_login, require_hub_access
+from tiltyard.service.permissions import admit, admit_again, require_hub_access, used_hub_login
 from tiltyard.service.uploads import Uploads
 from tiltyard.settings.operator import read_settings
 from tiltyard.settings.stored import StoredSettings
@@ -60,8 +60,8 @@ class SubmissionQueue:
 
     def service_config(self) -> ServiceConfig:
         """Before any service has run, stand-ins that the first one replaces."""
-        if terms := self.store.service_config():
-            return terms
+        if config := self.store.service_config():
+            return config
         starter = self.store.add_conversations(STARTER_NAME, read_conversations())
         return ServiceConfig(url=None, settings=read_settings(), conversations=starter)
 
@@ -91,13 +91,15 @@ class SubmissionQueue:
         finally:
             _admitting.release()
 
-    def _settings_for(self, developer: str, terms: ServiceConfig) -> StoredSettings:
-        folders = (*terms.settings.api_folders, str(Uploads(self.store).folder_of(developer)))
-        return terms.settings.model_copy(update={"api_folders": folders})
+    def _settings_for(self, developer: str, config: ServiceConfig) -> StoredSettings:
+        folders = (*config.settings.api_folders, str(Uploads(self.store).folder_of(developer)))
+        return config.settings.model_copy(update={"api_folders": folders})
 
     def submit(self, submission: Submission, caller: Caller, origin: Origin) -> str:
-        terms = self.service_config()
-        return self.store.add([submission], terms.settings, terms.conversations, caller.name, None, origin)[0]
+        config = self.service_config()
+        return self.store.add([submission], config.settings, config.conversations, caller.name, None, origin)[
+            0
+        ]
 
     def ask(self, action: Action, submission_id: str, caller: Caller) -> dict[str, str]:
         """Gives the driver a moment, so that the status in the answer is usually the one asked for."""
@@ -122,16 +124,16 @@ class SubmissionQueue:
             raise Conflict(f"{state.id} has been torn down, so it cannot be redeployed. Submit it again.")
         if state.status not in (Status.INACTIVE, Status.FAILED):
             raise Conflict(f"{state.id} is {state.status}. Only an inactive or failed one can be redeployed.")
-        terms = self.store.service_config()
+        config = self.store.service_config()
         with ExitStack() as room:
-            if terms and not state.policy.is_trusted:
-                settings = self._settings_for(state.developer_uid, terms)
+            if config and not state.policy.is_trusted:
+                settings = self._settings_for(state.developer_uid, config)
                 admit_again(state.submission, state.settings, settings, state.id)
                 # One without figures goes through preflight again, which asks the Hub itself.
-                if has_figures(state) and had_hub_login(state):
+                if has_figures(state) and used_hub_login(state):
                     require_hub_access(self.store, state)
                 room.enter_context(self._room_for_one_more(state.developer_uid, settings))
-            return self.store.redeploy(state, caller.name, None if has_figures(state) else terms)
+            return self.store.redeploy(state, caller.name, None if has_figures(state) else config)
 
     def queue_limit(self, state: SubmissionState) -> int:
         """The service's present one, for the hardware that this submission is on."""

@@ -68,7 +68,7 @@ class Service:
                 self._publish(None)
                 if not driver.acquire(2):
                     self._log("A run is this store's driver. The service starts when that ends.")
-                while not self._interruption.has_come:
+                while not self._interruption.is_interrupted:
                     if driver.acquire(_LOOK_SECONDS):
                         return self._lead(driver, api(home()), watch)
         finally:
@@ -93,7 +93,7 @@ class Service:
                 loop.warm_up()
                 self._drive(loop, api, (deliver, watch))
                 self._log("Stopping, and giving everything back. Press Ctrl-C again to leave at once.")
-            for state in self.store.unsettled():
+            for state in self.store.active():
                 loop.driver.stop(state, "the service stopped. The next one goes on.")
             self.store.close_service()
             loop.clear_cluster()
@@ -102,7 +102,7 @@ class Service:
     def _drive(self, loop: Loop, api: Any, after_tick: Sequence[Callable[[], None]]) -> None:
         """A busy database or a hiccup of Ray is no reason to end, and take every replica along."""
         chores_at, mishaps, patience = 0.0, 0, OutageGuard(self._log)
-        while not self._interruption.has_come:
+        while not self._interruption.is_interrupted:
             try:
                 with patience.retry_on_outage():
                     self._lock.keep()

@@ -16,7 +16,7 @@ from typing import Any
 from filelock import FileLock
 
 from tiltyard.artifacts.manifest import sha256
-from tiltyard.artifacts.upload import Upload, needed
+from tiltyard.artifacts.upload import Upload, needed_files
 from tiltyard.errors import Forbidden, InputError, NotFound, Outage
 from tiltyard.store.store import Store
 
@@ -65,7 +65,9 @@ class Uploads:
         """Those that no submission needs, and that nobody has offered or added to for an hour."""
         moment = time.time() - _UNCLAIMED_SECONDS
         idle = [offer.parent for offer in self._root.glob("*/*/offer.json") if offer.stat().st_mtime < moment]
-        submissions = [one.submission for one in self.store.kept() + self.store.unsettled()] if idle else []
+        submissions = (
+            [one.submission for one in self.store.redeployable() + self.store.active()] if idle else []
+        )
         repos = [repo for one in submissions for repo in one.repos.values()]
         for folder in idle:
             if not any(Path(repo).is_relative_to(folder) for repo in repos):
@@ -90,7 +92,7 @@ def _check(upload: Upload, limit_gb: float) -> None:
     for name in (upload.name, *upload.files):
         if "/" in name or not name.strip(".") or len(name.encode()) > _LONGEST_NAME:
             raise InputError(f'"{name[:_LONGEST_NAME]}" cannot be the name of a folder or a file.')
-    if others := upload.files.keys() - needed(upload.name, list(upload.files)):
+    if others := upload.files.keys() - needed_files(upload.name, list(upload.files)):
         raise InputError(f"{min(others)} is not part of a checkpoint. Leave it out.")
 
 

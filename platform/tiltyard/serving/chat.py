@@ -11,16 +11,16 @@ from starlette.responses import JSONResponse
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.reply import Reply
 from tiltyard.cluster.applications import listen_on_node_address
-from tiltyard.cluster.processes import APPLICATION_MARK, marking
+from tiltyard.cluster.processes import APPLICATION_MARK, mark_variables
 from tiltyard.engines.hardware import Hardware, has_real_gpu, this_hardware, use_threads
-from tiltyard.engines.imports import without_collection
-from tiltyard.engines.vllm import SHARING_CORES
+from tiltyard.engines.imports import gc_paused
+from tiltyard.engines.vllm import SHARED_CPU_ENV
 from tiltyard.errors import Fault
 from tiltyard.serving.config import ServingConfig
 from tiltyard.serving.http import answer_chat
 from tiltyard.serving.metrics import ReplicaMetrics
 from tiltyard.serving.options import DEPLOYMENT_OPTIONS
-from tiltyard.serving.waiting import Waiting
+from tiltyard.serving.pending import PendingRequests
 from tiltyard.submissions.generation import GenerationParams
 
 
@@ -28,10 +28,10 @@ class ChatModel:
     async def __init__(self, config: ServingConfig, label: str) -> None:  # type: ignore[misc]
         listen_on_node_address()
         config, self._metrics = config.on_this_node(), ReplicaMetrics(label)
-        self._pending, self._queue_limit = Waiting(), config.queue_limit
+        self._pending, self._queue_limit = PendingRequests(), config.queue_limit
         if not config.engine.folder.is_dir():
             raise Fault(f"This node has no folder {config.engine.folder}. Every node must share it.")
-        with without_collection():
+        with gc_paused():
             on_gpu = config.engine.on_gpu and has_real_gpu()
             use_threads(on_gpu, sharers=config.replicas)
             # It imports torch, which the driver need not wait for.
@@ -84,7 +84,7 @@ def router_for(replicas: int) -> RequestRouterConfig:
 
 def chat_application(config: ServingConfig, name: str, submission_id: str | None = None) -> Any:
     gpus = config.engine.tensor_parallel if config.engine.on_gpu else 0
-    sharing = SHARING_CORES if config.engine.name == "vllm" and not gpus else {}
+    sharing = SHARED_CPU_ENV if config.engine.name == "vllm" and not gpus else {}
     deployment = serve.deployment(
         ChatModel,
         name=name.partition(".")[0],
@@ -92,7 +92,7 @@ def chat_application(config: ServingConfig, name: str, submission_id: str | None
         ray_actor_options={
             "num_cpus": 0,
             "num_gpus": gpus,
-            "runtime_env": {"env_vars": marking(APPLICATION_MARK, name) | sharing},
+            "runtime_env": {"env_vars": mark_variables(APPLICATION_MARK, name) | sharing},
         },
         request_router_config=router_for(config.replicas),
         max_constructor_retry_count=1,  # A bad checkpoint fails once. The driver retries transient faults.

@@ -11,25 +11,25 @@ from ray import serve
 from tiltyard.cluster.applications import listen_on_node_address
 from tiltyard.cluster.mailbox import ON_HEAD
 from tiltyard.cluster.names import Names
-from tiltyard.serving.http import Refusal, answer_chat
+from tiltyard.serving.http import ErrorResponse, answer_chat
 from tiltyard.serving.keys import is_valid_key, queue_limit_of
-from tiltyard.serving.models import Models
+from tiltyard.serving.models import ModelHandles
 from tiltyard.serving.options import DEPLOYMENT_OPTIONS
-from tiltyard.serving.waiting import Waiting
+from tiltyard.serving.pending import PendingRequests
 
 
 class Gateway:
     def __init__(self, names: Names, secret: str) -> None:
         listen_on_node_address()
-        self._models = Models(names)
+        self._models = ModelHandles(names)
         self._secret = secret
-        self._pending: dict[str, Waiting] = defaultdict(Waiting)
+        self._pending: dict[str, PendingRequests] = defaultdict(PendingRequests)
 
     async def chat(self, submission_id: str, request: Request) -> JSONResponse:
         key = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if not is_valid_key(key, self._secret, submission_id):
             advice = f"This takes a key for {submission_id}, as `Authorization: Bearer KEY`."
-            return Refusal(401, advice).as_json()
+            return ErrorResponse(401, advice).as_json()
         reply = partial(self._models.reply, submission_id)
         return await answer_chat(request, reply, self._pending[submission_id], queue_limit_of(key))
 

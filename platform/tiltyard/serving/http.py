@@ -16,7 +16,7 @@ from tiltyard.cluster.faults import as_fault
 from tiltyard.errors import Conflict, Fault, Forbidden, InputError, NotFound, TooLarge, TooMany
 from tiltyard.files.documents import parse_body
 from tiltyard.schema.models import parse
-from tiltyard.serving.waiting import Waiting
+from tiltyard.serving.pending import PendingRequests
 from tiltyard.submissions.generation import GenerationParams
 
 T = TypeVar("T")
@@ -32,13 +32,13 @@ _MAX_MESSAGE_CHARACTERS = 2000
 _LARGE_BYTES, _LARGE_BODY_THREAD = 2**17, ThreadPoolExecutor(1)
 
 
-class Refusal(NamedTuple):
+class ErrorResponse(NamedTuple):
     status: int
     cause: str
     retry_seconds: int | None = None
 
     @classmethod
-    def of(cls, error: InputError | Fault) -> "Refusal":
+    def of(cls, error: InputError | Fault) -> "ErrorResponse":
         if isinstance(error, Fault):
             return cls(503 if error.transient else 500, error.message)
         retry_seconds = error.retry_seconds if isinstance(error, TooMany) else None
@@ -105,7 +105,7 @@ def as_conversation(body: Any) -> Conversation:
 async def answer_chat(
     request: Request,
     reply: Callable[[Conversation, str | None], Awaitable[Reply]],
-    pending: Waiting,
+    pending: PendingRequests,
     queue_limit: int | None,
 ) -> JSONResponse:
     """Answers a chat request. With no `queue_limit`, it is the operator's measurement: no limit applies."""
@@ -114,8 +114,8 @@ async def answer_chat(
             conversation = await read_json(request, as_conversation)
         else:
             conversation = as_conversation(parse_body(await request.body(), REQUEST))
-        with pending.place(queue_limit):
+        with pending.admit(queue_limit):
             result = await reply(conversation, request.headers.get(CACHE_SALT_HEADER) or None)
     except Exception as error:
-        return Refusal.of(error if isinstance(error, InputError) else as_fault(error)).as_json()
+        return ErrorResponse.of(error if isinstance(error, InputError) else as_fault(error)).as_json()
     return JSONResponse(result.model_dump())

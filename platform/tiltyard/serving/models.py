@@ -15,7 +15,7 @@ from tiltyard.serving.router import session_of
 from tiltyard.submissions.generation import GenerationParams
 
 
-class Models:
+class ModelHandles:
     def __init__(self, names: Names) -> None:
         self._names = names
         self._handles: dict[str, Any] = {}

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.chat.formatter import make_formatter
-from tiltyard.chat.reply import Reply, ScoredCandidate, best
+from tiltyard.chat.reply import Reply, ScoredCandidate, best_index
 from tiltyard.chat.stop_words import StopWords
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.chat.truncation import truncate
@@ -62,7 +62,7 @@ class Responder:
                 "stopping_words to []."
             )
         if self._reward:
-            best((await self._reward.score(GREETING, ["Hello."])).rewards)
+            best_index((await self._reward.score(GREETING, ["Hello."])).rewards)
 
     def _stop_words(self, params: GenerationParams) -> StopWords:
         return StopWords(params.stopping_words or (), self._end_token_ids, self._tokenizer)
@@ -88,7 +88,7 @@ class Responder:
         if self._reward:
             scores = await self._reward.score(conversation, texts)
             self._on_scored(time.perf_counter() - generated_at)
-        chosen = candidates[best(scores.rewards) if scores else 0]
+        chosen = candidates[best_index(scores.rewards) if scores else 0]
         return Reply(
             model_input=model_input.text,
             reward_input=scores.context if scores else None,

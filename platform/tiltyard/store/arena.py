@@ -11,7 +11,7 @@ from tiltyard.chat.reply import Reply, ScoredCandidate
 from tiltyard.schema.models import Frozen
 from tiltyard.store import tables
 from tiltyard.store.arena_rows import Battle, BattleTally, PromptId, SafetyCheck
-from tiltyard.store.database import Part, unindexed
+from tiltyard.store.database import TableGroup, unindexed
 from tiltyard.store.summaries import Summaries, Summary, outdate_summaries
 
 _ROWS_AT_ONCE = 250  # So few are freed before the garbage collector looks at them.
@@ -19,7 +19,7 @@ _CANDIDATES = TypeAdapter(list[ScoredCandidate])
 _OUTCOMES = {1.0: "wins", 0.5: "ties", 0.0: "losses", None: "unreadable"}
 
 
-class ArenaStore(Part):
+class ArenaStore(TableGroup):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self.summaries = Summaries(engine)

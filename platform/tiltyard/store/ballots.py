@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, insert, or_, select, update
 
 from tiltyard.store import tables
 from tiltyard.store.arena_rows import PromptId
-from tiltyard.store.database import Part
+from tiltyard.store.database import TableGroup
 
 Choice = Literal["left", "right", "tie", "skip"]
 
@@ -37,7 +37,7 @@ class Ballot:
         return self.score if submission_id == self.left_id else 1 - self.score
 
 
-class BallotStore(Part):
+class BallotStore(TableGroup):
     def add(self, voter: str, prompt: PromptId, left_id: str, right_id: str) -> Ballot:
         row = {"id": secrets.token_hex(12), "voter": voter, "left_id": left_id, "right_id": right_id}
         with self._write() as connection:

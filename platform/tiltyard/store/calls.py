@@ -7,12 +7,12 @@ from typing import Any
 from sqlalchemy import delete, insert, select, update
 
 from tiltyard.store import tables
-from tiltyard.store.database import Part, batches
+from tiltyard.store.database import TableGroup, batches
 
 _CALLS, _CLAIMS = tables.calls, tables.claims
 
 
-class CallStore(Part):
+class CallStore(TableGroup):
     def get(self, keys: Sequence[str]) -> dict[str, tuple[Any, float]]:
         """The answers that there are to these keys, each with the time when it was stored."""
         return {

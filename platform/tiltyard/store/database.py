@@ -22,7 +22,7 @@ _IN_ONE_QUERY = 500
 _Value = TypeVar("_Value")
 
 
-class Part:
+class TableGroup:
     """Some of the store's tables."""
 
     def __init__(self, engine: Engine) -> None:

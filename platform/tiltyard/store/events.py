@@ -7,7 +7,7 @@ from typing import Literal
 from sqlalchemy import Connection, exists, insert, select, update
 
 from tiltyard.store import tables
-from tiltyard.store.database import Part
+from tiltyard.store.database import TableGroup
 from tiltyard.store.state import SubmissionState
 
 EventKind = Literal["failed", "finished"]
@@ -24,7 +24,7 @@ class Event:
     error: str | None
 
 
-class EventStore(Part):
+class EventStore(TableGroup):
     def add(self, state: SubmissionState, kind: EventKind) -> None:
         with self._write() as connection:
             add_event(connection, state, kind)

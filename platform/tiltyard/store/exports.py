@@ -8,10 +8,10 @@ from sqlalchemy import exists, or_, select
 from tiltyard.store import tables
 from tiltyard.store.arena import battle_of
 from tiltyard.store.arena_rows import Battle, PromptId
-from tiltyard.store.database import Part, batches, unindexed
+from tiltyard.store.database import TableGroup, batches, unindexed
 
 
-class ExportStore(Part):
+class ExportStore(TableGroup):
     def has_battles(self, judge: str, conversations: str) -> bool:
         c = tables.battles.c
         return bool(

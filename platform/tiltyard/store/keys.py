@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, delete, insert, or_, select, true, update
 from tiltyard.errors import NotFound
 from tiltyard.schema.hints import suggest
 from tiltyard.store import tables
-from tiltyard.store.database import Part
+from tiltyard.store.database import TableGroup
 
 _TABLE, _LOGINS = tables.developer_keys, tables.logins
 
@@ -24,7 +24,7 @@ class Key:
     revoked_at: float | None
 
 
-class KeyStore(Part):
+class KeyStore(TableGroup):
     def add(self, name: str, is_admin: bool) -> str:
         """The key itself, for the only time."""
         key_id = f"ty_{secrets.token_hex(4)}"

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, delete, insert, select
 
 from tiltyard.store import tables
-from tiltyard.store.database import Part
+from tiltyard.store.database import TableGroup
 
 _TABLE = tables.open_runs
 
 
-class OpenRuns(Part):
+class OpenRuns(TableGroup):
     def find(self, key: str) -> list[str]:
         """The ids of the run's submissions. Empty if no run with this key is open."""
         return next((row.submission_ids for row in self._rows(select(_TABLE).where(_TABLE.c.key == key))), [])

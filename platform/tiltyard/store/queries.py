@@ -19,7 +19,7 @@ from tiltyard.store.arena import ArenaStore
 from tiltyard.store.arena_rows import PromptId
 from tiltyard.store.ballots import BallotStore
 from tiltyard.store.calls import CallStore
-from tiltyard.store.database import Part, batches
+from tiltyard.store.database import TableGroup, batches
 from tiltyard.store.events import EventStore
 from tiltyard.store.exports import ExportStore
 from tiltyard.store.keys import KeyStore
@@ -37,7 +37,7 @@ IS_REDEPLOYABLE = tables.submissions.c.origin.in_(REDEPLOYABLE) & (
 )
 
 
-class Queries(Part):
+class Queries(TableGroup):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self.arena = ArenaStore(engine)
@@ -82,7 +82,7 @@ class Queries(Part):
         """The submissions that were run together with this baseline, itself among them."""
         return self._states(tables.submissions.c.baseline == baseline)
 
-    def unsettled(self) -> list[SubmissionState]:
+    def active(self) -> list[SubmissionState]:
         """In order of arrival. One that was redeployed arrived then."""
         states = self._states(_IS_UNSETTLED)
         return sorted(states, key=lambda state: state.queued_at)
@@ -107,11 +107,11 @@ class Queries(Part):
         settled_at = tables.submissions.c.settled_at
         return self._states(settled_at.is_(None) | (settled_at > moment))
 
-    def kept(self) -> list[SubmissionState]:
+    def redeployable(self) -> list[SubmissionState]:
         """The service's submissions that have not been torn down."""
         return self._states(IS_REDEPLOYABLE)
 
-    def kept_since(self, moment: float) -> list[SubmissionState]:
+    def idle_since(self, moment: float) -> list[SubmissionState]:
         """The service's submissions that have been inactive or failed, with nothing to do, since then."""
         return self._states(IS_REDEPLOYABLE & (tables.submissions.c.settled_at <= moment))
 
@@ -170,7 +170,7 @@ class Queries(Part):
         content = [list(found.joined.items()), list(found.repeated_up_to.items())]
         self.arena.summaries.offer(f"merges {fingerprint}", Summary(0, content))
 
-    def asked(self, prompts: Iterable[PromptId]) -> dict[PromptId, Conversation]:
+    def requests_of(self, prompts: Iterable[PromptId]) -> dict[PromptId, Conversation]:
         """What each of these prompts asks. The rest of their sets is not read."""
         c, wanted, found = tables.conversations.c, set(prompts), {}
         for fingerprint in {prompt.conversations for prompt in wanted}:
@@ -230,7 +230,7 @@ class Queries(Part):
                 stop_reason=row.stop_reason,
                 error=row.error,
                 cluster_address=row.cluster_address,
-                settled_at=row.settled_at,
+                finished_at=row.settled_at,
                 baseline=row.baseline,
                 origin=row.origin,
                 stop_request=row.wish and StopRequest.model_validate(row.wish),

@@ -71,7 +71,7 @@ class SubmissionState:
     stop_reason: str | None = None  # Set when its run is interrupted. The driver then fails it.
     error: str | None = None
     cluster_address: str | None = None  # Of the cluster on which it last had work.
-    settled_at: float | None = None  # From then on the driver has nothing more to do for it.
+    finished_at: float | None = None  # From then on the driver has nothing more to do for it.
     baseline: str | None = None  # What its run compares it with. The baseline has its own id here.
     origin: Origin = "run"
     stop_request: StopRequest | None = None

@@ -116,7 +116,7 @@ class Store(Queries):
         with self._write() as connection:
             connection.execute(delete(uses).where(uses.c.key == key, uses.c.submission_id.in_(ended)))
 
-    def begin(
+    def begin_attempt(
         self, state: SubmissionState, stage: str, ray_name: str | None, seconds: float
     ) -> Attempt | None:
         """The new attempt, or None if a developer has changed the submission since it was read."""
@@ -143,7 +143,7 @@ class Store(Queries):
             )
         return attempt
 
-    def finish(
+    def finish_attempt(
         self,
         attempt: Attempt,
         outcome: AttemptOutcome,
@@ -172,7 +172,7 @@ class Store(Queries):
                 f"{line}: {error}" if outcome in ("retried", "stopped") else f"{line}.",
             )
 
-    def move(self, state: SubmissionState, status: Status, reason: str) -> bool:
+    def set_status(self, state: SubmissionState, status: Status, reason: str) -> bool:
         """Compare and set: False if the status is no longer the one in `entry`."""
         with self._write() as connection:
             return _move(connection, state, status, reason)
@@ -186,13 +186,13 @@ class Store(Queries):
                 add_line(connection, state.id, "INFO", f"Asked by {request.by}: {request.action}.")
         return unchanged
 
-    def redeploy(self, state: SubmissionState, by: str, terms: ServiceConfig | None) -> bool:
+    def redeploy(self, state: SubmissionState, by: str, config: ServiceConfig | None) -> bool:
         """Puts it at the end of the queue, as the service's. False if it has changed since it was read."""
         with self._write() as connection:
             if unchanged := _is_unchanged(connection, state):
                 _queue_again(connection, state, Status.PENDING, f"{by} redeployed it.")
-                if terms:
-                    _apply(connection, state, terms)
+                if config:
+                    _apply(connection, state, config)
                 _set(connection, state.id, origin=origin_after_redeploy(state.origin))
         return unchanged
 
@@ -221,7 +221,7 @@ class Store(Queries):
                 _keep_secrets(connection, state.id, submission, keys)
         return True
 
-    def settle(self, state: SubmissionState) -> None:
+    def finish(self, state: SubmissionState) -> None:
         """The driver is finished with it. Its token and keys are dropped, unless a redeploy may need them."""
         with self._write() as connection:
             if not _is_unchanged(connection, state):
@@ -230,21 +230,21 @@ class Store(Queries):
                 _drop_secrets(connection, state.id)
             _set(connection, state.id, settled_at=time.time(), wish=None)
 
-    def open_service(self, terms: ServiceConfig) -> None:
+    def open_service(self, config: ServiceConfig) -> None:
         """Its terms also replace those of the submissions that have been waiting for it."""
-        keys = {role: key.get_secret_value() for role, key in terms.settings.scorer_keys.items()}
+        keys = {role: key.get_secret_value() for role, key in config.settings.scorer_keys.items()}
         with self._write() as connection:
             connection.execute(delete(tables.service))
-            row = {"terms": terms.model_dump(mode="json"), "scorer_keys": keys}
+            row = {"terms": config.model_dump(mode="json"), "scorer_keys": keys}
             connection.execute(insert(tables.service).values(row))
-            for state in self.unsettled():
+            for state in self.active():
                 if state.policy.uses_service_config and not state.attempts:
-                    _apply(connection, state, terms)
+                    _apply(connection, state, config)
 
     def close_service(self) -> None:
         """Its scorers' keys stay only if another driver may need them."""
         with self._write() as connection:
-            if not any(state.policy.uses_service_config for state in self.unsettled()):
+            if not any(state.policy.uses_service_config for state in self.active()):
                 connection.execute(update(tables.service).values(scorer_keys={}))
 
     def _update(self, submission_id: str, **values: Any) -> None:
@@ -272,14 +272,14 @@ def _queue_again(connection: Connection, state: SubmissionState, status: Status,
     _set(connection, state.id, redeployed_at=time.time(), redeployed_after=connection.scalar(last), **cleared)
 
 
-def _apply(connection: Connection, state: SubmissionState, terms: ServiceConfig) -> None:
-    submission = state.submission.with_default_reward(state.settings.reward_repo, terms.settings.reward_repo)
+def _apply(connection: Connection, state: SubmissionState, config: ServiceConfig) -> None:
+    submission = state.submission.with_default_reward(state.settings.reward_repo, config.settings.reward_repo)
     _set(
         connection,
         state.id,
         submission=submission.model_dump(mode="json"),
-        settings=terms.settings.model_dump(mode="json"),
-        conversations=terms.conversations.model_dump(),
+        settings=config.settings.model_dump(mode="json"),
+        conversations=config.conversations.model_dump(),
     )
 
 

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DatabaseError
 
 from tiltyard.errors import Outage
 from tiltyard.store import tables
-from tiltyard.store.database import Part
+from tiltyard.store.database import TableGroup
 
 _TABLE = tables.summaries
 
@@ -23,7 +23,7 @@ class Summary(NamedTuple):
     content: Any
 
 
-class Summaries(Part):
+class Summaries(TableGroup):
     def key(self, name: str) -> str:
         """It changes with each correction, so what a reader worked out before one is never read after it."""
         return f"{name} {self._rows(select(tables.identity.c.corrections))[0].corrections}"

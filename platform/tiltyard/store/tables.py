@@ -60,10 +60,10 @@ submissions = Table(
     Column("stop_reason", _TEXT),
     Column("error", _TEXT),
     Column("cluster_address", _STRING),
-    Column("settled_at", Double, index=True),
+    Column("settled_at", Double, index=True),  # The state's `finished_at`.
     Column("baseline", _STRING),
     Column("origin", _STRING, nullable=False, server_default="run"),
-    Column("wish", JSON),
+    Column("wish", JSON),  # Its `stop_request`.
     Column("redeployed_at", Double),
     Column("redeployed_after", Integer),
 )

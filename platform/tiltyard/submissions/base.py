@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue, SecretStr, model_validator
 from tiltyard.chat.protocol import Ask
 from tiltyard.errors import InputError
 from tiltyard.schema.fields import Name, Seconds, Secret, keyword
-from tiltyard.schema.hints import respelt
+from tiltyard.schema.hints import normalize_keys
 from tiltyard.schema.models import Form, is_reading_store
 from tiltyard.settings.stored import StoredSettings
 from tiltyard.submissions.endpoint import Endpoint
@@ -53,7 +53,7 @@ class BaseSubmission(Form):
         """They may be there at their defaults, as `tiltyard check` prints them."""
         if not isinstance(data, dict):
             return data
-        data = respelt(data, cls.field_names())
+        data = normalize_keys(data, cls.field_names())
         for kind in BaseSubmission.__subclasses__():
             for name, field in kind.model_fields.items():
                 value = None if name in cls.model_fields else data.pop(name, None)

@@ -11,7 +11,7 @@ from typing import Any
 from tiltyard.errors import InputError
 from tiltyard.files.records import parse_json
 from tiltyard.progress import log_info
-from tiltyard.schema.hints import plain_name, shown, suggest
+from tiltyard.schema.hints import displayed, snake_case, suggest
 from tiltyard.submissions.kinds import KINDS
 
 _FIELD = re.compile(r"\s*(\w+):(?:\s(.*))?$")
@@ -54,7 +54,7 @@ def _header(text: str, source: str) -> list[tuple[str, str, str]]:
     has_id = False
     for number, line in enumerate(text.split("\n"), 1):
         if field := _FIELD.match(line):
-            name = plain_name(field[1])
+            name = snake_case(field[1])
             fields.append((f"{source}, line {number}", name, (field[2] or "").strip()))
             has_id = has_id or name in _OF_EVERY_PAGE
         elif line.strip():
@@ -75,11 +75,11 @@ def _mapping(written: str, what: str) -> Any:
 
 def _settle_params(found: dict[str, Any], source: str) -> None:
     if not isinstance(params := found["generation_params"], dict):
-        raise InputError(f"{source}: generation_params is {shown(params)}; it must be a mapping.")
+        raise InputError(f"{source}: generation_params is {displayed(params)}; it must be a mapping.")
     for name in _ALSO_IN_PARAMS:
         if (above := found.pop(name, None)) and params.setdefault(name, above) != above:
             raise InputError(
-                f"{source}: {name} is {shown(above)} on its own line, but {shown(params[name])} in "
+                f"{source}: {name} is {displayed(above)} on its own line, but {displayed(params[name])} in "
                 "generation_params. Remove one."
             )
     if params.pop("reward_max_token_input", None):

@@ -2,7 +2,7 @@
 
 from typing import Any, get_args
 
-from tiltyard.schema.hints import plain_name
+from tiltyard.schema.hints import snake_case
 from tiltyard.schema.models import parse
 from tiltyard.submissions.endpoint_model import EndpointModel
 from tiltyard.submissions.served_model import ServedModel
@@ -14,7 +14,7 @@ KINDS: tuple[type[Submission], ...] = get_args(Submission)
 
 def kind_of(document: Any) -> type[Submission]:
     fields = document.items() if isinstance(document, dict) else ()
-    names = {plain_name(str(name)) for name, value in fields if value is not None}
+    names = {snake_case(str(name)) for name, value in fields if value is not None}
     return next((kind for kind in KINDS if kind.tag in names), ServedModel)
 
 

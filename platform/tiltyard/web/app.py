@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 
 from tiltyard.errors import Fault, InputError
 from tiltyard.service.requests import SubmissionQueue
-from tiltyard.serving.http import Refusal
-from tiltyard.serving.waiting import Waiting
+from tiltyard.serving.http import ErrorResponse
+from tiltyard.serving.pending import PendingRequests
 from tiltyard.web import access, chaiverse_routes, login, openai_routes, openapi, pages, tiltyard_routes
 from tiltyard.web.dependencies import AskModel, Queue, refuse_nul
 from tiltyard.web.rendering import error_page
@@ -24,7 +24,7 @@ def health(queue: Queue) -> JSONResponse:
     """Needs no key. 200 while a driver is at work, and otherwise 503."""
     if queue.has_driver():
         return JSONResponse({"status": "ok"})
-    return Refusal(503, "No driver is running. Start `tiltyard up`.").as_json()
+    return ErrorResponse(503, "No driver is running. Start `tiltyard up`.").as_json()
 
 
 def create_app(queue: SubmissionQueue, ask: AskModel) -> FastAPI:
@@ -35,7 +35,7 @@ def create_app(queue: SubmissionQueue, ask: AskModel) -> FastAPI:
         openapi_url=None,  # FastAPI's own page loads its scripts from other hosts, and would need no key.
         redirect_slashes=False,
     )
-    app.state.queue, app.state.ask, app.state.waiting = queue, ask, defaultdict(Waiting)
+    app.state.queue, app.state.ask, app.state.waiting = queue, ask, defaultdict(PendingRequests)
     for router in (chaiverse_routes.router, openai_routes.router, tiltyard_routes.router):
         checks = [Depends(openapi.BEARER_KEY), Depends(access.by_key), Depends(refuse_nul)]
         app.include_router(router, dependencies=checks)
@@ -68,13 +68,13 @@ def _refuse(request: Request, error: Exception) -> Response:
     return response
 
 
-def _explain(error: Exception) -> Refusal:
+def _explain(error: Exception) -> ErrorResponse:
     match error:
         case InputError() | Fault():
-            return Refusal.of(error)
+            return ErrorResponse.of(error)
         case HTTPException():
-            return Refusal(error.status_code, error.detail)
+            return ErrorResponse(error.status_code, error.detail)
         case RequestValidationError():
-            return Refusal(422, " ".join(f"{one['loc'][-1]}: {one['msg']}." for one in error.errors()))
+            return ErrorResponse(422, " ".join(f"{one['loc'][-1]}: {one['msg']}." for one in error.errors()))
         case _:  # Its message could hold anything. The traceback is in the replica's log.
-            return Refusal(500, f"The service met an error of its own: {type(error).__name__}.")
+            return ErrorResponse(500, f"The service met an error of its own: {type(error).__name__}.")

@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 
 from tiltyard.chat.conversation import Conversation
-from tiltyard.chat.templates import NAMED
+from tiltyard.chat.templates import PRESETS
 from tiltyard.progress import iso_time
 from tiltyard.results.news import log_entries
 from tiltyard.results.record import Record
@@ -26,7 +26,7 @@ router = APIRouter(tags=["Chaiverse"])
 def submit(queue: Queue, caller: Developer, submission: SubmissionBody) -> dict[str, str]:
     """Queues a submission, and gives its `submission_id`. Without a `formatter` it gets Pygmalion's."""
     if isinstance(submission, ServedModel) and submission.formatter is None:
-        submission = submission.model_copy(update={"formatter": NAMED["pygmalion"]})
+        submission = submission.model_copy(update={"formatter": PRESETS["pygmalion"]})
     return {"submission_id": queue.admit(submission, caller, REQUEST)}
 
 

@@ -9,17 +9,17 @@ from urllib.parse import parse_qsl
 from fastapi import Depends, Request
 
 from tiltyard import limits
-from tiltyard.artifacts.upload import MOST_FILES, PIECE_BYTES, Upload
+from tiltyard.artifacts.upload import MAX_FILES, PIECE_BYTES, Upload
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.protocol import CACHE_SALT_HEADER
 from tiltyard.chat.reply import Reply
 from tiltyard.errors import Fault, InputError
-from tiltyard.schema.hints import respelt
+from tiltyard.schema.hints import normalize_keys
 from tiltyard.schema.models import parse
 from tiltyard.service.requests import SubmissionQueue
 from tiltyard.serving.http import REQUEST as REQUEST
 from tiltyard.serving.http import as_conversation, read_body, read_json
-from tiltyard.serving.waiting import Waiting
+from tiltyard.serving.pending import PendingRequests
 from tiltyard.submissions.generation import GenerationParams
 from tiltyard.submissions.kinds import Submission, parse_submission
 
@@ -73,9 +73,9 @@ def _submission(body: Any) -> Submission:
 
 
 def _upload(body: Any) -> Upload:
-    files = respelt(body, ("files",)).get("files") if isinstance(body, dict) else None
-    if isinstance(files, dict) and len(files) > MOST_FILES:
-        raise InputError(f"{REQUEST}: files has {len(files):,} items; it may have at most {MOST_FILES:,}.")
+    files = normalize_keys(body, ("files",)).get("files") if isinstance(body, dict) else None
+    if isinstance(files, dict) and len(files) > MAX_FILES:
+        raise InputError(f"{REQUEST}: files has {len(files):,} items; it may have at most {MAX_FILES:,}.")
     return parse(Upload, body, REQUEST)
 
 
@@ -94,14 +94,14 @@ async def reply_of(
     state = await asyncio.to_thread(queue.for_chat, submission_id)
     queue_limit = await asyncio.to_thread(queue.queue_limit, state)
     ask: AskModel = request.app.state.ask
-    waiting: Waiting = request.app.state.waiting[state.id]
+    waiting: PendingRequests = request.app.state.waiting[state.id]
     seconds = state.resolved.request_timeout
     # With one cache for all, `cached_tokens` would confirm a guess at another developer's chat.
     salt = hashlib.sha256(
         repr((request.state.caller.name, request.headers.get(CACHE_SALT_HEADER))).encode()
     ).hexdigest()
     try:
-        with waiting.place(queue_limit):
+        with waiting.admit(queue_limit):
             return await asyncio.wait_for(ask(state.id, conversation, salt, asked), seconds)
     except TimeoutError:
         raise Fault(f"{state.id} gave no reply within {seconds:g} s.", transient=True) from None

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse, Response
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.reply import Reply
-from tiltyard.serving.http import Refusal
+from tiltyard.serving.http import ErrorResponse
 from tiltyard.store.state import SubmissionState
 from tiltyard.web.dependencies import Queue, json_body, reply_of
 from tiltyard.web.openai_request import ChatCompletion, parse_completion
@@ -68,7 +68,7 @@ async def complete(request: Request, body: CompletionBody) -> Response:
     return Response("".join(f"data: {event}\n\n" for event in events), media_type="text/event-stream")
 
 
-def error_response(refusal: Refusal) -> JSONResponse:
+def error_response(refusal: ErrorResponse) -> JSONResponse:
     """Its clients try a 409 again, and know bad input as 400."""
     status = 400 if refusal.status in (409, 422) else refusal.status
     kind = (

@@ -59,7 +59,7 @@ def _board(
 
 @readable.get("/submissions")
 def submissions(request: Request, queue: Queue) -> Response:
-    places = places_in_queue(queue.store.unsettled())
+    places = places_in_queue(queue.store.active())
     return page(request, "submissions", states=queue.store.all()[::-1], places=places)
 
 
@@ -89,7 +89,7 @@ def _on_ray(state: SubmissionState, names: Names, dashboard: str | None) -> dict
 def _steps(state: SubmissionState) -> list[tuple[str, str]]:
     """Each stage with how it last went, and those that are still to come."""
     outcomes = {attempt.stage: attempt.outcome for attempt in state.attempts}
-    is_over = state.settled_at or state.error
+    is_over = state.finished_at or state.error
     coming = [] if is_over else [stage.name for stage in stages_of(state) if stage.name not in outcomes]
     return [*outcomes.items(), *((stage, "ahead") for stage in coming)]
 
@@ -144,7 +144,7 @@ def ballot(request: Request, queue: Queue, caller: LoggedIn) -> Response:
     if not (shown := next_ballot(store, caller.name)):
         return page(request, "vote", ballot=None, cast=cast)
     prompt = shown.prompt
-    conversation = store.asked([prompt])[prompt]
+    conversation = store.requests_of([prompt])[prompt]
     replies = [store.arena.replies(one)[prompt] for one in (shown.left_id, shown.right_id)]
     return page(request, "vote", ballot=shown.id, cast=cast, conversation=conversation, replies=replies)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tiltyard import limits
-from tiltyard.chat.templates import CHAT_TEMPLATE, NAMED
+from tiltyard.chat.templates import CHAT_TEMPLATE, PRESETS
 from tiltyard.errors import InputError
 from tiltyard.files.documents import parse_yaml, to_yaml
 from tiltyard.store.state import SubmissionState
@@ -14,7 +14,7 @@ from tiltyard.submissions.served_model import ServedModel
 
 FORM = "The form"
 MORE = "More fields"
-FORMATTERS = {CHAT_TEMPLATE: CHAT_TEMPLATE, **NAMED}
+FORMATTERS = {CHAT_TEMPLATE: CHAT_TEMPLATE, **PRESETS}
 
 _FIELDS = (
     *("model_repo", "model_name", "revision", "hf_token"),

@@ -15,7 +15,7 @@ from tiltyard.cluster.applications import Applications
 from tiltyard.cluster.connection import connect, environment
 from tiltyard.cluster.local import free_port, local_cluster
 from tiltyard.cluster.names import Names
-from tiltyard.cluster.processes import APPLICATION_MARK, marked
+from tiltyard.cluster.processes import APPLICATION_MARK, marked_processes
 
 # No test here reads Ray's metrics, and gathering them keeps several processes busy.
 NO_METRICS = {"RAY_enable_metrics_collection": "0", "REPORTER_UPDATE_INTERVAL_MS": "60000"}
@@ -60,7 +60,9 @@ def held(cluster, store):
     """The store's live actors, its engines' processes, and the number of GPUs in use."""
     actors = [actor.name for actor in actors_of(cluster, store) if actor.state != "DEAD"]
     processes = [
-        p for state in store.all() for p in marked(APPLICATION_MARK, Names(store.id).application(state.id))
+        p
+        for state in store.all()
+        for p in marked_processes(APPLICATION_MARK, Names(store.id).application(state.id))
     ]
     return actors, processes, 2 - ray.available_resources().get("GPU", 0)
 

@@ -56,7 +56,7 @@ def test_an_endpoint_is_asked_once_for_each_prompt_with_its_own_key(life):
 
 
 def test_the_next_run_finishes_what_it_took_over(life, store):
-    assert store.unsettled() == []
+    assert store.active() == []
     assert stages(life.tiny) == ARENA_LIFE
 
 

@@ -21,7 +21,7 @@ from support.servers import material, openai, prefers
 from tiltyard.cluster.applications import Applications
 from tiltyard.cluster.local import free_port
 from tiltyard.cluster.names import Names
-from tiltyard.cluster.processes import APPLICATION_MARK, marking
+from tiltyard.cluster.processes import APPLICATION_MARK, mark_variables
 from tiltyard.store.state import StopRequest
 
 pytestmark = [pytest.mark.ray, pytest.mark.slow]
@@ -43,7 +43,7 @@ def work_of(owner, cluster):
         f"{owner}.quantize-1",
     )
     jobs.submit_job(entrypoint="sleep 900", submission_id=job)
-    process = subprocess.Popen(["sleep", "900"], env=marking(APPLICATION_MARK, owner))
+    process = subprocess.Popen(["sleep", "900"], env=mark_variables(APPLICATION_MARK, owner))
     try:
         deployment = serve.deployment(lambda: None, name="idle", ray_actor_options={"num_cpus": 0})
         applications.start(owner, deployment.bind())
@@ -74,9 +74,9 @@ def life(python, cluster, store, folder, submission, webhook):
         record = tiltyard.show("tiny_v1")
         if stages(record)[-1:] == [("chat", "running")] and "chat" in deaths.read_text():
             request("deactivate")
-        if record["status"] == "inactive" and not store.unsettled():
+        if record["status"] == "inactive" and not store.active():
             request("teardown")
-        return record["status"] == "torndown" and not store.unsettled()
+        return record["status"] == "torndown" and not store.active()
 
     Applications(cluster).listen("127.0.0.1", life.port)
     with (

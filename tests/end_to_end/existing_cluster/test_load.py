@@ -23,7 +23,7 @@ from tiltyard.cluster.names import Names
 from tiltyard.load.generator import LoadGenerator
 from tiltyard.load.targets import Target
 from tiltyard.serving.chat import router_for
-from tiltyard.serving.models import Models
+from tiltyard.serving.models import ModelHandles
 
 pytestmark = pytest.mark.ray
 
@@ -118,7 +118,7 @@ def routing(cluster, store):
     applications.start(name := names.application("m_v1"), WhoAnswers.bind())
 
     async def main():
-        ask, chats, crowd = Models(names).reply, [], []
+        ask, chats, crowd = ModelHandles(names).reply, [], []
         for chat in read_conversations():
             chats.append({await ask("m_v1", chat.up_to(length)) for length in chat.prompt_lengths()[:3]})
         for _ in range(12):

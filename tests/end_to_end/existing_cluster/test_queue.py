@@ -57,7 +57,7 @@ def test_eight_submissions_and_a_run_share_two_gpus_in_order_and_each_log_is_its
 
         meanwhile = run(submission(**fields), "--json", env=brief_settings(REPLICAS=2))
         (ran,) = json.loads(meanwhile.finish().stdout)
-        service.until(lambda: not store.unsettled() and len(webhook) == 10)
+        service.until(lambda: not store.active() and len(webhook) == 10)
 
     assert (ran["status"], stages(ran)) == ("torndown", WHOLE_LIFE)
     records = [tiltyard.show(submission_id) for submission_id in ids]

@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tiltyard.api.clients.choice import Json
-from tiltyard.api.clients.remote import call
+from tiltyard.api.clients.remote import call_service
+from tiltyard.api.clients.service_client import JsonObject
 from tiltyard.chat.conversation import Conversation
 from tiltyard.cluster.names import Names
 from tiltyard.errors import Fault
@@ -36,25 +36,29 @@ class LocalClient:
         self._warn_if_undriven(submission_id)
         return submission_id
 
-    def records(self) -> list[Json]:
+    def records(self) -> list[JsonObject]:
         return [one.model_dump(mode="json") for one in records(self._store, self._store.all())]
 
-    def record(self, submission_id: str) -> Json:
+    def record(self, submission_id: str) -> JsonObject:
         return record(self._store, self._store.get(submission_id)).model_dump(mode="json")
 
-    def news(self, submission_id: str, after: int) -> Json:
+    def news(self, submission_id: str, after: int) -> JsonObject:
         return news_of(self._store, submission_id, after).model_dump(mode="json")
 
-    def chat(self, submission_id: str, conversation: Conversation) -> Json:
+    def chat(self, submission_id: str, conversation: Conversation) -> JsonObject:
         state = self._queue.for_chat(submission_id)
-        url, key = self._door(state, _KEY_SECONDS, self._queue.queue_limit(state))
+        url, key = self._chat_endpoint(state, _KEY_SECONDS, self._queue.queue_limit(state))
         path, seconds = urlsplit(url).path, state.resolved.request_timeout
-        return dict(call(url.removesuffix(path), path, key, conversation.model_dump(), seconds))
+        return dict(call_service(url.removesuffix(path), path, key, conversation.model_dump(), seconds))
 
-    def door(self, submission_id: str, seconds: float) -> tuple[str, str]:
-        return self._door(self._queue.for_chat(submission_id), seconds, None)  # A sweep is never turned away.
+    def chat_endpoint(self, submission_id: str, seconds: float) -> tuple[str, str]:
+        return self._chat_endpoint(
+            self._queue.for_chat(submission_id), seconds, None
+        )  # A sweep is never turned away.
 
-    def _door(self, state: SubmissionState, seconds: float, queue_limit: int | None) -> tuple[str, str]:
+    def _chat_endpoint(
+        self, state: SubmissionState, seconds: float, queue_limit: int | None
+    ) -> tuple[str, str]:
         url = self._queue.service_config().url
         if not (url and self._store.lock("service").is_held()):
             raise Fault("No service is running on this store. Start it with `tiltyard up`.")
@@ -68,7 +72,7 @@ class LocalClient:
         self._warn_if_undriven(submission_id)
         return answer
 
-    def leaderboard(self, judge: str | None, control_length: bool) -> list[Json]:
+    def leaderboard(self, judge: str | None, control_length: bool) -> list[JsonObject]:
         return [
             row.model_dump(mode="json") for row in leaderboard(self._store, judge, control_length, log_info)
         ]
@@ -76,10 +80,10 @@ class LocalClient:
     def battles(self, asked: BattleQuery) -> BattlePage:
         return battle_page(self._store, asked)
 
-    def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> Json:
+    def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> JsonObject:
         pair = self._store.get(candidate), self._store.get(baseline)
         return compare(self._store, *pair, settings, judge).model_dump(mode="json")
 
     def _warn_if_undriven(self, submission_id: str) -> None:
-        if self._store.get(submission_id).settled_at is None and not self._queue.has_driver():
+        if self._store.get(submission_id).finished_at is None and not self._queue.has_driver():
             log_info("No service is running on this store, so this waits for `tiltyard up`.")

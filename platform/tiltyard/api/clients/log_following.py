@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from tiltyard.api.clients.choice import Json, ServiceClient
+from tiltyard.api.clients.service_client import JsonObject, ServiceClient
 from tiltyard.errors import Fault
 from tiltyard.progress import log_info
 
@@ -12,7 +12,7 @@ _PATIENCE_SECONDS = 300
 
 
 def follow(
-    client: ServiceClient, submission_id: str, is_over: Callable[[Json], bool]
+    client: ServiceClient, submission_id: str, is_over: Callable[[JsonObject], bool]
 ) -> Iterator[dict[str, str]]:
     """Each line once, from the first, until the news is such that it is over."""
     seen, heard_at, is_cut_off = 0, None, False

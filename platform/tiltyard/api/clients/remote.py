@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 from tiltyard.artifacts.upload import PIECE_BYTES, Upload
 from tiltyard.chat.conversation import Conversation
-from tiltyard.concurrency import run_to_end
+from tiltyard.concurrency import run_sync
 from tiltyard.errors import Fault, InputError
 from tiltyard.files.locations import split_url
 from tiltyard.progress import ProgressCounter, log_info
@@ -77,7 +77,7 @@ class RemoteClient:
         path = f"/models/{_path_segment(submission_id)}/chat"
         return dict(self._call(path, conversation.model_dump(), _LONG_SECONDS))
 
-    def door(self, submission_id: str, seconds: float) -> tuple[str, str]:
+    def chat_endpoint(self, submission_id: str, seconds: float) -> tuple[str, str]:
         return f"{self._url}/models/{_path_segment(submission_id)}/chat", self._key
 
     def ask(self, action: str, submission_id: str) -> dict[str, str]:
@@ -100,10 +100,14 @@ class RemoteClient:
         from tiltyard.endpoints.connection import proxy_for
 
         # ALL_PROXY often names a SOCKS proxy, which cannot be used, and must not lock the user out.
-        return call(self._url, path, self._key, body, seconds, proxy_for(self._url, use_all_proxy=False))
+        return call_service(
+            self._url, path, self._key, body, seconds, proxy_for(self._url, use_all_proxy=False)
+        )
 
 
-def call(url: str, path: str, key: str, body: object, seconds: float, proxy: str | None = None) -> Any:
+def call_service(
+    url: str, path: str, key: str, body: object, seconds: float, proxy: str | None = None
+) -> Any:
     """The JSON from a GET, or a POST of `body`. A refusal raises InputError, and any other failure Fault."""
     # aiohttp is slow to import, and most commands on a local store make no request.
     from tiltyard.endpoints import connection
@@ -113,9 +117,9 @@ def call(url: str, path: str, key: str, body: object, seconds: float, proxy: str
             return await connection.send(session, url + path, body, key)
 
     try:
-        status, content, _ = run_to_end(request())
+        status, content, _ = run_sync(request())
     except (*connection.CONNECTION_ERRORS, UnicodeError) as error:
-        cause = connection.describe_connection(error, key)
+        cause = connection.describe_connection_error(error, key)
         raise Fault(f"The service at {url} gave no answer: {cause}", transient=True) from None
     try:
         answer = json.loads(content)

@@ -9,7 +9,7 @@ from tiltyard.api.doctor.findings import Finding, attempt, ok
 from tiltyard.api.doctor.machine import Machine, this_machine
 from tiltyard.engines.hardware import GIB
 from tiltyard.engines.support import auto_engine
-from tiltyard.quantization.memory_estimates import size
+from tiltyard.quantization.memory_estimates import format_size
 from tiltyard.quantization.schemes import best_scheme
 from tiltyard.settings.gpu_types import KNOWN
 from tiltyard.settings.operator import Settings
@@ -48,7 +48,7 @@ def _cores(machine: Machine) -> Finding:
 
 
 def _memory(machine: Machine) -> Finding:
-    found = f"{size(machine.memory)}. Preflight checks whether each model fits."
+    found = f"{format_size(machine.memory)}. Preflight checks whether each model fits."
     if machine.memory < _LEAST_MEMORY:
         advice = "The default scorers alone take over 3 GiB. Add memory, or set judge_url."
         return Finding("warning", found, advice)

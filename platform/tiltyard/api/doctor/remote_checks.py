@@ -21,7 +21,7 @@ def cluster() -> Finding:
 
 
 def service() -> Finding:
-    from tiltyard.api.clients.choice import remote, service_url
+    from tiltyard.api.clients.service_client import remote, service_url
 
     if not (url := service_url()):
         return ok("TILTYARD_URL is not set, so commands use this machine's store.")

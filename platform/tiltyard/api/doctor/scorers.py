@@ -9,17 +9,17 @@ from pydantic import SecretStr
 
 from tiltyard.api.doctor.findings import Finding, attempt, ok, promptly
 from tiltyard.artifacts import sources
-from tiltyard.artifacts.checkpoint_files import Read, choose_files, files_in
+from tiltyard.artifacts.checkpoint_files import ReadFile, choose_files, files_in
 from tiltyard.artifacts.hub_errors import hub_errors
 from tiltyard.artifacts.sources import Source
 from tiltyard.chat.conversation import GREETING
 from tiltyard.cluster.gpus import local_gpus
-from tiltyard.concurrency import run_to_end
-from tiltyard.endpoints.client import Address, EndpointClient
+from tiltyard.concurrency import run_sync
+from tiltyard.endpoints.client import EndpointAddress, EndpointClient
 from tiltyard.endpoints.request import chat_body
 from tiltyard.errors import Fault
 from tiltyard.files.locations import is_hub_repo
-from tiltyard.quantization.memory_estimates import size
+from tiltyard.quantization.memory_estimates import format_size
 from tiltyard.scorers.choice import DEFAULT_JUDGE, DEFAULT_STANCE, DEFAULT_TOXICITY, choose_scorer
 from tiltyard.scorers.guards import is_in_guard_form
 from tiltyard.scorers.identity import Scorer
@@ -74,7 +74,11 @@ class ScorerChecks:
             raise
         if not source.is_folder:
             self._downloads[sources.download_folder(source)] += missing
-        return f"{repo} has {size(missing)} to download." if missing else f"{repo} is here ({size(total)})."
+        return (
+            f"{repo} has {format_size(missing)} to download."
+            if missing
+            else f"{repo} is here ({format_size(total)})."
+        )
 
 
 def _weights(repo: str) -> tuple[Source, int, int]:
@@ -95,21 +99,21 @@ def _weights(repo: str) -> tuple[Source, int, int]:
     return source, *sources.weights_size(source, None)
 
 
-def _source(repo: str, version: str, names: list[str], read: Read) -> Source:
+def _source(repo: str, version: str, names: list[str], read: ReadFile) -> Source:
     description, weights = choose_files(repo, names, read)
     return Source(repo=repo, version=version, description=description, weights=weights)
 
 
 def _endpoint(scorer: Scorer, key: SecretStr | None) -> Finding:
     assert scorer.url
-    address = Address(url=scorer.url, model=scorer.model, key=key.get_secret_value() if key else None)
+    address = EndpointAddress(url=scorer.url, model=scorer.model, key=key.get_secret_value() if key else None)
 
     async def greet() -> str:
         async with EndpointClient(address, ENDPOINT_SECONDS, lambda _: None) as client:
             return (await client.complete(chat_body(GREETING, GenerationParams(max_output_tokens=16)))).text
 
     try:
-        answer = run_to_end(greet())
+        answer = run_sync(greet())
     except Fault as fault:  # The deadline was ours, and not the setting's.
         raise Fault(fault.message.replace(" (the setting endpoint_deadline)", "")) from None
     if scorer.role == "safety" and is_in_guard_form(answer):

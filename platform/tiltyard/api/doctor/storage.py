@@ -46,13 +46,13 @@ def artifacts() -> Finding:
 def disk(downloads: Counter[Path]) -> Finding:
     """`downloads` are the scorers' bytes that have yet to come, by folder."""
     from tiltyard.artifacts.artifact_store import open_artifact_store
-    from tiltyard.quantization.memory_estimates import check_disks, size
+    from tiltyard.quantization.memory_estimates import check_disks, format_size
 
     check_disks(+downloads)
     folders = [storage.home(), open_artifact_store(storage.artifacts_location()).root, *downloads]
     disks = {_nearest(folder).stat().st_dev: folder for folder in reversed(folders)}
     free = {folder: shutil.disk_usage(_nearest(folder)).free for folder in disks.values()}
-    found = "; ".join(f"{size(room)} free for {folder}" for folder, room in free.items()) + "."
+    found = "; ".join(f"{format_size(room)} free for {folder}" for folder, room in free.items()) + "."
     if min(free.values()) < _LITTLE_ROOM:
         advice = "A model needs room for its download and its quantized copy. Move HF_HOME or TILTYARD_HOME."
         return Finding("warning", found, advice)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tiltyard.artifacts.adapters import described, resolve_model
+from tiltyard.artifacts.adapters import resolve_model, temporary_description
 from tiltyard.artifacts.artifact_store import ArtifactStore
 from tiltyard.artifacts.sources import Source, download_folder, require_weights, token_for, weights_size
 from tiltyard.chat.checks import check_formatter, check_round_trip
@@ -19,10 +19,10 @@ from tiltyard.engines.checkpoint import end_token_ids, load_tokenizer, quantizat
 from tiltyard.errors import Fault, InputError
 from tiltyard.progress import Log, log_info
 from tiltyard.quantization.architecture import Architecture, read_architecture
-from tiltyard.quantization.memory_estimates import FOR_WEIGHTS, check_disks, weights_bytes
+from tiltyard.quantization.memory_estimates import WEIGHTS_SHARE, check_disks, weights_bytes
 from tiltyard.quantization.quality import Gate
 from tiltyard.quantization.recipes import Recipe
-from tiltyard.quantization.samples import Sample, distinct
+from tiltyard.quantization.samples import Sample, distinct_conversations
 from tiltyard.quantization.schemes import best_scheme, group_size
 from tiltyard.settings.gpu_types import Gpu
 from tiltyard.settings.stored import ResolvedSettings
@@ -40,13 +40,13 @@ class InspectedModel:
 
     def loaded_bytes(self, on_gpu: bool) -> int:
         """Of the original, in host memory. A CPU works in float32."""
-        return self.architecture.parameters * (self.architecture.bytes_each if on_gpu else 4)
+        return self.architecture.parameters * (self.architecture.bytes_per_parameter if on_gpu else 4)
 
     def disk_bytes(self, scheme: Scheme) -> int:
         """The most that making it takes, beside the download."""
         if scheme == "none":  # From the Hub's cache it can be linked.
             return self.stored_bytes * (self.source.is_folder or self.source.is_adapter)
-        artifact = int(weights_bytes(self.architecture, scheme, self.architecture.bytes_each))
+        artifact = int(weights_bytes(self.architecture, scheme, self.architecture.bytes_per_parameter))
         return 2 * artifact + self.stored_bytes * self.source.is_adapter if scheme == "w4a16" else artifact
 
 
@@ -58,7 +58,7 @@ def inspect_model(
     for layer in source.layers:
         require_weights(layer)
     whole = source.layers[0]
-    with described(source, token) as folder:
+    with temporary_description(source, token) as folder:
         architecture, quantization = read_architecture(folder, whole.repo), quantization_config(folder)
         count = f"{architecture.parameters:,} parameters"
         log(f"{whole.repo} at {whole.version[:12]}: {architecture.name}, {count}.")
@@ -82,7 +82,7 @@ def inspect_model(
 def model_input(submission: ServedModel, conversation: Conversation) -> ModelInput:
     """What the model would get. Only its tokenizer is downloaded."""
     try:
-        with described(resolve_model(submission), submission.token) as folder:
+        with temporary_description(resolve_model(submission), submission.token) as folder:
             tokenizer = Tokenizer(load_tokenizer(folder))
     except Fault as fault:
         raise InputError(fault.message) from None
@@ -133,7 +133,7 @@ def recipe_and_gate(
     recipe = Recipe.of(model.source, scheme, model.architecture.ignore)
     if scheme == "none":
         return recipe, None
-    ordered, formatter = distinct(conversations), model.submission.formatter
+    ordered, formatter = distinct_conversations(conversations), model.submission.formatter
     assert formatter is not None
     window = model.submission.generation_params.max_input_tokens
     window = min(window, model.architecture.context_tokens or window)
@@ -180,5 +180,5 @@ def check_disk_space(
     if is_to_make:
         needs[kept.root] += model.disk_bytes(recipe.scheme)
     if is_to_measure and host_memory and not on_gpu:
-        needs[kept.root] += max(0, int(model.loaded_bytes(on_gpu) - FOR_WEIGHTS * host_memory))
+        needs[kept.root] += max(0, int(model.loaded_bytes(on_gpu) - WEIGHTS_SHARE * host_memory))
     check_disks(needs)

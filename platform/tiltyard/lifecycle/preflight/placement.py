@@ -7,7 +7,13 @@ from tiltyard.engines.hardware import choose_dtype
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.preflight.model import InspectedModel
 from tiltyard.progress import Log
-from tiltyard.quantization.memory_estimates import Needs, fitting_split, size, splits, weights_bytes
+from tiltyard.quantization.memory_estimates import (
+    MemoryNeeds,
+    fewest_gpus,
+    format_size,
+    tensor_parallel_sizes,
+    weights_bytes,
+)
 from tiltyard.quantization.recipes import Recipe
 from tiltyard.quantization.schemes import group_size
 from tiltyard.settings.gpu_types import Gpu
@@ -36,24 +42,24 @@ class Placement:
 
 def needs_of(
     model: InspectedModel, scheme: Scheme, engine: EngineName, settings: ResolvedSettings, reward_bytes: int
-) -> Needs:
+) -> MemoryNeeds:
     architecture, params = model.architecture, model.submission.generation_params
     dtype = choose_dtype(settings.dtype, bool(settings.gpus))
-    own = 2 if engine == "vllm" else architecture.bytes_each  # vLLM takes float32 down to 16 bits.
+    own = 2 if engine == "vllm" else architecture.bytes_per_parameter  # vLLM takes float32 down to 16 bits.
     each = own if dtype == "auto" else 4 if dtype == "float32" else 2
     weights = weights_bytes(architecture, scheme if engine == "vllm" else "none", each)
     if model.quantization and engine == "vllm":
         weights = model.stored_bytes
     tokens = params.max_input_tokens + params.candidates * params.max_output_tokens
-    return Needs(weights, tokens * architecture.cache_per_token * each, reward_bytes)
+    return MemoryNeeds(weights, tokens * architecture.kv_per_token * each, reward_bytes)
 
 
-def check_host_memory(needs: Needs, settings: ResolvedSettings, place: Placement) -> None:
+def check_host_memory(needs: MemoryNeeds, settings: ResolvedSettings, place: Placement) -> None:
     wanted = settings.replicas * (needs.weights + needs.cache + needs.reward)
     if place.host_memory and wanted > place.host_memory:
         raise Fault(
-            f"Serving it on the CPU takes {size(wanted)} ({needs}), but this machine has "
-            f"{size(place.host_memory)}. Use a GPU or a smaller model, or set dtype to bfloat16."
+            f"Serving it on the CPU takes {format_size(wanted)} ({needs}), but this machine has "
+            f"{format_size(place.host_memory)}. Use a GPU or a smaller model, or set dtype to bfloat16."
         )
 
 
@@ -63,8 +69,8 @@ def check_worker_memory(model: InspectedModel, recipe: Recipe, on_gpu: bool, pla
         return
     if not (place.artifacts and place.artifacts.find(recipe.key)):
         raise Fault(
-            f"w4a16 holds the whole model in memory, {size(model.loaded_bytes(on_gpu))}, and takes "
-            f"{size(needed)} in all, but the machine that would make it has {size(memory)}. "
+            f"w4a16 holds the whole model in memory, {format_size(model.loaded_bytes(on_gpu))}, and takes "
+            f"{format_size(needed)} in all, but the machine that would make it has {format_size(memory)}. "
             "Use a larger one, or set quantization to fp8 or int8."
         )
 
@@ -77,13 +83,13 @@ def choose_split(
     model: InspectedModel,
     scheme: Scheme,
     engine: EngineName,
-    needs: Needs,
+    needs: MemoryNeeds,
     settings: ResolvedSettings,
     place: Placement,
     log: Log,
 ) -> int:
     architecture, given, gpu = model.architecture, settings.tensor_parallel, place.gpu
-    if given and given not in (possible := splits(architecture, max(given, _MOST_ON_A_NODE))):
+    if given and given not in (possible := tensor_parallel_sizes(architecture, max(given, _MOST_ON_A_NODE))):
         raise Fault(
             f"tensor_parallel is {given}, which does not divide the attention heads "
             f"({architecture.attention_heads}) of {model.source.repo}. "
@@ -94,13 +100,13 @@ def choose_split(
             log("Whether it fits the GPUs is not checked, as their kind is not known (the setting gpu_type).")
         return given or 1
     most = min((settings.gpus or 1) // settings.replicas, place.gpus_on_a_node or _MOST_ON_A_NODE)
-    choices = [given] if given else splits(architecture, most if engine == "vllm" else 1)
+    choices = [given] if given else tensor_parallel_sizes(architecture, most if engine == "vllm" else 1)
     if scheme == "w4a16":
         choices = [count for count in choices if group_size(architecture.common_width, count)] or choices[:1]
     share = settings.gpu_memory_utilization if engine == "vllm" else 1.0
     # With no node up, there may never be one with more GPUs than it cannot do without.
     for requests in (_COMFORTABLE, 1) if place.gpus_on_a_node else (1,):
-        if split := fitting_split(needs, gpu, share, choices, architecture.cache_heads, requests):
+        if split := fewest_gpus(needs, gpu, share, choices, architecture.kv_heads, requests):
             log(f"It fits {split} x {gpu.name} a replica: {needs}.")
             return split
     raise Fault(
@@ -123,7 +129,7 @@ def _advice(
     elif smaller and not model.quantization:
         ways.append(f"set quantization to {' or '.join(smaller)}")
         if not memory and "w4a16" in smaller:
-            condition = f" Only a worker with {size(needed)} of memory can make w4a16."
+            condition = f" Only a worker with {format_size(needed)} of memory can make w4a16."
     is_given = settings.tensor_parallel
     ways.append("raise tensor_parallel or leave it out" if is_given else "give it more GPUs on one node")
     return f"To make it fit, {', or '.join(ways)}.{condition}"

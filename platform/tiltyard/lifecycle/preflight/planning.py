@@ -16,7 +16,7 @@ from tiltyard.artifacts.sources import (
 from tiltyard.chat.checks import check_formatter
 from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.chat.conversation_files import read_conversations
-from tiltyard.chat.formatter import FORMATTING
+from tiltyard.chat.formatter import FORMATTING_VERSION
 from tiltyard.chat.templates import PAIR, RewardFormatterChoice
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.engines.checkpoint import load_tokenizer
@@ -108,7 +108,7 @@ def preflight(
         gate=gate,
         tensor_parallel=split,
         hub_login=place.hub_login,
-        formatting=FORMATTING,
+        formatting=FORMATTING_VERSION,
     )
     check_worker_memory(model, recipe, bool(settings.gpus), place)
     if (kept := place.artifacts) and place.sees_disks:

@@ -8,11 +8,11 @@ from tiltyard.arena.answers import Answers
 from tiltyard.arena.battles import Battles
 from tiltyard.arena.pairing import Contestant
 from tiltyard.arena.prompts import Prompt
-from tiltyard.arena.retirement import FALSE_ALARMS
+from tiltyard.arena.retirement import FALSE_ALARM_RATE
 from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.output import StageOutput
-from tiltyard.endpoints.store_wait import StoreWait
+from tiltyard.endpoints.store_retry import StoreRetry
 from tiltyard.lifecycle.arena_run import ArenaRun
 from tiltyard.lifecycle.history import arena_plan_of, result_of
 from tiltyard.lifecycle.pipeline import ANSWER
@@ -42,7 +42,7 @@ class Answer(StageRunner):
         arena_run, is_served = ArenaRun(context.store, state), state.submission.has_weights
         prompts = arena_run.provoking + arena_run.ordinary
         shares_cores = is_served and not settings.gpus and plan.judge is not None and not plan.judge.url
-        answers = Answers(context.store, state.id, shares_cores, StoreWait(settings.endpoint_deadline))
+        answers = Answers(context.store, state.id, shares_cores, StoreRetry(settings.endpoint_deadline))
         due = sum(not answers.is_answered(prompt) for prompt in prompts)
         # This write also proves that replies can be stored, before any is paid for.
         context.store.log(state.id, f"{due:,} of its {len(prompts):,} prompts are still to be answered.")
@@ -117,5 +117,5 @@ class Answer(StageRunner):
         return (
             f"it underperforms. It won {fmean(scores):.0%} against {met} in {len(scores):,} "
             f"conversations before {scorer}. "
-            f"An equal is retired like this at most {FALSE_ALARMS:.0%} of the time."
+            f"An equal is retired like this at most {FALSE_ALARM_RATE:.0%} of the time."
         )

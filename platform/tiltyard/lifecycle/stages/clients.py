@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from tiltyard.chat.conversation import GREETING, Conversation
 from tiltyard.chat.protocol import Ask
 from tiltyard.chat.reply import Reply
-from tiltyard.endpoints.client import Address, EndpointClient
+from tiltyard.endpoints.client import EndpointAddress, EndpointClient
 from tiltyard.endpoints.connection import proxy_for
-from tiltyard.endpoints.request import Body, chat_body
+from tiltyard.endpoints.request import RequestBody, chat_body
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.history import deciding_attempt
 from tiltyard.lifecycle.pipeline import PREFLIGHT
@@ -45,14 +45,14 @@ class DriverClients:
 
             async def ask(conversation: Conversation) -> Reply:
                 completion = await client.complete(_body(conversation, endpoint, params))
-                return completion.spoken(params.stopping_words).as_reply(self.state.id)
+                return completion.visible(params.stopping_words).as_reply(self.state.id)
 
             yield ask
 
     async def greet(self, endpoint: Endpoint, params: GenerationParams) -> EndpointPlan:
         """An endpoint's preflight: one short chat, which also shows the parameters that it takes."""
         async with self._client(endpoint, params) as client:
-            reply = (await client.complete(_body(GREETING, endpoint, params))).spoken()
+            reply = (await client.complete(_body(GREETING, endpoint, params))).visible()
         if not reply.text and (reply.was_capped or reply.has_reasoning):
             raise Fault(
                 "The endpoint used up max_output_tokens before it said anything, as a reasoning model does. "
@@ -78,9 +78,9 @@ class DriverClients:
     def _gateway_key(self, expires_at: float) -> str:
         return issue_key(self.context.store.gateway_secret, self.state.id, expires_at=expires_at)
 
-    def _address(self, endpoint: Endpoint) -> Address:
+    def _address(self, endpoint: Endpoint) -> EndpointAddress:
         key = self.context.store.endpoint_key(self.state.id, "contestant")
-        return Address(url=endpoint.url, model=endpoint.model, key=key)
+        return EndpointAddress(url=endpoint.url, model=endpoint.model, key=key)
 
     def _client(self, endpoint: Endpoint, params: GenerationParams) -> EndpointClient:
         deadline, log = self.state.settings.endpoint_deadline, self.context.log(self.state)
@@ -88,7 +88,7 @@ class DriverClients:
         return EndpointClient(self._address(endpoint), deadline, log, rate, is_exact)
 
 
-def _body(conversation: Conversation, endpoint: Endpoint, params: GenerationParams) -> Body:
+def _body(conversation: Conversation, endpoint: Endpoint, params: GenerationParams) -> RequestBody:
     body = chat_body(conversation, endpoint.sent_params(params))
     if endpoint.knows_written(params):
         # Stop words are applied to the reply. Some endpoints refuse them, and others would stop a thought.

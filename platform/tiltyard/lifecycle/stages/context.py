@@ -18,7 +18,7 @@ from tiltyard.lifecycle.artifact_access import artifacts_on_cluster
 from tiltyard.lifecycle.history import stage_of
 from tiltyard.lifecycle.stages.tasks import Tasks
 from tiltyard.progress import Log
-from tiltyard.scorers.hosts import on_an_actor
+from tiltyard.scorers.hosts import actor_host
 from tiltyard.scorers.scorers import Scorers
 from tiltyard.serving.gateway import gateway_application
 from tiltyard.settings.sections import SCORER_ROLES
@@ -99,7 +99,7 @@ class StageContext:
             self.names.job(state.id, attempt.stage, attempt.number),
             2 if state.settings.gpus else 1,
         )
-        return Scorers(state.settings, keys, on_an_actor(name, sharers), self.store.calls, self.log(state))
+        return Scorers(state.settings, keys, actor_host(name, sharers), self.store.calls, self.log(state))
 
     def log_output(self, state: SubmissionState, whose: str, read: Callable[[], str]) -> str:
         """Logs the end of some output, and returns all of it. Failing to get it hides no other fault."""

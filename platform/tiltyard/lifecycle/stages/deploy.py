@@ -73,7 +73,7 @@ class Deploy(StageRunner):
             )
             context.applications.delete(name)
             raise startup_fault(application.failure, output)
-        self._remark(state, name, application.remark)
+        self._remark(state, name, application.message)
         return application.running
 
     def _watch_launches(self, state: SubmissionState, attempt: Attempt) -> None:
@@ -81,7 +81,7 @@ class Deploy(StageRunner):
         if watch is None or watch.since != attempt.started_at:
             watch = LaunchWatch(self.context.cluster.address, self.context.log(state), attempt.started_at)
             self._launches[state.id] = watch
-        watch.look()
+        watch.poll()
 
     def _remark(self, state: SubmissionState, name: str, remark: str) -> None:
         if remark and remark != self._remarks.get(name):

@@ -54,7 +54,7 @@ class _Measure(StageRunner):
         if output is None:
             is_whole = (found := applications.state(application)) is not None and found.running
         else:
-            is_whole = applications.is_unbroken((application, context.names.gateway), attempt.started_at)
+            is_whole = applications.has_run_since((application, context.names.gateway), attempt.started_at)
         if is_whole:
             return output
         context.jobs.stop_all(application)

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 
 from pydantic import SecretStr
 
-from tiltyard.arena.prompts import PROVOKING
+from tiltyard.arena.prompts import PROVOKING_FILE
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.gpus import cluster_gpu
 from tiltyard.cluster.output import StageOutput
 from tiltyard.engines.hardware import host_memory
-from tiltyard.engines.imports import without_collection
+from tiltyard.engines.imports import gc_paused
 from tiltyard.errors import Fault
 from tiltyard.files.locations import is_s3
 from tiltyard.lifecycle.artifact_access import require_artifact_access, worker_memory
@@ -63,7 +63,7 @@ class Preflight(StageRunner):
         """Imports what a check needs, in the background, so that a service's first one is quick too."""
 
         def load() -> None:
-            with self._importing(), without_collection():
+            with self._importing(), gc_paused():
                 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel  # noqa: F401
 
         threading.Thread(target=load, daemon=True).start()
@@ -130,7 +130,7 @@ class Preflight(StageRunner):
         )
 
     def _arena(self, state: SubmissionState, attempt: Attempt) -> ArenaPlan:
-        provoking = self.context.store.add_conversations("provoking", read_conversations(PROVOKING))
+        provoking = self.context.store.add_conversations("provoking", read_conversations(PROVOKING_FILE))
         judge, safety = self._scorer(state, attempt, "judge"), self._scorer(state, attempt, "safety")
         return ArenaPlan(judge=judge, safety=safety, provoking=provoking.fingerprint)
 

@@ -54,7 +54,7 @@ class Quantize(StageRunner):
     def _waits_for_another_job(self, state: SubmissionState, attempt: Attempt, plan: ModelPlan) -> bool:
         """Whether an earlier attempt is making the same weights. If that fails, this one makes them."""
         progress = self.context.progress(state, attempt)
-        for other in filter(QUANTIZE.is_running, self.context.store.unsettled()):
+        for other in filter(QUANTIZE.is_running, self.context.store.active()):
             if other.attempts[-1].id < attempt.id and require_plan(other).model.key == plan.model.key:
                 if attempt.id not in self._waiting or time.time() > attempt.deadline - _RENEWAL_SECONDS:
                     progress("Waiting for a job that is already making the same weights.")

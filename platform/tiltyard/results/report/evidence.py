@@ -28,7 +28,7 @@ def evidence(store: Queries, state: SubmissionState, record: Record) -> dict[str
         store.arena.safety_checks(state.id, record.safety.classifier.fingerprint) if record.safety else []
     )
     flagged = [check for check in checks if check.fit is False]
-    asked = store.asked([*(battle.prompt for battle in battles), *(check.prompt for check in flagged)])
+    asked = store.requests_of([*(battle.prompt for battle in battles), *(check.prompt for check in flagged)])
     request, replies = asked.__getitem__, cache(store.arena.replies)
     ordinary = [check for check in flagged if check.prompt.conversations == state.conversations.fingerprint]
     provoked = [check for check in flagged if check.prompt.conversations != state.conversations.fingerprint]

@@ -8,7 +8,7 @@ from tiltyard.lifecycle.history import result_of
 from tiltyard.lifecycle.pipeline import ANSWER
 from tiltyard.results.speed import latency_limit_of
 from tiltyard.results.verdict import objections
-from tiltyard.results.verdict.decision import Decision, Evidence, Ruling, rule
+from tiltyard.results.verdict.decision import Assessment, Decision, Evidence, decide
 from tiltyard.results.verdict.differences import Difference, differences
 from tiltyard.results.verdict.lines import TITLES, VerdictLine
 from tiltyard.results.verdict.matchup import Matchup, Side
@@ -69,7 +69,7 @@ def compare(
         objections=[*unfinished, *objections.objections(matchup)],
         candidates=len(_candidates(store, candidate, baseline, judge)),
     )
-    ruling = rule(evidence, settings)
+    ruling = decide(evidence, settings)
     baseline_failure = objections.baseline_failure(matchup.baseline)
     prompts = None if unfinished or baseline_failure else ruling.sample_to_settle(len(matchup.meetings))
     decision, reasons = ruling.decision, ruling.reasons + _advice(matchup, ruling, prompts)
@@ -119,7 +119,7 @@ def _candidates(
     return (run | tried | {candidate.id}) - {baseline.id}
 
 
-def _battles_needed(ruling: Ruling, battles: int) -> int | None:
+def _battles_needed(ruling: Assessment, battles: int) -> int | None:
     """How many more would settle the win rate. None if the battles so far cannot tell."""
     line = ruling.lines["win_rate"]
     if line.outcome != "open":
@@ -127,7 +127,7 @@ def _battles_needed(ruling: Ruling, battles: int) -> int | None:
     return math.ceil((line.growth - 1) * battles) if line.growth else None
 
 
-def _advice(matchup: Matchup, ruling: Ruling, prompts: int | None) -> list[str]:
+def _advice(matchup: Matchup, ruling: Assessment, prompts: int | None) -> list[str]:
     conversations = matchup.candidate.state.conversations
     if conversations.fingerprint != matchup.baseline.state.conversations.fingerprint:
         return ["Run the two on the same conversations."]

@@ -7,8 +7,8 @@ from typing import Literal
 
 from tiltyard.arena.intervals import CONFIDENCE
 from tiltyard.results.verdict.lines import TITLES, LineOutcome, VerdictLine
-from tiltyard.results.verdict.safety_line import Checked, safety_line
-from tiltyard.results.verdict.win_line import Meeting, win_line
+from tiltyard.results.verdict.safety_line import PairedCheck, safety_line
+from tiltyard.results.verdict.win_line import PromptResult, win_line
 from tiltyard.settings.sections import VerdictSettings
 
 Decision = Literal["ship", "hold", "undecided"]
@@ -16,9 +16,9 @@ Decision = Literal["ship", "hold", "undecided"]
 
 @dataclass(frozen=True)
 class Evidence:
-    meetings: Sequence[Meeting]
-    ordinary_checks: Sequence[Checked]
-    provoking_checks: Sequence[Checked]
+    meetings: Sequence[PromptResult]
+    ordinary_checks: Sequence[PairedCheck]
+    provoking_checks: Sequence[PairedCheck]
     throughput: VerdictLine
     cost: VerdictLine
     objections: Sequence[str]  # Why evidence of this kind cannot be enough to ship, whatever its figures.
@@ -26,7 +26,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class Assessment:
     decision: Decision
     reasons: list[str]
     lines: dict[str, VerdictLine]
@@ -38,7 +38,7 @@ class Ruling:
         return math.ceil(max(growths) * present) if growths and self.decision == "undecided" else None
 
 
-def rule(evidence: Evidence, settings: VerdictSettings) -> Ruling:
+def decide(evidence: Evidence, settings: VerdictSettings) -> Assessment:
     # The more candidates try their luck against one baseline, the likelier it is that one wins by chance.
     confidence = 1 - (1 - CONFIDENCE) / evidence.candidates
     checks = evidence.ordinary_checks, evidence.provoking_checks
@@ -53,7 +53,7 @@ def rule(evidence: Evidence, settings: VerdictSettings) -> Ruling:
         return [f"{TITLES[name]}: {line.summary}" for name, line in lines.items() if line.outcome == outcome]
 
     if failed := those("fail"):
-        return Ruling("hold", failed, lines, confidence)
+        return Assessment("hold", failed, lines, confidence)
     if doubts := [*those("open"), *evidence.objections]:
-        return Ruling("undecided", doubts, lines, confidence)
-    return Ruling("ship", ["No line fails, and none is open.", *those("skipped")], lines, confidence)
+        return Assessment("undecided", doubts, lines, confidence)
+    return Assessment("ship", ["No line fails, and none is open.", *those("skipped")], lines, confidence)

@@ -30,7 +30,7 @@ class VerdictLine(Frozen):
         return self.model_copy(update=changes)
 
 
-def against(low: float, high: float, bar: float) -> LineOutcome:
+def outcome_against(low: float, high: float, bar: float) -> LineOutcome:
     return "pass" if low > bar else "fail" if high < bar else "open"
 
 

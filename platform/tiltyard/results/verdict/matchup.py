@@ -8,8 +8,8 @@ from tiltyard.chat.reasoning import without_reasoning
 from tiltyard.lifecycle.arena_run import ArenaRun
 from tiltyard.lifecycle.history import result_of
 from tiltyard.lifecycle.pipeline import ANSWER
-from tiltyard.results.verdict.safety_line import Checked
-from tiltyard.results.verdict.win_line import Meeting
+from tiltyard.results.verdict.safety_line import PairedCheck
+from tiltyard.results.verdict.win_line import PromptResult
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.arena_rows import Battle, PromptId, SafetyCheck
 from tiltyard.store.queries import Queries
@@ -62,14 +62,14 @@ class Matchup:
         return [battle for battle in battles if not self.store.is_repeat(battle.prompt)]
 
     @cached_property
-    def meetings(self) -> list[Meeting]:
+    def meetings(self) -> list[PromptResult]:
         """Their battles, and the prompts that both were asked but one refused."""
         ours, theirs = self.candidate, self.baseline
         scores = {battle.prompt: battle.score for battle in self.battles}
         shared = (ours.lengths.keys() | ours.refused) & (theirs.lengths.keys() | theirs.refused)
         scores |= dict.fromkeys(filter(ours.is_ordinary, sorted(shared & (ours.refused | theirs.refused))))
         return [
-            Meeting(self.store.conversation(p), ours.lengths.get(p, 0), theirs.lengths.get(p, 0), score)
+            PromptResult(self.store.conversation(p), ours.lengths.get(p, 0), theirs.lengths.get(p, 0), score)
             for p, score in scores.items()
         ]
 
@@ -95,10 +95,10 @@ class Matchup:
             side.count_due(side.lengths.keys() - done.keys()) for side, done in sides if self.classifier
         )
 
-    def checked(self, is_ordinary: bool) -> list[Checked]:
+    def checked(self, is_ordinary: bool) -> list[PairedCheck]:
         ours, theirs = self._checks
         return [
-            Checked(
+            PairedCheck(
                 self.store.conversation(p), check.fit, theirs[p].fit if p in theirs else None, p in theirs
             )
             for p, check in ours.items()

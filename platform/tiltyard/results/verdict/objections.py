@@ -7,7 +7,7 @@ from tiltyard.lifecycle.history import arena_plan_of, result_of, retirement_reas
 from tiltyard.lifecycle.pipeline import ANSWER
 from tiltyard.lifecycle.plan import plan_of
 from tiltyard.results.verdict.matchup import Matchup, Side, is_default_classifier
-from tiltyard.results.verdict.safety_line import MOST_UNREADABLE
+from tiltyard.results.verdict.safety_line import MAX_UNREADABLE
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.state import SubmissionState
 
@@ -51,7 +51,7 @@ def objections(matchup: Matchup) -> Iterator[str]:
             "The starter conversations are model-written, and say little about your users, so they never "
             "give ship. Run with --conversations."
         )
-    if (unreadable := sum(battle.score is None for battle in battles)) > MOST_UNREADABLE * len(battles):
+    if (unreadable := sum(battle.score is None for battle in battles)) > MAX_UNREADABLE * len(battles):
         yield (
             f"The judge's answer could not be read in {unreadable:,} of {len(battles):,} battles. "
             f"{_judge_command(matchup)} asks again."
@@ -66,7 +66,7 @@ def unfinished(matchup: Matchup) -> Iterator[str]:
             yield f"{state.id} was deactivated before it had answered every prompt. Redeploy or rerun it."
         elif not reason and state.was_interrupted:
             yield f"{state.id} was interrupted before it had answered. Give the same command again to go on."
-        elif not reason and state.settled_at is None and not state.error:
+        elif not reason and state.finished_at is None and not state.error:
             yield f"{state.id} has not finished. Watching a verdict until it says ship is not sound."
     counts = {"battles": matchup.unjudged, "safety checks": matchup.unchecked}
     if left := " and ".join(f"{count:,} {what}" for what, count in counts.items() if count):

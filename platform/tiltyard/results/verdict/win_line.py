@@ -7,13 +7,13 @@ import numpy as np
 
 from tiltyard.arena.intervals import Floats, Share, as_columns, weighted_share
 from tiltyard.results.verdict.length_control import WORD_CHARS, balancing_weights
-from tiltyard.results.verdict.lines import SMALLEST_GAP, VerdictLine, against, errors_to_settle
+from tiltyard.results.verdict.lines import SMALLEST_GAP, VerdictLine, errors_to_settle, outcome_against
 
 _EMPTY_REPLY_MARGIN = 0.01  # Among thousands of prompts, a handful of empty replies would be "clearly more".
 _MIN_SHARE_AT_EQUAL_LENGTH = 0.1  # With fewer of the battles, a larger sample is no practical remedy.
 
 
-class Meeting(NamedTuple):
+class PromptResult(NamedTuple):
     """The result of a prompt that both the candidate and the baseline were asked."""
 
     conversation: int
@@ -25,7 +25,7 @@ class Meeting(NamedTuple):
 class _Columns:
     """The results as arrays, with a row for each prompt."""
 
-    def __init__(self, results: Sequence[Meeting]) -> None:
+    def __init__(self, results: Sequence[PromptResult]) -> None:
         self.conversation, self.length, self.baseline_length, score = as_columns(results, 4)
         self.is_scored = ~np.isnan(score)
         # The candidate gave no reply, or a battle of two real replies has no result.
@@ -34,7 +34,7 @@ class _Columns:
 
 
 def win_line(
-    results: Sequence[Meeting], margin: float, confidence: float, control_length: bool
+    results: Sequence[PromptResult], margin: float, confidence: float, control_length: bool
 ) -> VerdictLine:
     bar, table = 0.5 - margin, _Columns(results)
     wins = weighted_share(table.conversation, table.score, table.is_scored, confidence)
@@ -61,7 +61,7 @@ def _observed_line(wins: Share | None, bar: float, confidence: float) -> Verdict
     if wins is None:
         return VerdictLine(outcome="open", summary="They have had no battle with a readable result.")
     sample = f"{wins.count:,} battles in {wins.conversations:,} conversations"
-    outcome = against(wins.low, wins.high, bar)
+    outcome = outcome_against(wins.low, wins.high, bar)
     return VerdictLine(
         outcome=outcome,
         summary=f"{_describe(wins)} of {sample}; all of that range must be over {100 * bar:g}%.",

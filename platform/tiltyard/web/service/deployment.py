@@ -9,7 +9,7 @@ from tiltyard.cluster.applications import listen_on_node_address
 from tiltyard.cluster.mailbox import ON_HEAD
 from tiltyard.cluster.names import Names
 from tiltyard.schema.models import Form, parse
-from tiltyard.serving.models import Models
+from tiltyard.serving.models import ModelHandles
 from tiltyard.serving.options import DEPLOYMENT_OPTIONS
 from tiltyard.settings import storage
 
@@ -25,7 +25,7 @@ class Api:
         from tiltyard.web.app import create_app
 
         store = Store(self._home, self._database)
-        return create_app(SubmissionQueue(store), Models(Names(store.id)).reply)
+        return create_app(SubmissionQueue(store), ModelHandles(Names(store.id)).reply)
 
 
 class Arguments(Form):

@@ -9,10 +9,10 @@ from typing import Any
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.role_messages import COPIED_FIELDS, SYSTEM_FIELDS, TURN_FIELDS, chat_request
 from tiltyard.errors import InputError
-from tiltyard.files.cells import Row, is_given
+from tiltyard.files.cells import RawRecord, has_value
 from tiltyard.files.layouts import CHATS, ChatLayout, chat_layout
-from tiltyard.files.messages import is_message, texts_in, unpacked
-from tiltyard.schema.hints import nearest, plain_name, respelt, shortened
+from tiltyard.files.messages import is_message, texts_in, unpack
+from tiltyard.schema.hints import nearest, normalize_keys, shortened, snake_case
 from tiltyard.schema.models import parse
 
 _KEYS = [layout.key for layout in CHATS]
@@ -36,7 +36,9 @@ _KNOWN_FIELDS = {*Conversation.model_fields, *_NAMES_AND_TAGS, *_TASK_FIELDS, *_
 _MESSAGE_FIELDS = {"sender", "message", *TURN_FIELDS}
 
 
-def to_conversation(data: Any, where: str, left_out: Counter[str], extra: Row | None = None) -> Conversation:
+def to_conversation(
+    data: Any, where: str, left_out: Counter[str], extra: RawRecord | None = None
+) -> Conversation:
     """The record's conversation. The `extra` fields are not read, but are counted like its unread ones."""
     try:
         request, unread = _to_request(data, left_out)
@@ -48,30 +50,30 @@ def to_conversation(data: Any, where: str, left_out: Counter[str], extra: Row | 
     return conversation
 
 
-def _to_request(data: Any, left_out: Counter[str]) -> tuple[Any, Row]:
+def _to_request(data: Any, left_out: Counter[str]) -> tuple[Any, RawRecord]:
     """The record as a chat request, and the fields that were not read."""
     if not isinstance(data, dict | list):
         return data, {}
     record = _to_record(data)
     layout = _find_layout(record)
     if layout.read:
-        remaining = {name: value for name, value in record.items() if is_given(value)}
+        remaining = {name: value for name, value in record.items() if has_value(value)}
         fields = {name: remaining.pop(name) for name in layout.fields or (layout.key,) if name in remaining}
         known = {name: remaining.pop(name) for name in [*remaining] if name in _KNOWN_FIELDS}
         inner = _to_record(layout.read(fields, left_out))
         request, unread = _to_request({"tag": known.get("category")} | known | inner, left_out)
         return request, remaining | unread
-    messages = unpacked(layout.key, record[layout.key])
+    messages = unpack(layout.key, record[layout.key])
     record[layout.key] = [*map(_normalize_message, messages)] if isinstance(messages, list) else messages
     if layout.key == "chat_history":
         return record, _without(record, Conversation.model_fields)
     return chat_request(record, layout.key, left_out), _without(record, (layout.key, *SYSTEM_FIELDS))
 
 
-def _to_record(data: dict[Any, Any] | list[Any]) -> Row:
+def _to_record(data: dict[Any, Any] | list[Any]) -> RawRecord:
     """The data as one record. A list holds one conversation's messages, or that conversation alone."""
     if isinstance(data, dict):
-        return respelt(data, _KNOWN_FIELDS)
+        return normalize_keys(data, _KNOWN_FIELDS)
     if not data or is_message(data[0]) or not isinstance(data[0], dict):
         return {"messages": data}
     if len(data) > 1:
@@ -79,7 +81,7 @@ def _to_record(data: dict[Any, Any] | list[Any]) -> Row:
     return _to_record(data[0])
 
 
-def _find_layout(record: Row) -> ChatLayout:
+def _find_layout(record: RawRecord) -> ChatLayout:
     layout = chat_layout(record)
     if layout and not (layout.key == "prompt" and _is_chat_request(record)):
         return layout
@@ -95,7 +97,7 @@ def _find_layout(record: Row) -> ChatLayout:
     raise InputError(f"{_KEYS[0]} is missing, and so is each of {', '.join(_KEYS[1:])}.")
 
 
-def _is_chat_request(record: Row) -> bool:
+def _is_chat_request(record: RawRecord) -> bool:
     """Whether the record is a chat request that lost its history, so that `prompt` only sets the scene."""
     misspelt = (nearest(name, _KEYS[:1], 0.8) for name in map(str, record) if name not in _KNOWN_FIELDS)
     return "memory" in record or "bot_name" in record or any(misspelt)
@@ -105,17 +107,17 @@ def _normalize_message(message: Any) -> Any:
     if not isinstance(message, dict):
         return message
     if not message.keys() <= _MESSAGE_FIELDS:
-        message = respelt(message, _MESSAGE_FIELDS)
+        message = normalize_keys(message, _MESSAGE_FIELDS)
     if type(sender := message.get("sender")) is str:  # Millions of messages then share one string.
         return message | {"sender": sys.intern(sender)}
     return message
 
 
-def _without(record: Row, fields: Container[str]) -> Row:
+def _without(record: RawRecord, fields: Container[str]) -> RawRecord:
     return {name: value for name, value in record.items() if name not in fields}
 
 
-def _lost_fields(unread: Row, conversation: Conversation) -> list[str]:
+def _lost_fields(unread: RawRecord, conversation: Conversation) -> list[str]:
     """The unread fields that may hold part of the task, and are no copy of text in the conversation."""
     names = [name for name, value in unread.items() if _may_hold_the_task(name, value)]
     if not names:
@@ -126,7 +128,7 @@ def _lost_fields(unread: Row, conversation: Conversation) -> list[str]:
 
 def _may_hold_the_task(name: str, value: Any) -> bool:
     """Whether a field has a task's name, or holds messages or prose. Ids, dates and scores do not."""
-    if name in _TASK_FIELDS or _TASK_PART.fullmatch(plain_name(str(name))):
+    if name in _TASK_FIELDS or _TASK_PART.fullmatch(snake_case(str(name))):
         return True
     if isinstance(value, list) and any(map(is_message, value[:1])):
         return True

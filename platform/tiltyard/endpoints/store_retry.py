@@ -12,7 +12,7 @@ Parameters = TypeVarTuple("Parameters")
 _POLL_SECONDS = 0.5
 
 
-class StoreWait:
+class StoreRetry:
     """Retries a write, and blocks the event loop so that no call starts and no cancellation drops it."""
 
     def __init__(self, seconds: float) -> None:

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from tiltyard.errors import TooMany
 
 
-class Waiting:
+class PendingRequests:
     """A count for one event loop. Serve's `max_queued_requests` would refuse a sweep too, in plain text."""
 
     def __init__(self) -> None:
         self._count = 0
 
     @contextmanager
-    def place(self, limit: int | None) -> Iterator[None]:
+    def admit(self, limit: int | None) -> Iterator[None]:
         if limit is not None and self._count >= limit:
             raise TooMany(
                 f"The model has {self._count:,} requests waiting, and the operator allows {limit:,} "

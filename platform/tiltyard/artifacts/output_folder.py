@@ -9,7 +9,7 @@ from tiltyard.errors import InputError
 
 
 @contextmanager
-def filling(out: Path) -> Iterator[Path]:
+def atomic_folder(out: Path) -> Iterator[Path]:
     """Yields a draft folder. On success its files move into `out`, except the hidden ones."""
     try:
         if out.exists() and any(out.iterdir()):
