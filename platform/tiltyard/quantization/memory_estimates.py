@@ -70,5 +70,6 @@ def check_disks(needs: Counter[Path]) -> None:
         if wanted > free:
             raise Fault(
                 f"The disk of {folder} has {format_size(free)} free, and this takes about "
-                f"{format_size(wanted)}. Make room, or put HF_HOME, TILTYARD_HOME or the output on a larger one."
+                f"{format_size(wanted)}. "
+                "Make room, or put HF_HOME, TILTYARD_HOME or the output on a larger one."
             )
