@@ -1,4 +1,4 @@
-# The service's door: the API and the pages. Deploy it first, and then start the driver:
+# The service's API and pages. Deploy it first, and then start the driver:
 #
 #   serve deploy serve_apps/config.yaml
 #   ray job submit --no-wait --working-dir . -- python jobs/driver.py --service --config examples/production-settings.yaml

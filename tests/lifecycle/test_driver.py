@@ -33,7 +33,7 @@ def test_a_bug_fails_once_with_its_cause_and_is_released(world, store):
     assert (world.stages(one), store.active()) == (["preflight", "quantize", "release"], [])
 
 
-def test_a_passing_fault_is_retried_with_growing_waits_until_the_attempts_run_out(world, store):
+def test_a_transient_fault_is_retried_with_growing_waits_until_the_attempts_run_out(world, store):
     one, world.script.outcomes = add(store), {"quantize": [LOST, ConnectionError("reset"), LOST]}
     world.tick(30)
     first, second, third = (attempt for attempt in store.get(one).attempts if attempt.stage == "quantize")

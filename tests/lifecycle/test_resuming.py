@@ -35,7 +35,7 @@ def settle(world):
     ],
 )
 @pytest.mark.parametrize("trouble", ["Ctrl-C", "outage"])
-def test_it_goes_on_as_the_same_submission_and_repeats_no_finished_stage(
+def test_a_resumed_run_goes_on_as_the_same_submission_and_repeats_no_finished_stage(
     world, store, queue, stage, then, trouble
 ):
     (one,), world.script.outcomes = queue().ids, {stage: None}
@@ -55,7 +55,7 @@ def test_it_goes_on_as_the_same_submission_and_repeats_no_finished_stage(
 
 
 @pytest.mark.parametrize("ticks", [0, 1, 2])
-def test_it_goes_on_after_a_second_ctrl_c_left_it_unreleased(world, store, queue, ticks):
+def test_a_run_is_resumed_after_a_second_ctrl_c_left_it_unreleased(world, store, queue, ticks):
     (one,), world.script.outcomes = queue().ids, {"answer": None}
     world.until(lambda: world.is_in(one, "answer"))
     store.interrupt(one, "The run was interrupted.")
@@ -73,7 +73,7 @@ def test_a_run_is_over_only_once_its_command_has_ended_well(world, queue):
     assert again.conclude() and queue().ids != first.ids
 
 
-def test_other_work_is_another_run_but_more_patience_is_not(store, queue, monkeypatch):
+def test_other_settings_start_another_run_but_longer_timeouts_do_not(store, queue, monkeypatch):
     (one,) = queue().ids
     monkeypatch.setenv("TILTYARD_ENDPOINT_DEADLINE", "9000")
     assert (queue().ids, store.get(one).settings.endpoint_deadline) == ([one], 9000)
@@ -83,7 +83,7 @@ def test_other_work_is_another_run_but_more_patience_is_not(store, queue, monkey
 
 
 @pytest.mark.parametrize("ticks", [0, 20])
-def test_teardown_gives_a_run_up_whether_or_not_it_has_been_carried_out(world, queue, ticks):
+def test_a_run_is_not_resumed_once_its_teardown_was_requested(world, queue, ticks):
     (one,) = queue().ids
     world.tick(8)
     tiltyard.teardown(one)

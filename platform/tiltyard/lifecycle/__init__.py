@@ -1,1 +1,1 @@
-"""The driver, and the stages through which it takes a submission."""
+"""The pipeline, and the driver that takes each submission through it. Start with `pipeline.py`."""

@@ -39,17 +39,14 @@ class ArenaRun:
         return Contestant(submission_id, self.store.arena.replies(submission_id))
 
     def opponents(self, judge: Scorer) -> tuple[list[str], list[str]]:
-        """Its rivals, whose verdict rests on meeting it; and the others, who place it in the ranking."""
+        """The ids of its baseline or candidates, and of the other opponents that place it in the ranking."""
         own, conversations = self.state, self.state.conversations.fingerprint
-        pool = [
-            e
-            for e in contestants(self.store)
-            if e.conversations.fingerprint == conversations and e.id != own.id
-        ]
+        others = [state for state in contestants(self.store) if state.id != own.id]
+        pool = [state for state in others if state.conversations.fingerprint == conversations]
         rivals = [other.id for other in pool if own.baseline == other.id or other.baseline == own.id]
         met = {battle.right_id for battle in self.store.arena.battles(own.id, judge.fingerprint)}
         ranking = Rankings(self.store).of(judge.fingerprint, conversations)
-        ratings = {name: one.rating for name, one in ranking.items() if one.rating is not None}
+        ratings = {name: row.rating for name, row in ranking.items() if row.rating is not None}
         return rivals, choose_opponents([other.id for other in pool if other.id not in rivals], met, ratings)
 
     async def check_safety(self, scorers: Scorers, scorer: Scorer, log: Log) -> None:
@@ -87,10 +84,8 @@ class ArenaRun:
         """Fights the battles that are missing, then judges the best-of curve."""
         arena, own = self.store.arena, self.contestant(self.state.id)
         add_scorer(self.store, scorer)
-        sides = ([self.contestant(one) for one in side] for side in (rivals, others))
-        meetings = assign_opponents(
-            self.ordinary, own, next(sides), next(sides), self.state.settings.arena_battles
-        )
+        sides = list(map(self.contestant, rivals)), list(map(self.contestant, others))
+        meetings = assign_opponents(self.ordinary, own, *sides, self.state.settings.arena_battles)
         counter = ProgressCounter("Prompts judged", len(meetings), log)
         async with scorers.judge(scorer) as judge:
             battles = Battles(arena, judge, own, scorers.rereads(scorer))
@@ -100,11 +95,8 @@ class ArenaRun:
                 counter.step()
                 return scores
 
-            scores = [
-                score
-                for some in await map_concurrently(meetings, fight, scorers.at_once(scorer))
-                for score in some
-            ]
+            by_prompt = await map_concurrently(meetings, fight, scorers.at_once(scorer))
+            scores = [score for prompt_scores in by_prompt for score in prompt_scores]
             Rankings(self.store).refit(scorer.fingerprint, self.state.conversations.fingerprint)
             if scores:
                 tally = f"won {scores.count(1):,}, tied {scores.count(0.5):,} and lost {scores.count(0):,}"

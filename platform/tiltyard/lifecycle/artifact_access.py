@@ -12,7 +12,7 @@ from tiltyard.settings.stored import ResolvedSettings
 
 
 def artifacts_on_cluster(location: str, name: str) -> ArtifactStore:
-    """Deleting one also clears every node's cache, by a task of that name."""
+    """An artifact store whose deletions also clear every node's cache, in a Ray task called `name`."""
     return open_artifact_store(location, partial(on_every_node, name))
 
 
@@ -25,7 +25,7 @@ def require_artifact_access(location: str, cluster: Cluster, settings: ResolvedS
 
 
 def worker_memory(cluster: Cluster, settings: ResolvedSettings) -> int | None:
-    """In bytes, of the smallest node that the quantizer may get. None if that is not known yet."""
+    """The bytes of memory of the smallest node that the quantizer may get. None if that is not known yet."""
     if settings.gpus and settings.worker_memory_gib:
         return int(settings.worker_memory_gib * GIB)
     return host_memory() if cluster.is_one_machine() else cluster.least_memory(bool(settings.gpus))

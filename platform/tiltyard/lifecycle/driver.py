@@ -27,7 +27,7 @@ from tiltyard.lifecycle.steps import (
 )
 from tiltyard.progress import log_info
 from tiltyard.settings.stored import ResolvedSettings, StoredSettings
-from tiltyard.store.state import Attempt, StopRequest, SubmissionState
+from tiltyard.store.state import Attempt, AttemptOutcome, StopRequest, SubmissionState
 from tiltyard.store.statuses import Status
 from tiltyard.store.store import Store
 
@@ -46,7 +46,7 @@ class Driver:
         self._runners = runners
         self._cluster = cluster
         self._places: dict[str, int] = {}  # The place in the queue that each log last gave.
-        self._out_since: dict[int, float] = {}  # By attempt.
+        self._outage_since: dict[int, float] = {}  # When each attempt met its outage.
         self._expiry_not_before = 0.0
 
     def take_over(self) -> None:
@@ -65,14 +65,14 @@ class Driver:
             self._adopt(self._store.get(state.id))
 
     def stop(self, state: SubmissionState, reason: str) -> None:
-        """Notes that what it has on the cluster is gone, through no fault of its own."""
+        """Records that the submission's work on the cluster is gone, through no fault of its own."""
         if state.running:
             self._store.finish_attempt(state.running, "stopped", reason)
         elif stage := stage_to_restore(state):
             self._begin(state, stage)
 
     def tick(self) -> None:
-        """Move every unsettled submission one step; never wait for one of them."""
+        """Moves every active submission one step, and waits for none of them."""
         active = self._store.active()
         for state in active.copy():
             match next_step(state, time.time(), must_yield(state, active, time.time())):
@@ -88,17 +88,16 @@ class Driver:
                         continue
                     self._begin(state, stage)
                 case ChangeStatus(status, reason):
-                    self._move(state, status, reason)
+                    self._change_status(state, status, reason)
                 case Finish():
                     self._finish(state)
             active = self._store.active()
 
     def expire(self, settings: StoredSettings) -> None:
-        """Tears down what the service has kept for long enough, and deletes the weights that are due."""
+        """Tears down the service's long-idle submissions, and deletes the weights that are due."""
         for state in self._store.idle_since(time.time() - settings.teardown_after_days * _DAY):
-            self._store.request_stop(
-                state, StopRequest(action="teardown", by="the setting teardown_after_days", at=time.time())
-            )
+            request = StopRequest(action="teardown", by="the setting teardown_after_days", at=time.time())
+            self._store.request_stop(state, request)
         self._expire_artifacts(settings.artifact_retention_days)
 
     def _adopt(self, state: SubmissionState) -> None:
@@ -132,7 +131,7 @@ class Driver:
             self._store.log(state.id, f"Waiting for {wanted}, at place {place} in the queue.")
             self._places[state.id] = place
 
-    def _move(self, state: SubmissionState, status: Status, reason: str) -> None:
+    def _change_status(self, state: SubmissionState, status: Status, reason: str) -> None:
         if attempt := state.running:
             if status is Status.FAILED:
                 self._store.finish_attempt(attempt, "failed", reason)
@@ -155,7 +154,7 @@ class Driver:
     def _poll(self, state: SubmissionState, attempt: Attempt) -> None:
         try:
             output = self._runners[attempt.stage].poll(state, attempt)
-            self._out_since.pop(attempt.id, None)
+            self._outage_since.pop(attempt.id, None)
         except Outage as outage:
             output = None if self._waits_out(state, attempt, outage) else StageOutput(fault=outage)
         except Exception as error:
@@ -167,23 +166,18 @@ class Driver:
             output = StageOutput(fault=Fault(f"The stage {attempt.stage} did not finish within {limit}."))
         if output is None:
             return
-        if output.fault is None:
-            self._store.finish_attempt(attempt, "done", None, output.result, output.requests)
-        elif should_retry(state, attempt, output.fault):
-            self._store.finish_attempt(
-                attempt, "retried", output.fault.message, output.result, output.requests
-            )
-        else:
-            self._store.finish_attempt(
-                attempt, "failed", output.fault.message, output.result, output.requests
-            )
+        outcome: AttemptOutcome = "done"
+        if fault := output.fault:
+            outcome = "retried" if should_retry(state, attempt, fault) else "failed"
+        error_message = fault.message if fault else None
+        self._store.finish_attempt(attempt, outcome, error_message, output.result, output.requests)
 
     def _waits_out(self, state: SubmissionState, attempt: Attempt, outage: Outage) -> bool:
-        """Polling again loses nothing, and retries would all be spent within seconds."""
-        if attempt.id not in self._out_since:
+        """Whether to go on polling through an outage, which would use up the retries within seconds."""
+        if attempt.id not in self._outage_since:
             self._store.log(state.id, f"Waiting, for up to {_OUTAGE_SECONDS} s: {outage}", "WARNING")
-            self._out_since[attempt.id] = time.time()
-        return time.time() < self._out_since[attempt.id] + _OUTAGE_SECONDS
+            self._outage_since[attempt.id] = time.time()
+        return time.time() < self._outage_since[attempt.id] + _OUTAGE_SECONDS
 
     def _expire_artifacts(self, retention_days: float) -> None:
         if time.time() < self._expiry_not_before:
@@ -202,7 +196,7 @@ class Driver:
 
 
 def _stays_up(address: str) -> bool:
-    """A killed run's own cluster takes a moment to go."""
+    """Whether a cluster still listens after the moment that a killed run's own takes to go."""
     deadline = time.monotonic() + _SHUTDOWN_SECONDS
     while is_listening(address):
         if time.monotonic() > deadline:

@@ -48,7 +48,7 @@ class Loop:
         self.driver.tick()
         self._metrics.update()
         active = self._store.active()
-        # Looking takes a moment of the processor, so only the first look may disturb a measurement.
+        # The search takes processor time, so only the first one may disturb a measurement.
         if time.time() >= self._orphans_at and not (self._orphans_at and any(map(is_measuring, active))):
             self._remove_orphans(active)
         # Each tick takes processor time from a model that is at work on the same cores.
@@ -59,13 +59,11 @@ class Loop:
         self.context.tasks.close()
 
     def clear_cluster(self) -> None:
-        """Removes everything of this store's, whoever it belongs to."""
+        """Removes all that this store has on the cluster, the gateway and the API too."""
         context, deadline = self.context, time.monotonic() + _LEAVING_SECONDS
         while time.monotonic() < deadline:
-            shared = [
-                context.applications.delete(name) for name in (context.names.api, context.names.gateway)
-            ]
-            if not remove_orphans(context, ()) and all(shared):
+            are_gone = list(map(context.applications.delete, (context.names.api, context.names.gateway)))
+            if not remove_orphans(context, ()) and all(are_gone):
                 break
             time.sleep(_TICK_SECONDS)
         else:
@@ -73,7 +71,7 @@ class Loop:
         context.jobs.close()
 
     def _require_cluster(self) -> None:
-        """Without it, a tick would fail every submission."""
+        """Raises if the cluster has gone, as a tick would then fail every submission."""
         address, deadline = self.context.cluster.address, time.monotonic() + _SILENCE_SECONDS
         while not is_listening(address):
             if time.monotonic() > deadline:

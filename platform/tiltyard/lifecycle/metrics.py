@@ -10,7 +10,7 @@ from tiltyard.store.queries import Queries
 from tiltyard.store.statuses import Status
 
 _EVERY_SECONDS = 3
-_SHOWN_AFTER_SETTLING_SECONDS = 300
+_SHOWN_AFTER_FINISHING_SECONDS = 300
 _STAGE_SECONDS: list[float] = [1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200]
 
 
@@ -26,10 +26,10 @@ class DriverMetrics:
         self._last_battle = store.arena.battles_after(None)[1]
 
     def update(self) -> None:
-        """Called between ticks, when no attempt can end."""
+        """Reads the store, so that a new driver reports the same. Call it when no attempt can end."""
         if (now := time.time()) < self._seen_until + _EVERY_SECONDS:
             return
-        states = self._store.active_since(self._seen_until - _SHOWN_AFTER_SETTLING_SECONDS)
+        states = self._store.active_since(self._seen_until - _SHOWN_AFTER_FINISHING_SECONDS)
         counts = self._store.count_by_status()
         battles, self._last_battle = self._store.arena.battles_after(self._last_battle)
         for status in Status:
@@ -40,8 +40,8 @@ class DriverMetrics:
         for state in states:
             if (seconds := gpu_seconds(state, now)) is not None:
                 self._gpu_seconds.set(seconds, {"submission": state.id})
-            for one in state.attempts:
-                if one.finished_at and self._seen_until < one.finished_at <= now:
-                    tags = {"stage": one.stage, "outcome": one.outcome}
-                    self._stages.observe(one.finished_at - one.started_at, tags)
+            for attempt in state.attempts:
+                if attempt.finished_at and self._seen_until < attempt.finished_at <= now:
+                    tags = {"stage": attempt.stage, "outcome": attempt.outcome}
+                    self._stages.observe(attempt.finished_at - attempt.started_at, tags)
         self._seen_until = now

@@ -12,13 +12,13 @@ from tiltyard.progress import log_info
 
 
 def remove_orphans(context: StageContext, under_way: Collection[str], asks_nodes: bool = True) -> list[str]:
-    """Returns the owners that it found. It waits for none, so they are gone once it finds none."""
+    """Starts to remove each orphan, and returns their owners. All are gone once it returns none."""
     names, actors = context.names, named_actors(context.cluster)
-    processes = owners_of_processes(f"{names.store}.strays") if asks_nodes else ()
+    processes = owners_of_processes(f"{names.store}.orphans") if asks_nodes else ()
     seen = (*context.applications.routes(), *context.jobs.running(), *actors, *processes)
     owners = {owner for name in seen if (owner := names.owner_of(name))}
-    strays = sorted(owners - {names.application(submission_id) for submission_id in under_way})
-    for owner in strays:
+    orphans = sorted(owners - {names.application(submission_id) for submission_id in under_way})
+    for owner in orphans:
         if context.applications.delete(owner):
             kill_engine_processes(owner)
         if context.jobs.stop_all(owner):
@@ -28,4 +28,4 @@ def remove_orphans(context: StageContext, under_way: Collection[str], asks_nodes
                 with contextlib.suppress(ValueError):  # It has just gone.
                     ray.kill(ray.get_actor(name, namespace))
         delete_drafts(context, owner, log_info)
-    return strays
+    return orphans

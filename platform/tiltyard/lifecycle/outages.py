@@ -1,4 +1,4 @@
-"""Sitting out an outage of the database. What is on the cluster goes on meanwhile."""
+"""Waiting out an outage of the database. What is on the cluster goes on meanwhile."""
 
 import time
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tiltyard.errors import Outage
 from tiltyard.progress import Log
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 
 
 @dataclass
@@ -18,14 +18,14 @@ class OutageGuard:
 
     @contextmanager
     def retry_on_outage(self) -> Iterator[None]:
-        """For the body of a loop, which an outage cuts short."""
+        """Wraps the body of a loop. An outage ends that pass, and the loop tries again after a pause."""
         try:
             yield
         except Outage as outage:
             if not self._is_out:
                 self.log(f"{outage} Waiting for it.")
             self._is_out = True
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_POLL_SECONDS)
         else:
             if self._is_out:
                 self.log("It is back.")

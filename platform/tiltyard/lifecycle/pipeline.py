@@ -1,6 +1,6 @@
 """The pipeline. In each status, a submission goes through the stages that it needs, from the top down.
 
-`stage.py` explains the columns, and `conditions.py` the conditions.
+`stage.py` explains the columns, and `conditions.py` the conditions. `release` also follows any failure.
 """
 
 from tiltyard.engines.hardware import Hardware
@@ -28,7 +28,7 @@ PENDING, DEPLOYED, INACTIVE = Status.PENDING, Status.DEPLOYED, Status.INACTIVE
 
 
 def new_replies(later: Attempt) -> bool:
-    return later.stage == "answer"
+    return later.stage == ANSWER.name
 
 
 # fmt: off

@@ -8,7 +8,7 @@ from tiltyard.store.store import Store
 
 
 def refuse_pickles(plan: ModelPlan, settings: StoredSettings) -> None:
-    """Before any weights are downloaded. The operator's own reward model is exempt."""
+    """Raises if the submission names pickled weights. The operator's own reward model is exempt."""
     for source in plan.named_sources(settings):
         if not (source.has_safetensors or settings.api_pickles):
             raise Fault(
@@ -18,5 +18,5 @@ def refuse_pickles(plan: ModelPlan, settings: StoredSettings) -> None:
 
 
 def may_use_hub_login(store: Store, state: SubmissionState) -> bool:
-    """By the service's present settings, as the operator may have changed their mind."""
+    """Whether it may use the server's Hub login, by the service's present settings, which may be newer."""
     return state.policy.is_trusted or (store.service_config() or state).settings.api_hub_login

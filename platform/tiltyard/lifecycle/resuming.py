@@ -1,4 +1,4 @@
-"""Taking up a run that was cut short, when the same command is given again."""
+"""Resuming a run that was cut short, when the same command is given again. It goes on as a redeploy does."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ _FREE_SETTINGS = {
 def run_key(
     submissions: Sequence[Submission], settings: Settings, conversations: ConversationSet, developer: str
 ) -> str:
-    """The same for two commands that ask for the same work."""
+    """A hash that is the same for two commands that ask for the same work."""
     work = [
         [submission.identity() for submission in submissions],
         settings.model_dump(mode="json", exclude=_FREE_SETTINGS, exclude_defaults=True),
@@ -42,7 +42,7 @@ def run_key(
 
 def resume(store: Store, key: str, submissions: Sequence[Submission], settings: Settings) -> list[str]:
     """The ids of the open run with this key, queued again. Empty if the work has to start afresh."""
-    states = [store.get(one) for one in store.open_runs.find(key)]
+    states = list(map(store.get, store.open_runs.find(key)))
     if not states:
         return []
     pairs = list(zip(states, submissions, strict=True))
@@ -62,7 +62,7 @@ def resume(store: Store, key: str, submissions: Sequence[Submission], settings: 
 
 
 def _has_other_weights(state: SubmissionState, submission: Submission) -> bool:
-    """If the Hub cannot say, the run goes on with the commit that its record names."""
+    """Whether its weights have changed since preflight. If the Hub cannot say, they are taken not to have."""
     plan = plan_of(state)
     if not (plan and isinstance(submission, ServedModel)) or _starts_over(state):
         return False
@@ -76,15 +76,15 @@ def _has_other_weights(state: SubmissionState, submission: Submission) -> bool:
 
 
 def _starts_over(state: SubmissionState) -> bool:
-    """Whether it goes through preflight again, which settles its weights and its settings."""
+    """Whether the submission repeats preflight, which resolves its weights and its settings."""
     return state.status is Status.FAILED and not has_figures(state)
 
 
-def _settings_for(state: SubmissionState, given: Settings) -> StoredSettings:
-    free = {name: getattr(given, name) for name in _FREE_SETTINGS}
-    return given if _starts_over(state) else state.settings.model_copy(update=free)
+def _settings_for(state: SubmissionState, settings: Settings) -> StoredSettings:
+    free = {name: getattr(settings, name) for name in _FREE_SETTINGS}
+    return settings if _starts_over(state) else state.settings.model_copy(update=free)
 
 
 def _status_for(state: SubmissionState) -> Status:
-    """One whose replies are all stored needs no replica again."""
+    """The status to go on from. A submission whose replies are all stored needs no replica again."""
     return Status.INACTIVE if is_done(state, ANSWER) else Status.PENDING

@@ -3,7 +3,7 @@
 So a replica can never starve a job. Where there is no GPU, the slot is the machine, and is held until the
 submission's local scorers are done too. Nothing reserves a CPU in Ray, so two cores cannot deadlock.
 
-Everywhere here, `unsettled` is in order of arrival, and holds `state`.
+Everywhere here, `active` is in order of arrival, and holds `state`.
 """
 
 from collections.abc import Sequence

@@ -28,7 +28,7 @@ from tiltyard.schema.models import Frozen
 from tiltyard.settings.stored import ResolvedSettings
 
 # Neighbours share a queue, so an interval takes several times as many requests as are in flight.
-_REQUESTS_A_LANE = 5
+_REQUESTS_PER_LANE = 5
 _ROUGH = 30  # With fewer sweep_requests, a quick look was asked for.
 
 
@@ -68,32 +68,32 @@ def measure(spec: StressSpec | SweepSpec, name: str, log: Log) -> StageOutput:
 
 
 def stress(spec: StressSpec, name: str, log: Log) -> StageOutput:
-    """One request after another, for as many rounds as it takes to pass."""
+    """The stress check: one request after another, for as many rounds as it takes to pass."""
     rounds: list[StressRound] = []
     timings: list[Timing] = []
     requests = [spec.target.request(prompt) for prompt in spec.prompts]
-    line = list(enumerate([requests[-1], *requests, *requests[:1] * DRAIN_REQUESTS]))
+    sequence = list(enumerate([requests[-1], *requests, *requests[:1] * DRAIN_REQUESTS]))
     with LoadGenerator(spec.target, 1, name) as generator:
         for number in range(1, spec.rounds + 1):
             log(f"Stress check, round {number} of at most {spec.rounds}: {len(spec.prompts)} requests.")
-            latest = generator.run(closed_loop(line, 1, 1, number)).timings
+            latest = generator.run(closed_loop(sequence, 1, 1, number)).timings
             timings += latest
             if fault := _lost(latest):
                 return StageOutput(StressResult(totals=Totals.of(timings)), timings, fault)
             rounds.append(stress_round(reply_latencies(latest), len(failures(latest)), spec.limit))
-            log(f"{'Passed' if rounds[-1].passed else 'Missed'}: {_verdict(rounds[-1], latest, spec.limit)}")
+            cause = _describe_round(rounds[-1], latest, spec.limit)
+            log(f"{'Passed' if rounds[-1].passed else 'Missed'}: {cause}")
             if rounds[-1].passed:
                 break
     last = rounds[-1]
     if not last.passed and (spec.required or last.failed):
-        verdict = _verdict(last, latest, spec.limit)
-        fault = Fault(f"The stress check failed in round {len(rounds)} of {spec.rounds}: {verdict}")
+        fault = Fault(f"The stress check failed in round {len(rounds)} of {spec.rounds}: {cause}")
     return StageOutput(StressResult(rounds=tuple(rounds), totals=Totals.of(timings)), timings, fault)
 
 
 def sweep(spec: SweepSpec, name: str, log: Log) -> StageOutput:
     settings, (target, traffic) = spec.settings, probe_server(spec.target, spec.traffic)
-    asked_tokens = target.openai.params.max_output_tokens if target.openai else None
+    output_limit = target.openai.params.max_output_tokens if target.openai else None
     levels: list[Level] = []
     timings: list[Timing] = []
     with LoadGenerator(target, settings.load_actors, name) as generator:
@@ -101,24 +101,24 @@ def sweep(spec: SweepSpec, name: str, log: Log) -> StageOutput:
             log(f"The load comes from the nodes {', '.join(generator.nodes)}.")
         for batch_size, rate in _loads(spec, levels):
             count = requests_at(batch_size, settings)
-            line = [
+            sequence = [
                 (chat, target.request(prompt)) for chat, prompt in traffic.turns(1 + count + DRAIN_REQUESTS)
             ]
             if batch_size:
                 title, shares = (
                     f"Batch size {batch_size}",
-                    closed_loop(line, batch_size, settings.load_actors),
+                    closed_loop(sequence, batch_size, settings.load_actors),
                 )
             else:
-                latency = send_one(target, line[0][1]).latency
-                shares = open_loop(line, rate, settings.sweep_arrivals, latency, settings.load_actors)
+                latency = send_one(target, sequence[0][1]).latency
+                shares = open_loop(sequence, rate, settings.sweep_arrivals, latency, settings.load_actors)
                 title = f"Rate {rate:g}"
             log(f"{title}: {count} requests.")
             sent = generator.run(shares)
             timings += sent.timings
             if fault := _lost(sent.timings):
                 return StageOutput(SweepResult(totals=Totals.of(timings)), timings, fault)
-            levels.append(summarize_level(sent.timings, sent.busy, asked_tokens))
+            levels.append(summarize_level(sent.timings, sent.busy, output_limit))
             for finding in _findings(levels[-1], sent.timings):
                 log(f"{title}: {finding}")
     if not any(row.succeeded for row in levels):
@@ -132,14 +132,14 @@ def sweep(spec: SweepSpec, name: str, log: Log) -> StageOutput:
 
 
 def requests_at(batch_size: int, settings: ResolvedSettings) -> int:
-    """How many a level measures. At a rate, the batch size is 0."""
+    """How many requests a level measures. At a rate, the batch size is 0."""
     is_listed = batch_size in settings.sweep_batch_sizes
-    a_lane = 1 if is_listed or settings.sweep_requests < _ROUGH else _REQUESTS_A_LANE
-    return max(settings.sweep_requests, a_lane * batch_size)
+    per_lane = 1 if is_listed or settings.sweep_requests < _ROUGH else _REQUESTS_PER_LANE
+    return max(settings.sweep_requests, per_lane * batch_size)
 
 
 def _loads(spec: SweepSpec, levels: list[Level]) -> Iterator[tuple[int, float]]:
-    """A batch size or a rate, and 0 for the other. `levels` grows as they are measured."""
+    """Each level's batch size and rate, one of them 0. `levels` grows as they are measured."""
     searches = spec.settings.sweep_search
     for size in spec.settings.sweep_batch_sizes:
         if not (searches and levels and not levels[-1].succeeded):
@@ -158,14 +158,14 @@ def _findings(row: Level, timings: Sequence[Timing]) -> Iterator[str]:
 
 
 def _lost(timings: Sequence[Timing]) -> Fault | None:
-    """Figures from a replica that died say nothing about the model."""
+    """A transient fault if the server was lost, as its figures would say nothing about the model."""
     lost = next((timing for timing in timings if timing.server_lost), None)
     return (
         Fault(f"The server was lost during the measurement: {lost.error}", transient=True) if lost else None
     )
 
 
-def _verdict(result: StressRound, timings: Sequence[Timing], limit: float) -> str:
+def _describe_round(result: StressRound, timings: Sequence[Timing], limit: float) -> str:
     if result.failed or result.percentiles is None:
         return _failed(timings)
     relation = "within" if result.passed else "over"

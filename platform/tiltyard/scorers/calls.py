@@ -1,4 +1,4 @@
-"""Asking a scorer, without ever asking the same thing twice."""
+"""Calling a scorer through a cache, keyed by a hash of the scorer and the question: none is paid twice."""
 
 import asyncio
 import time
@@ -19,7 +19,7 @@ ScoreFunction = Callable[[Conversation, Sequence[str]], Awaitable[list[float]]]
 Question = str | list[dict[str, str]]
 
 CLAIM_SECONDS = 10  # How long a killed process keeps others from the calls that it was making.
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _TRIES_FOR_SOME_TEXT = 3
 
 
@@ -60,11 +60,11 @@ class InMemoryCallCache:
         return is_free
 
     def renew(self, owner: str, seconds: float) -> None:
-        """Its claims end with the process."""
+        """Does nothing, as these claims end with the process."""
 
 
 class ModelCalls:
-    """A local model reads the conversation once for all of the replies."""
+    """Calls to a local model, which reads the conversation once for all of the replies."""
 
     def __init__(self, scorer: Scorer, score: ScoreFunction, cache: CallCache) -> None:
         self._scorer, self._score, self._cache = scorer, score, cache
@@ -83,7 +83,7 @@ class ModelCalls:
 
 
 class EndpointCalls:
-    """Each call is claimed in the store before it is made, and its answer is stored as it was given.
+    """Calls to an endpoint. Each is claimed in the store before it is made, and its answer stored as given.
 
     So no call is made while the store cannot be written, or while another process is making it. An
     unreadable answer that was stored before `retry_before` is asked for again.
@@ -100,7 +100,7 @@ class EndpointCalls:
     ) -> None:
         self._scorer, self._client, self._cache = scorer, client, cache
         self._wait, self._retry_before = wait, retry_before
-        self._places = asyncio.Semaphore(at_once)
+        self._slots = asyncio.Semaphore(at_once)
         self._owner = uuid.uuid4().hex
 
     async def __aenter__(self) -> Self:
@@ -114,7 +114,7 @@ class EndpointCalls:
 
     async def answer(self, question: Question, is_readable: Callable[[str], bool]) -> str | Refused:
         key = self._scorer.call_key(question)
-        async with self._places:
+        async with self._slots:
             while True:
                 stored = self._stored(key)
                 if stored and self._still_counts(stored, is_readable):
@@ -124,7 +124,7 @@ class EndpointCalls:
                     value = await self._ask(question)
                     self._wait.until_stored(self._cache.put, {key: value})
                     break
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(_POLL_SECONDS)
         return value if isinstance(value, str) else Refused(value["refused"])
 
     def stored_text(self, question: Question) -> str | None:

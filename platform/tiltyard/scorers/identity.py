@@ -34,7 +34,7 @@ class Scorer(Frozen):
     method: int = 1
 
     def current(self) -> Self:
-        """The same model, as today's code runs it."""
+        """This scorer, as today's code runs it."""
         return self if self.url else self.model_copy(update={"method": _LOCAL_METHOD})
 
     @property

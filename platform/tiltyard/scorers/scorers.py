@@ -1,4 +1,4 @@
-"""Putting a scorer to work."""
+"""Opening a scorer for use, as a judge or as a safety classifier."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager

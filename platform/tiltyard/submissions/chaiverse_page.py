@@ -42,7 +42,7 @@ def parse_page(text: str, source: str) -> dict[str, Any]:
                 f"{source}: this Chaiverse page has no {name} above its log. "
                 "Save the whole page of a single model, with each field on one line."
             )
-    _settle_params(found, source)
+    _merge_params(found, source)
     if (reward := found.pop("reward_model", "default")) != "default":
         found.setdefault("reward_repo", reward)
     return {name: value for name, value in found.items() if value not in ("", "None")}
@@ -65,7 +65,7 @@ def _header(text: str, source: str) -> list[tuple[str, str, str]]:
 
 
 def _mapping(written: str, what: str) -> Any:
-    """As Python prints one, so '\\n' is a newline, which in YAML it is not."""
+    """A dict as Python prints it, so '\\n' is a newline, which in YAML it is not."""
     if len(written) <= _LONGEST_MAPPING:
         with suppress(SyntaxError, ValueError, TypeError, OverflowError, MemoryError, RecursionError):
             # Through JSON, so that only what a submission file can hold comes out.
@@ -73,7 +73,7 @@ def _mapping(written: str, what: str) -> Any:
     raise InputError(f"{what} cannot be read. It must be whole and on one line, as Chaiverse shows it.")
 
 
-def _settle_params(found: dict[str, Any], source: str) -> None:
+def _merge_params(found: dict[str, Any], source: str) -> None:
     if not isinstance(params := found["generation_params"], dict):
         raise InputError(f"{source}: generation_params is {displayed(params)}; it must be a mapping.")
     for name in _ALSO_IN_PARAMS:

@@ -10,7 +10,7 @@ from tiltyard.schema.fields import Count, Text, number
 from tiltyard.schema.models import Form
 
 # Below this, vLLM raises a temperature that is not 0; both engines must sample alike.
-_COLDEST = 0.01
+_MIN_TEMPERATURE = 0.01
 SAMPLING = (
     *("temperature", "top_p", "min_p", "top_k"),
     *("presence_penalty", "frequency_penalty", "repetition_penalty"),
@@ -53,7 +53,7 @@ class GenerationParams(Form):
 
     @property
     def sampling_temperature(self) -> float:
-        return max(self.temperature, _COLDEST) if self.temperature > 0 else 0.0
+        return max(self.temperature, _MIN_TEMPERATURE) if self.temperature > 0 else 0.0
 
     @property
     def context_tokens(self) -> int:
@@ -64,13 +64,15 @@ class GenerationParams(Form):
         """The sampling parameters that were left to their defaults."""
         return [name for name in SAMPLING if name not in self.model_fields_set]
 
-    def changed(self, asked: "GenerationParams", prompt_tokens: int) -> Self:
-        """With exactly what one request has set, if a replica that was started with these can do it."""
-        given = {name: getattr(asked, name) for name in asked.model_fields_set}
-        stops = (*(self.stopping_words or ()), *(asked.stopping_words or ()))
-        params = self.model_copy(update={"best_of": self.candidates} | given | {"stopping_words": stops})
-        if 0 < given.get("temperature", 0) < _COLDEST:
-            raise InputError(f"temperature is {asked.temperature:g}; it must be 0, or at least {_COLDEST}.")
+    def changed(self, overrides: "GenerationParams", prompt_tokens: int) -> Self:
+        """These parameters with one request's overrides. Raises unless the replica applies them exactly."""
+        changes = {name: getattr(overrides, name) for name in overrides.model_fields_set}
+        stops = (*(self.stopping_words or ()), *(overrides.stopping_words or ()))
+        params = self.model_copy(update={"best_of": self.candidates} | changes | {"stopping_words": stops})
+        if 0 < changes.get("temperature", 0) < _MIN_TEMPERATURE:
+            raise InputError(
+                f"temperature is {overrides.temperature:g}; it must be 0, or at least {_MIN_TEMPERATURE}."
+            )
         if params.candidates > self.candidates:
             raise InputError(
                 f"best_of is {params.best_of}, but this submission is served with {self.candidates}. "

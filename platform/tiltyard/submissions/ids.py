@@ -17,7 +17,7 @@ def submission_id(model_repo: str, version: int) -> str:
 
 
 def slug(model_repo: str) -> str:
-    """No id starts with a dash, which would read as a flag."""
+    """The start of an id. It never starts with a dash, which would read as a flag."""
     return re.sub(r"[^a-z0-9]", "-", last_part(model_repo).lower()).lstrip("-") or "model"
 
 

@@ -1,4 +1,4 @@
-"""The part of preflight that is about the model alone: what it is, and what is to be made of it."""
+"""Inspecting a model, and choosing its scheme, its recipe and its quality gate."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ from tiltyard.submissions.served_model import Scheme, ServedModel
 
 @dataclass(frozen=True)
 class InspectedModel:
-    submission: ServedModel  # With its formatter and stop words settled.
+    submission: ServedModel  # With its formatter and stop words resolved.
     source: Source
     architecture: Architecture
     quantization: dict[str, Any]  # What its config says has been done to it already.
@@ -39,15 +39,16 @@ class InspectedModel:
     bytes_to_download: int
 
     def loaded_bytes(self, on_gpu: bool) -> int:
-        """Of the original, in host memory. A CPU works in float32."""
+        """The bytes of host memory that the original takes. A CPU works in float32."""
         return self.architecture.parameters * (self.architecture.bytes_per_parameter if on_gpu else 4)
 
     def disk_bytes(self, scheme: Scheme) -> int:
-        """The most that making it takes, beside the download."""
+        """The most bytes of disk that making the artifact takes, beside the download."""
         if scheme == "none":  # From the Hub's cache it can be linked.
-            return self.stored_bytes * (self.source.is_folder or self.source.is_adapter)
+            return self.stored_bytes if self.source.is_folder or self.source.is_adapter else 0
         artifact = int(weights_bytes(self.architecture, scheme, self.architecture.bytes_per_parameter))
-        return 2 * artifact + self.stored_bytes * self.source.is_adapter if scheme == "w4a16" else artifact
+        merged = self.stored_bytes if self.source.is_adapter else 0
+        return 2 * artifact + merged if scheme == "w4a16" else artifact
 
 
 def inspect_model(
@@ -75,12 +76,12 @@ def inspect_model(
     if not (submission.formatter or tokenizer.has_chat_template):
         log("It has no chat template, so the formatter is pygmalion.")
     stored, to_download = map(sum, zip(*(weights_size(one, token) for one in source.layers), strict=True))
-    settled = submission.for_model(tokenizer.has_chat_template)
-    return InspectedModel(settled, source, architecture, quantization, stored, to_download)
+    resolved = submission.for_model(tokenizer.has_chat_template)
+    return InspectedModel(resolved, source, architecture, quantization, stored, to_download)
 
 
 def model_input(submission: ServedModel, conversation: Conversation) -> ModelInput:
-    """What the model would get. Only its tokenizer is downloaded."""
+    """The prompt that the model would get. Only its tokenizer is downloaded."""
     try:
         with temporary_description(resolve_model(submission), submission.token) as folder:
             tokenizer = Tokenizer(load_tokenizer(folder))
@@ -92,7 +93,7 @@ def model_input(submission: ServedModel, conversation: Conversation) -> ModelInp
 def _format(
     submission: ServedModel, conversation: Conversation, tokenizer: Tokenizer, log: Log
 ) -> ModelInput:
-    """Refuses a tokenizer or a formatter that loses text."""
+    """The conversation as a prompt. Raises for a tokenizer or a formatter that loses text."""
     check_round_trip(tokenizer, submission.model_repo)
     choice = submission.formatter or default_formatter(tokenizer.has_chat_template)
     formatter = make_formatter(choice, tokenizer)
@@ -102,7 +103,7 @@ def _format(
 
 
 def choose_scheme(model: InspectedModel, on_gpu: bool, gpu: Gpu | None, log: Log) -> Scheme:
-    asked, obstacle = model.submission.quantization, None
+    wanted, obstacle = model.submission.quantization, None
     if model.quantization:
         obstacle = f"it is already quantized ({model.quantization.get('quant_method', 'unknown')})"
     elif not model.architecture.has_linear_layers:
@@ -110,10 +111,10 @@ def choose_scheme(model: InspectedModel, on_gpu: bool, gpu: Gpu | None, log: Log
     elif model.architecture.needs_stacked_experts:
         obstacle = f"a {model.architecture.name} keeps all experts in one tensor, which cannot be rounded"
 
-    if asked != "auto":
-        if obstacle and asked != "none":
+    if wanted != "auto":
+        if obstacle and wanted != "none":
             raise Fault(f"{model.source.repo} cannot be quantized: {obstacle}. Set quantization to none.")
-        return asked
+        return wanted
     scheme, reason = best_scheme(on_gpu, gpu)
     if obstacle:
         scheme, reason = "none", obstacle
@@ -129,7 +130,7 @@ def recipe_and_gate(
     rounds_activations: bool,
     log: Log,
 ) -> tuple[Recipe, Gate | None]:
-    """The gate's conversations come first, so that they are the same for every scheme if there are enough."""
+    """What to make, and how to check it. The gate's chats come first, so every scheme gets the same."""
     recipe = Recipe.of(model.source, scheme, model.architecture.ignore)
     if scheme == "none":
         return recipe, None
@@ -169,16 +170,16 @@ def check_disk_space(
     gate: Gate | None,
     on_gpu: bool,
     host_memory: int | None,
-    kept: ArtifactStore,
+    artifacts: ArtifactStore,
     others: Counter[Path],
 ) -> None:
-    """For making what is not yet `kept`. `others` are further bytes that are to be written, by folder."""
-    is_to_make, is_to_measure = not kept.find(recipe.key), gate and not kept.find(gate.key(recipe))
+    """Raises unless the missing artifacts fit on disk, with `others`: more bytes to be written, by folder."""
+    is_to_make, is_to_measure = not artifacts.find(recipe.key), gate and not artifacts.find(gate.key(recipe))
     needs = others.copy()
     if is_to_make or is_to_measure:
         needs[download_folder(model.source)] += model.bytes_to_download
     if is_to_make:
-        needs[kept.root] += model.disk_bytes(recipe.scheme)
+        needs[artifacts.root] += model.disk_bytes(recipe.scheme)
     if is_to_measure and host_memory and not on_gpu:
-        needs[kept.root] += max(0, int(model.loaded_bytes(on_gpu) - WEIGHTS_SHARE * host_memory))
+        needs[artifacts.root] += max(0, int(model.loaded_bytes(on_gpu) - WEIGHTS_SHARE * host_memory))
     check_disks(needs)

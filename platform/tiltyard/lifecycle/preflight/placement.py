@@ -1,4 +1,4 @@
-"""The part of preflight that is about where a model is served: what it takes, and over how many GPUs."""
+"""Whether a model fits the memory of its hardware, and over how many GPUs it is split."""
 
 from dataclasses import dataclass
 
@@ -20,10 +20,10 @@ from tiltyard.settings.gpu_types import Gpu
 from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.submissions.served_model import EngineName, Scheme
 
-_MOST_ON_A_NODE = 8
-_COMFORTABLE = 8  # A split with cache for so many requests is preferred to a smaller one that barely starts.
+_MAX_GPUS_PER_NODE = 8
+_ENOUGH_REQUESTS = 8  # A split with cache for so many beats a smaller one that barely starts.
 # Of a worker's memory. Ray kills the actor at 95%, and the calibration's activations are held there too.
-_FOR_GPTQ = 0.9
+_GPTQ_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -54,20 +54,20 @@ def needs_of(
     return MemoryNeeds(weights, tokens * architecture.kv_per_token * each, reward_bytes)
 
 
-def check_host_memory(needs: MemoryNeeds, settings: ResolvedSettings, place: Placement) -> None:
+def check_host_memory(needs: MemoryNeeds, settings: ResolvedSettings, placement: Placement) -> None:
     wanted = settings.replicas * (needs.weights + needs.cache + needs.reward)
-    if place.host_memory and wanted > place.host_memory:
+    if placement.host_memory and wanted > placement.host_memory:
         raise Fault(
             f"Serving it on the CPU takes {format_size(wanted)} ({needs}), but this machine has "
-            f"{format_size(place.host_memory)}. Use a GPU or a smaller model, or set dtype to bfloat16."
+            f"{format_size(placement.host_memory)}. Use a GPU or a smaller model, or set dtype to bfloat16."
         )
 
 
-def check_worker_memory(model: InspectedModel, recipe: Recipe, on_gpu: bool, place: Placement) -> None:
-    needed, memory = _gptq_memory(model, on_gpu), place.worker_memory
+def check_worker_memory(model: InspectedModel, recipe: Recipe, on_gpu: bool, placement: Placement) -> None:
+    needed, memory = _gptq_memory(model, on_gpu), placement.worker_memory
     if not (recipe.calibration and memory and needed > memory):
         return
-    if not (place.artifacts and place.artifacts.find(recipe.key)):
+    if not (placement.artifacts and placement.artifacts.find(recipe.key)):
         raise Fault(
             f"w4a16 holds the whole model in memory, {format_size(model.loaded_bytes(on_gpu))}, and takes "
             f"{format_size(needed)} in all, but the machine that would make it has {format_size(memory)}. "
@@ -76,7 +76,7 @@ def check_worker_memory(model: InspectedModel, recipe: Recipe, on_gpu: bool, pla
 
 
 def _gptq_memory(model: InspectedModel, on_gpu: bool) -> int:
-    return int(model.loaded_bytes(on_gpu) / _FOR_GPTQ)
+    return int(model.loaded_bytes(on_gpu) / _GPTQ_SHARE)
 
 
 def choose_split(
@@ -85,41 +85,47 @@ def choose_split(
     engine: EngineName,
     needs: MemoryNeeds,
     settings: ResolvedSettings,
-    place: Placement,
+    placement: Placement,
     log: Log,
 ) -> int:
-    architecture, given, gpu = model.architecture, settings.tensor_parallel, place.gpu
-    if given and given not in (possible := tensor_parallel_sizes(architecture, max(given, _MOST_ON_A_NODE))):
+    architecture, wanted, gpu = model.architecture, settings.tensor_parallel, placement.gpu
+    if wanted and wanted not in (
+        possible := tensor_parallel_sizes(architecture, max(wanted, _MAX_GPUS_PER_NODE))
+    ):
         raise Fault(
-            f"tensor_parallel is {given}, which does not divide the attention heads "
+            f"tensor_parallel is {wanted}, which does not divide the attention heads "
             f"({architecture.attention_heads}) of {model.source.repo}. "
             f"It can be {', '.join(map(str, possible))}."
         )
     if gpu is None:
         if settings.gpus:
             log("Whether it fits the GPUs is not checked, as their kind is not known (the setting gpu_type).")
-        return given or 1
-    most = min((settings.gpus or 1) // settings.replicas, place.gpus_on_a_node or _MOST_ON_A_NODE)
-    choices = [given] if given else tensor_parallel_sizes(architecture, most if engine == "vllm" else 1)
+        return wanted or 1
+    most = min((settings.gpus or 1) // settings.replicas, placement.gpus_on_a_node or _MAX_GPUS_PER_NODE)
+    choices = [wanted] if wanted else tensor_parallel_sizes(architecture, most if engine == "vllm" else 1)
     if scheme == "w4a16":
         choices = [count for count in choices if group_size(architecture.common_width, count)] or choices[:1]
     share = settings.gpu_memory_utilization if engine == "vllm" else 1.0
     # With no node up, there may never be one with more GPUs than it cannot do without.
-    for requests in (_COMFORTABLE, 1) if place.gpus_on_a_node else (1,):
+    for requests in (_ENOUGH_REQUESTS, 1) if placement.gpus_on_a_node else (1,):
         if split := fewest_gpus(needs, gpu, share, choices, architecture.kv_heads, requests):
             log(f"It fits {split} x {gpu.name} a replica: {needs}.")
             return split
     raise Fault(
         f"{model.source.repo} does not fit {choices[-1]} x {gpu.name} of {gpu.memory_gib:.0f} GiB: it takes "
-        f"{needs}. {_advice(model, scheme, engine, settings, place)} "
+        f"{needs}. {_advice(model, scheme, engine, settings, placement)} "
         "If it is to run on other GPUs, set gpu_type."
     )
 
 
 def _advice(
-    model: InspectedModel, scheme: Scheme, engine: EngineName, settings: ResolvedSettings, place: Placement
+    model: InspectedModel,
+    scheme: Scheme,
+    engine: EngineName,
+    settings: ResolvedSettings,
+    placement: Placement,
 ) -> str:
-    needed, memory = _gptq_memory(model, on_gpu=True), place.worker_memory
+    needed, memory = _gptq_memory(model, on_gpu=True), placement.worker_memory
     smaller = ["fp8"] if scheme == "none" else []
     if scheme != "w4a16" and (not memory or needed <= memory):
         smaller.append("w4a16")
@@ -130,6 +136,6 @@ def _advice(
         ways.append(f"set quantization to {' or '.join(smaller)}")
         if not memory and "w4a16" in smaller:
             condition = f" Only a worker with {format_size(needed)} of memory can make w4a16."
-    is_given = settings.tensor_parallel
-    ways.append("raise tensor_parallel or leave it out" if is_given else "give it more GPUs on one node")
+    is_wanted = settings.tensor_parallel
+    ways.append("raise tensor_parallel or leave it out" if is_wanted else "give it more GPUs on one node")
     return f"To make it fit, {', or '.join(ways)}.{condition}"

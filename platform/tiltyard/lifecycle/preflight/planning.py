@@ -1,4 +1,4 @@
-"""Settling every open choice, and refusing what cannot work, before any weights are downloaded."""
+"""Resolving every open choice, and refusing what cannot work, before any weights are downloaded."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -58,19 +58,24 @@ def preflight(
     submission: ServedModel,
     settings: ResolvedSettings,
     log: Log,
-    place: Placement | None = None,
+    placement: Placement | None = None,
     conversations: Sequence[Conversation] | None = None,
 ) -> ModelPlan:
-    place = place or Placement()
+    placement = placement or Placement()
     check_gpus(settings)
-    model = inspect_model(submission, log, not place.over_api, place.hub_login)
-    submission, gpu = model.submission, place.gpu if settings.gpus else None
+    model = inspect_model(submission, log, not placement.over_api, placement.hub_login)
+    submission, gpu = model.submission, placement.gpu if settings.gpus else None
     _check_context(model)
     engine = _choose_engine(model, settings, log)
     scheme = choose_scheme(model, bool(settings.gpus), gpu, log)
     if engine == "vllm" and (warning := check_on_vllm(scheme, gpu)):
         log(warning)
-    if (engine, scheme) == ("vllm", "w4a16") and not settings.gpus and place.host_memory and lacks_avx512():
+    if (
+        (engine, scheme) == ("vllm", "w4a16")
+        and not settings.gpus
+        and placement.host_memory
+        and lacks_avx512()
+    ):
         raise Fault(
             "vLLM runs w4a16 on a CPU only with AVX-512. Set quantization to int8, or engine to transformers."
         )
@@ -78,8 +83,8 @@ def preflight(
     reward, reward_bytes, reward_download = None, 0, 0
     if submission.generation_params.candidates > 1:
         repo = submission.reward_repo or settings.reward_repo
-        is_operators = place.over_api and repo == settings.reward_repo
-        token = None if is_operators else token_for(repo, submission.token, place.hub_login)
+        is_operators = placement.over_api and repo == settings.reward_repo
+        token = None if is_operators else token_for(repo, submission.token, placement.hub_login)
         reward, reward_formatter = _check_reward(submission, repo, token, settings, log)
         reward_bytes, reward_download = weights_size(reward.source, token)
         submission = submission.model_copy(update={"reward_repo": repo, "reward_formatter": reward_formatter})
@@ -88,8 +93,8 @@ def preflight(
 
     needs = needs_of(model, scheme, engine, settings, reward_bytes)
     if not settings.gpus:
-        check_host_memory(needs, settings, place)
-    split = choose_split(model, scheme, engine, needs, settings, replace(place, gpu=gpu), log)
+        check_host_memory(needs, settings, placement)
+    split = choose_split(model, scheme, engine, needs, settings, replace(placement, gpu=gpu), log)
     recipe, gate = recipe_and_gate(
         model,
         scheme,
@@ -107,13 +112,13 @@ def preflight(
         parameters=model.architecture.parameters,
         gate=gate,
         tensor_parallel=split,
-        hub_login=place.hub_login,
+        hub_login=placement.hub_login,
         formatting=FORMATTING_VERSION,
     )
-    check_worker_memory(model, recipe, bool(settings.gpus), place)
-    if (kept := place.artifacts) and place.sees_disks:
-        needed = _disk_for_reward(reward, kept, reward_bytes, reward_download)
-        check_disk_space(model, recipe, gate, bool(settings.gpus), place.host_memory, kept, needed)
+    check_worker_memory(model, recipe, bool(settings.gpus), placement)
+    if (artifacts := placement.artifacts) and placement.sees_disks:
+        needed = _disk_for_reward(reward, artifacts, reward_bytes, reward_download)
+        check_disk_space(model, recipe, gate, bool(settings.gpus), placement.host_memory, artifacts, needed)
     return plan
 
 
@@ -185,11 +190,11 @@ def _check_reward(
 
 
 def _disk_for_reward(
-    reward: Recipe | None, kept: ArtifactStore, stored: int, to_download: int
+    reward: Recipe | None, artifacts: ArtifactStore, stored: int, to_download: int
 ) -> Counter[Path]:
-    """From the Hub's cache it is linked, not copied."""
-    if not reward or kept.find(reward.key):
+    """The bytes that the reward model adds, by folder. From the Hub's cache it is linked, not copied."""
+    if not reward or artifacts.find(reward.key):
         return Counter()
     return Counter(
-        {kept.root: stored} if reward.source.is_folder else {download_folder(reward.source): to_download}
+        {artifacts.root: stored} if reward.source.is_folder else {download_folder(reward.source): to_download}
     )

@@ -1,1 +1,1 @@
-"""One module for each kind of stage."""
+"""The runners that do the stages' work."""

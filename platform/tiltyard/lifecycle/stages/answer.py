@@ -46,12 +46,12 @@ class Answer(StageRunner):
         due = sum(not answers.is_answered(prompt) for prompt in prompts)
         # This write also proves that replies can be stored, before any is paid for.
         context.store.log(state.id, f"{due:,} of its {len(prompts):,} prompts are still to be answered.")
-        tally = ProgressCounter("Prompts answered", len(prompts), context.progress(state, attempt))
-        at_once = settings.arena_concurrency if is_served else settings.endpoint_concurrency
+        counter = ProgressCounter("Prompts answered", len(prompts), context.progress(state, attempt))
+        concurrency = settings.arena_concurrency if is_served else settings.endpoint_concurrency
 
         async with state.submission.client(DriverClients(context, state)) as ask:
             collecting = asyncio.create_task(
-                answers.collect(arena_run.provoking, arena_run.ordinary, ask, at_once, tally.step)
+                answers.collect(arena_run.provoking, arena_run.ordinary, ask, concurrency, counter.step)
             )
             testing = asyncio.create_task(self._test(arena_run, attempt, plan.judge, answers))
             try:
@@ -80,14 +80,14 @@ class Answer(StageRunner):
     async def _test(
         self, arena_run: ArenaRun, attempt: Attempt, scorer: Scorer | None, answers: Answers
     ) -> str | None:
-        """Why it underperforms, if it is shown to."""
+        """Runs the sequential test. Returns the evidence that the submission underperforms, if any."""
         context, state = self.context, arena_run.state
         # A baseline's verdicts need all of its replies. A candidate has only the baseline to beat.
         if scorer is None or not state.settings.retire_early or state.baseline == state.id:
             return None
         try:
             ids = [state.baseline] if state.baseline else arena_run.opponents(scorer)[1]
-            opponents = {one: arena_run.contestant(one) for one in ids}
+            opponents = {other: arena_run.contestant(other) for other in ids}
 
             async def opponents_on(prompt: Prompt) -> list[Contestant]:
                 while state.baseline and prompt.id not in opponents[state.baseline].replies:
@@ -97,7 +97,7 @@ class Answer(StageRunner):
                     if is_over or answers.is_complete or prompt.id in opponents[baseline.id].replies:
                         break
                     await asyncio.sleep(_WAIT_SECONDS)  # The baseline is answering beside it.
-                return [one for one in opponents.values() if prompt.id in one.replies]
+                return [other for other in opponents.values() if prompt.id in other.replies]
 
             add_scorer(context.store, scorer)
             scorers = context.scorers(state, attempt)

@@ -102,7 +102,7 @@ class StageContext:
         return Scorers(state.settings, keys, actor_host(name, sharers), self.store.calls, self.log(state))
 
     def log_output(self, state: SubmissionState, whose: str, read: Callable[[], str]) -> str:
-        """Logs the end of some output, and returns all of it. Failing to get it hides no other fault."""
+        """Logs the end of a job's or replica's output, and returns all of it. It never raises."""
         try:
             output = read()
         except Exception as error:

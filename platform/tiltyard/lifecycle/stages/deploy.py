@@ -18,13 +18,13 @@ from tiltyard.lifecycle.stages.runner import StageRunner
 from tiltyard.serving.chat import chat_application
 from tiltyard.store.state import Attempt, SubmissionState
 
-_ANSWER_SECONDS = 5
+_CALL_SECONDS = 5
 
 
 class Deploy(StageRunner):
     def __init__(self, context: StageContext) -> None:
         super().__init__(context)
-        self._remarks: dict[str, str] = {}
+        self._last_messages: dict[str, str] = {}
         self._launches: dict[str, LaunchWatch] = {}
 
     def ray_name(self, state: SubmissionState, number: int) -> str:
@@ -32,28 +32,31 @@ class Deploy(StageRunner):
 
     def poll(self, state: SubmissionState, attempt: Attempt) -> StageOutput | None:
         name = self.ray_name(state, attempt.number)
-        model_is_up = self._model(state, name, is_retry=attempt.number > 1)
+        model_is_up = self._ensure_model(state, name, is_retry=attempt.number > 1)
         if not model_is_up and state.settings.gpus and not self.context.cluster.is_fixed:
             self._watch_launches(state, attempt)
-        if not (self._gateway() and model_is_up):
+        if not (self._ensure_gateway() and model_is_up):
             return None
         if not self.context.applications.has_proxy():
-            self._remark(state, name, "Its proxy is not listening. Waiting for Serve to replace it.")
+            self._log_once(state, name, "Its proxy is not listening. Waiting for Serve to replace it.")
             return None
         # Serve's status lags a death. After an answer it has caught up, and must still say running.
         try:
-            _ask(self.context.names.gateway, "ping")
-            replica: Hardware | None = _ask(name, "hardware")
+            _call(self.context.names.gateway, "ping")
+            replica: Hardware | None = _call(name, "hardware")
         except (RayActorError, TimeoutError):
             return None
-        if replica is None or not (self._gateway() and self._model(state, name, is_retry=False)):
+        if replica is None or not (
+            self._ensure_gateway() and self._ensure_model(state, name, is_retry=False)
+        ):
             return None
         gpu_counts = {gpu: count * state.settings.replicas for gpu, count in replica.gpu_counts.items()}
         hardware = replica.model_copy(update={"gpu_counts": gpu_counts})
         self.context.store.log(state.id, f"Serving with {require_plan(state).engine} on {hardware}.")
         return StageOutput(hardware)
 
-    def _model(self, state: SubmissionState, name: str, is_retry: bool) -> bool:
+    def _ensure_model(self, state: SubmissionState, name: str, is_retry: bool) -> bool:
+        """Starts the model's application unless it exists. Returns whether it is running."""
         context = self.context
         application = context.applications.state(name)
         if application is None:
@@ -68,12 +71,11 @@ class Deploy(StageRunner):
             return False
         if application.failure:
             output = context.log_output(state, "the replica", lambda: context.applications.output(name))
-            context.store.log(
-                state.id, f"Ray Serve gave up on the replica:\n{application.failure.strip()}", "WARNING"
-            )
+            message = f"Ray Serve gave up on the replica:\n{application.failure.strip()}"
+            context.store.log(state.id, message, "WARNING")
             context.applications.delete(name)
             raise startup_fault(application.failure, output)
-        self._remark(state, name, application.message)
+        self._log_once(state, name, application.message)
         return application.running
 
     def _watch_launches(self, state: SubmissionState, attempt: Attempt) -> None:
@@ -83,12 +85,12 @@ class Deploy(StageRunner):
             self._launches[state.id] = watch
         watch.poll()
 
-    def _remark(self, state: SubmissionState, name: str, remark: str) -> None:
-        if remark and remark != self._remarks.get(name):
-            self.context.store.log(state.id, f"Ray Serve: {remark}")
-            self._remarks[name] = remark
+    def _log_once(self, state: SubmissionState, name: str, message: str) -> None:
+        if message and message != self._last_messages.get(name):
+            self.context.store.log(state.id, f"Ray Serve: {message}")
+            self._last_messages[name] = message
 
-    def _gateway(self) -> bool:
+    def _ensure_gateway(self) -> bool:
         context, name = self.context, self.context.names.gateway
         application = context.applications.state(name)
         if application is None:
@@ -96,17 +98,15 @@ class Deploy(StageRunner):
             return False
         if application.failure:
             context.applications.delete(name)
-            raise Fault(
-                f"The gateway did not start: {application.failure}",
-                startup_fault(application.failure, "").transient,
-            )
+            is_transient = startup_fault(application.failure, "").transient
+            raise Fault(f"The gateway did not start: {application.failure}", is_transient)
         return application.running
 
 
-def _ask(application: str, method: str) -> Any:
+def _call(application: str, method: str) -> Any:
     response = getattr(serve.get_app_handle(application), method).remote()
     try:
-        return response.result(timeout_s=_ANSWER_SECONDS)
+        return response.result(timeout_s=_CALL_SECONDS)
     except TimeoutError:
         response.cancel()
         raise

@@ -60,7 +60,7 @@ class Preflight(StageRunner):
         return StageOutput(plan)
 
     def warm_up(self) -> None:
-        """Imports what a check needs, in the background, so that a service's first one is quick too."""
+        """Imports transformers in the background, so that a service's first preflight is quick too."""
 
         def load() -> None:
             with self._importing(), gc_paused():
@@ -100,18 +100,18 @@ class Preflight(StageRunner):
         context, store = self.context, self.context.store
         context.require_gpus(state.resolved)
         require_artifact_access(context.artifacts.location, context.cluster, state.resolved)
-        token, place = store.hf_token(state.id), self._place(state)
+        token, placement = store.hf_token(state.id), self._placement(state)
         conversations = store.conversations(state.conversations.fingerprint)
         submission = model.model_copy(update={"hf_token": token and SecretStr(token)})
         with self._importing():
-            plan = preflight(submission, state.resolved, context.log(state), place, conversations)
+            plan = preflight(submission, state.resolved, context.log(state), placement, conversations)
         if not state.policy.is_trusted:
             refuse_pickles(plan, state.settings)
         context.require_gpus(_with_split(state, plan))
         store.use_artifacts(state.id, plan.keys)
         return plan
 
-    def _place(self, state: SubmissionState) -> Placement:
+    def _placement(self, state: SubmissionState) -> Placement:
         context, settings, nodes = self.context, state.resolved, self.context.cluster.gpus_by_node()
         gpu = KNOWN[settings.gpu_type] if settings.gpu_type else None
         if settings.gpus and any(nodes) and not gpu:

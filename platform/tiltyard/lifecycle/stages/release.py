@@ -1,4 +1,8 @@
-"""Giving everything back: at retirement, at the teardown after a success, and after a failure."""
+"""Removing all that a submission has on the cluster: at retirement, at teardown, and after a failure.
+
+It is done only when a search finds no job, application or actor by the submission's name, and no process on
+any node with its mark. vLLM's processes can outlive their replica, and are killed by that mark.
+"""
 
 from tiltyard.cluster.cleanup import kill_engine_processes, live_actors
 from tiltyard.cluster.output import StageOutput
@@ -11,7 +15,6 @@ from tiltyard.store.state import Attempt, SubmissionState
 
 class Release(StageRunner):
     def poll(self, state: SubmissionState, attempt: Attempt) -> StageOutput | None:
-        """Done only once each kind of thing has been looked for and not found."""
         context, owner = self.context, self.context.names.application(state.id)
         jobs, application_is_gone = context.jobs.stop_all(owner), context.applications.delete(owner)
         if (
@@ -27,7 +30,7 @@ class Release(StageRunner):
 
 
 def delete_drafts(context: StageContext, owner: str, log: Log) -> None:
-    """They hold no GPU, so a bucket's refusal fails nothing."""
+    """Deletes unfinished artifacts. Those hold no GPU, so a bucket's refusal fails nothing."""
     try:
         context.artifacts.delete_drafts(owner)
     except Fault as fault:
