@@ -15,7 +15,6 @@ import numpy as np
 from sqlalchemy import update
 from starlette.testclient import TestClient
 
-from support.attempts import attempted
 from tiltyard.api.battles import every_battle
 from tiltyard.api.clients.local import LocalClient
 from tiltyard.arena.prompts import arena_prompts
@@ -27,7 +26,9 @@ from tiltyard.cluster.connection import Cluster
 from tiltyard.endpoints.completion import Completion
 from tiltyard.lifecycle.driver import Driver
 from tiltyard.lifecycle.metrics import DriverMetrics
-from tiltyard.lifecycle.stage_results import ArenaPlan
+from tiltyard.lifecycle.pipeline import ANSWER, PREFLIGHT, SWEEP
+from tiltyard.lifecycle.stage_results import ArenaPlan, Plan, Retirement
+from tiltyard.load.results import SweepResult
 from tiltyard.results.battles import BattleQuery
 from tiltyard.results.records import records
 from tiltyard.scorers.identity import Scorer
@@ -92,12 +93,12 @@ def _finished(store: Store, number: int, cost: float, prompts: list[PromptId]) -
     level = {"throughput": 5, "latency_p50": 1, "latency_p90": 1, "latency_p99": 1, "failed": 0}
     levels = [level | {"batch_size": n, "latency_mean": n / 2, "succeeded": 100} for n in (1, 3, 5, 6, 8, 10)]
     results = {
-        "preflight": {"arena": ArenaPlan(judge=_JUDGE, safety=None, provoking="").model_dump()},
-        "sweep": {"latencies": levels},
-        "answer": {"reason": "replies_stored", "detail": "", "replies": len(prompts), "refused": 0},
+        PREFLIGHT: Plan(arena=ArenaPlan(judge=_JUDGE, safety=None, provoking="")),
+        SWEEP: SweepResult.model_validate({"latencies": levels}),
+        ANSWER: Retirement(reason="replies_stored", detail="", replies=len(prompts), refused=0),
     }
     for stage, result in results.items():
-        attempted(store, one, stage, result)
+        store.finish_attempt(store.begin_attempt(store.get(one), stage.name, None, 60), "done", None, result)
     for prompt in prompts[:_CHECKS]:
         store.arena.add_safety_check(one, _JUDGE.fingerprint, SafetyCheck(prompt, True, ""))
     store.finish(store.get(one))

@@ -45,7 +45,8 @@ class BaseSubmission(Form):
     @classmethod
     def field_names(cls) -> Collection[str]:
         """The fields of every kind, so that a misspelt tag gets its hint too."""
-        return dict.fromkeys(name for kind in BaseSubmission.__subclasses__() for name in kind.model_fields)
+        names = [name for kind in BaseSubmission.__subclasses__() for name in kind.model_fields]
+        return dict.fromkeys([cls.tag, *names])
 
     @model_validator(mode="before")
     @classmethod
