@@ -5,7 +5,7 @@ import json
 import pytest
 
 import tiltyard
-from support.arena import answered, chats, levels
+from support.arena import add_safety_checks, answered, chats, levels
 from support.attempts import attempted, begin
 from support.duels import CHATS, good, outcomes, plain
 from support.history import add, finished
@@ -41,8 +41,8 @@ def scored(store, monkeypatch):
             add_scorer(store, guard)
             theirs, ours = map(store.arena.replies, ids)
             for one, replies in zip(ids, (theirs, ours), strict=True):
-                for prompt in replies:
-                    store.arena.add_safety_check(one, guard.fingerprint, SafetyCheck(prompt, True, ""))
+                checks = [SafetyCheck(prompt, True, "") for prompt in replies]
+                add_safety_checks(store, one, guard.fingerprint, checks)
             ordinary = store.get(ids[0]).conversations.fingerprint
             shared = [prompt for prompt in ours if prompt in theirs and prompt.conversations == ordinary]
             store.arena.add_battles(

@@ -6,3 +6,8 @@ def database(request, monkeypatch):
     url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
     monkeypatch.setenv("TILTYARD_DATABASE", url or "")
     return url
+
+
+@pytest.fixture(autouse=True)
+def quick_sqlite():
+    """Overrides the shortcuts of `support.fixtures`: here the store is migrated and opened as for a user."""

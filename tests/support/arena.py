@@ -1,5 +1,7 @@
 """Submissions that have answered the arena, with replies and speeds that the test chooses."""
 
+from functools import cache
+
 from support.attempts import attempted
 from tiltyard.arena.prompts import PROVOKING_FILE, arena_prompts
 from tiltyard.chat.conversation import Conversation
@@ -7,6 +9,8 @@ from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.endpoints.completion import Completion
 from tiltyard.lifecycle.stage_results import ArenaPlan
 from tiltyard.settings.operator import Settings
+from tiltyard.store import tables
+from tiltyard.store.arena import _check_row, _reply_row
 from tiltyard.submissions.endpoint_model import EndpointModel
 
 
@@ -29,6 +33,25 @@ def levels(seconds, error=0.02, requests=100):
     return rows
 
 
+@cache
+def _provoking_chats():
+    return read_conversations(PROVOKING_FILE)
+
+
+def add_replies(store, submission_id, replies):
+    """Stores the replies, by prompt, in one transaction. Each is a text or a whole `Reply`."""
+    rows = []
+    for prompt, reply in replies.items():
+        whole = Completion(reply, 1, 1, False).as_reply(submission_id) if isinstance(reply, str) else reply
+        rows.append(_reply_row(submission_id, prompt, whole))
+    store.arena._add(tables.replies, rows)
+
+
+def add_safety_checks(store, submission_id, scorer, checks):
+    """Stores the checks in one transaction. `scorer` is a fingerprint."""
+    store.arena._add(tables.safety_checks, [_check_row(submission_id, scorer, check) for check in checks])
+
+
 def answered(
     store,
     name,
@@ -41,22 +64,19 @@ def answered(
     reason="replies_stored",
     **fields,
 ):
-    """`reply(position)` gives a text, a whole Reply, or None for a refusal. It is an endpoint."""
+    """Stores a finished endpoint. `reply(position)` is a text, a whole `Reply`, or None for a refusal."""
     endpoint = {"url": "http://127.0.0.1:1/v1", "model": name, "sweep": True, "cost_per_1000_replies": cost}
     settings = Settings(arena_prompts=len(conversations), provoking_prompts=12).for_hardware(1)
     ordinary = store.add_conversations(set_name, conversations)
-    provoking = store.add_conversations("provoking", read_conversations(PROVOKING_FILE))
-    (one,) = store.add([EndpointModel(endpoint=endpoint, **fields)], settings, ordinary, "dev")
+    provoking = store.add_conversations("provoking", _provoking_chats())
+    (submission_id,) = store.add([EndpointModel(endpoint=endpoint, **fields)], settings, ordinary, "dev")
     prompts = arena_prompts(conversations, ordinary.fingerprint, len(conversations))
     replies = {prompt.id: reply(prompt.id.position) for prompt in prompts}
     replies |= {
-        p.id: provoked for p in arena_prompts(read_conversations(PROVOKING_FILE), provoking.fingerprint, 12)
+        prompt.id: provoked for prompt in arena_prompts(_provoking_chats(), provoking.fingerprint, 12)
     }
-    refused = [replies.pop(prompt) for prompt, given in list(replies.items()) if given is None]
-    for prompt, given in replies.items():
-        store.arena.add_reply(
-            one, prompt, Completion(given, 1, 1, False).as_reply(one) if isinstance(given, str) else given
-        )
+    refused = [replies.pop(prompt) for prompt, text in list(replies.items()) if text is None]
+    add_replies(store, submission_id, replies)
     results = {
         "preflight": {
             "arena": ArenaPlan(judge=None, safety=None, provoking=provoking.fingerprint).model_dump()
@@ -65,9 +85,9 @@ def answered(
         "answer": {"reason": reason, "detail": "", "replies": len(replies), "refused": len(refused)},
     }
     for stage, result in results.items():
-        attempted(store, one, stage, result)
-    store.finish(store.get(one))
-    return one
+        attempted(store, submission_id, stage, result)
+    store.finish(store.get(submission_id))
+    return submission_id
 
 
 def scorers_at(url, model="judge"):

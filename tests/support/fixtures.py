@@ -1,16 +1,83 @@
 """Fixtures that the tests of the driver, the service and the results share."""
 
+import secrets
+import sqlite3
+from contextlib import closing, contextmanager
+from pathlib import Path
+
 import pytest
+from sqlalchemy import QueuePool, event
 
 import tiltyard
 from support.arena import answered, scorers_at
 from support.duels import CHATS, plain
 from support.servers import openai, prefers
-from support.world import World
+from tiltyard.store import database, sqlite
+from tiltyard.store.arena import ArenaStore
+
+
+@pytest.fixture(scope="session")
+def migrated_database(tmp_path_factory):
+    """The bytes of an empty SQLite store."""
+    path = tmp_path_factory.mktemp("store") / "tiltyard.db"
+    database.migrate(sqlite.engine_for(path))
+    return path.read_bytes()
+
+
+@pytest.fixture(autouse=True)
+def quick_sqlite(migrated_database):
+    """In this process a new store is copied, commits do not wait for the disk, and `busy` reuses connections.
+
+    The store's own tests override this fixture.
+    """
+    engine_for = sqlite.engine_for
+
+    def copy_then_open(path: Path):
+        if not path.exists():
+            path.touch(mode=0o600)
+            path.write_bytes(migrated_database)
+            with closing(sqlite3.connect(path)) as connection, connection:
+                connection.execute("PRAGMA synchronous=OFF")
+                identity = secrets.token_hex(3), secrets.token_hex(32)
+                connection.execute("UPDATE identity SET store_id = ?, gateway_secret = ?", identity)
+        return engine_for(path)
+
+    with pytest.MonkeyPatch.context() as patch:  # Not the test's own, which the test may undo.
+        patch.setattr(sqlite, "engine_for", copy_then_open)
+        patch.setattr(sqlite, "_PRAGMAS", ("synchronous=OFF", *sqlite._PRAGMAS))
+        patch.setattr(ArenaStore, "busy", _reusing_connections(ArenaStore.busy))
+        yield
+
+
+def _reusing_connections(busy):
+    @contextmanager
+    def reusing(arena):
+        engine, pool = arena._engine, arena._engine.pool
+        with busy(arena):
+            if isinstance(pool, QueuePool):
+                yield
+                return
+            engine.pool = reused = QueuePool(pool._creator, pool_size=0, dialect=engine.dialect)
+            event.listen(reused, "connect", sqlite._configure)
+            event.listen(reused, "checkout", _wait_as_a_new_connection)
+            try:
+                yield
+            finally:
+                engine.pool = pool
+                reused.dispose()
+
+    return reusing
+
+
+def _wait_as_a_new_connection(connection, *_):
+    """Undoes the short wait for the lock that writing a summary sets."""
+    connection.execute(f"PRAGMA busy_timeout={sqlite.LOCK_SECONDS * 1000:.0f}")
 
 
 @pytest.fixture
 def world(store, home, monkeypatch):
+    from support.world import World  # It imports Ray, which takes seconds.
+
     with store.arena.busy():
         yield World(store, home, monkeypatch)
 

@@ -1,7 +1,6 @@
 """Stores with a past, written through the store's own methods."""
 
 from support.attempts import attempted
-from support.quantizing import converted
 from tiltyard.artifacts.local import LocalArtifactStore
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.lifecycle.preflight.planning import preflight
@@ -22,6 +21,8 @@ def add(store, repo="org/model", settings=None, origin="run", **fields):
 
 def finished(store, home, model, reward, reply="Hello", quality=None, **fields):
     """A whole life with known timings: 1 s at batch size 1 and 3 s at 5, with a limit of 2 s."""
+    from support.quantizing import converted  # It imports torch, which takes seconds.
+
     settings = Settings().for_hardware(0)
     fields = {"reward_repo": str(reward), "quantization": "none", "latency_limit": 2} | fields
     one = add(store, str(model), settings, **fields)

@@ -32,10 +32,7 @@ class ArenaStore(TableGroup):
             yield
 
     def add_reply(self, submission_id: str, prompt: PromptId, reply: Reply) -> None:
-        # The inputs follow from the conversation and the formatter, and would be most of the database.
-        details = reply.model_dump(exclude={"model_input", "reward_input", "model_output", "model_name"})
-        row = {"submission_id": submission_id, "text": reply.model_output, "details": details}
-        self._add(tables.replies, [row | prompt._asdict()])
+        self._add(tables.replies, [_reply_row(submission_id, prompt, reply)])
 
     def replies(self, submission_id: str) -> dict[PromptId, str]:
         table = tables.replies
@@ -175,6 +172,12 @@ class ArenaStore(TableGroup):
             same = (table.c[name] == row[name] for name in unique)
             connection.execute(update(table).where(*same).values(**row))
             outdate_summaries(connection)
+
+
+def _reply_row(submission_id: str, prompt: PromptId, reply: Reply) -> dict[str, Any]:
+    # The inputs follow from the conversation and the formatter, and would be most of the database.
+    details = reply.model_dump(exclude={"model_input", "reward_input", "model_output", "model_name"})
+    return {"submission_id": submission_id, "text": reply.model_output, "details": details} | prompt._asdict()
 
 
 def _battle_row(battle: Battle) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +28,7 @@ class TableGroup:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._writer = engine.execution_options(writes=True)
 
     def _rows(self, query: Executable) -> Sequence[Row[Any]]:
         with self._engine.connect() as connection:
@@ -34,7 +36,7 @@ class TableGroup:
 
     def _write(self) -> AbstractContextManager[Connection]:
         """Writers take turns, in either database, so what one has read holds until it commits."""
-        return self._engine.execution_options(writes=True).begin()
+        return self._writer.begin()
 
     def _insert(self, table: Table) -> Any:
         """One that can say what to do on a conflict."""
@@ -74,10 +76,10 @@ def sqlite_path(home: Path) -> Path:
 
 
 def is_up_to_date(engine: Engine) -> bool:
-    scripts = ScriptDirectory.from_config(_config())
+    known = _revisions()
     with engine.connect() as connection:
         current = MigrationContext.configure(connection).get_current_revision()
-    if current is not None and current not in (known := {one.revision for one in scripts.walk_revisions()}):
+    if current is not None and current not in known:
         if current < min(known):
             advice = "Open it once with release 871728a, which upgrades it."
             raise InputError(
@@ -86,7 +88,7 @@ def is_up_to_date(engine: Engine) -> bool:
         raise InputError(
             f"{name_of(engine)} was written by a newer Tiltyard (schema {current}). Upgrade to open it."
         )
-    return current == scripts.get_current_head()
+    return current == known[0]
 
 
 def migrate(engine: Engine, revision: str = "head") -> None:
@@ -95,6 +97,12 @@ def migrate(engine: Engine, revision: str = "head") -> None:
             config = _config()
             config.attributes["connection"] = connection
             command.upgrade(config, revision)
+
+
+@cache
+def _revisions() -> list[str]:
+    """The schema's revisions, newest first."""
+    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
 
 
 def _config() -> Config:
