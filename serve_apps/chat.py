@@ -15,6 +15,6 @@ class Arguments(Form):
     config: Path | None = None
 
 
-def app(given: dict[str, str]) -> Any:
-    arguments = parse(Arguments, given, "serve_apps.chat:app")
+def app(args: dict[str, str]) -> Any:
+    arguments = parse(Arguments, args, "serve_apps.chat:app")
     return standalone_application(arguments.submission, arguments.config)

@@ -1,1 +1,1 @@
-"""The Python API: one file for each operation. The commands call these."""
+"""The Python API, with a file for each operation. The command line calls these functions."""

@@ -7,14 +7,14 @@ from pathlib import Path
 AnyPath = str | Path
 
 
-def path_of(given: AnyPath) -> Path:
-    """The path with `~` expanded. A shell leaves that of `--out=~/results` alone, and Python always does."""
-    return Path(os.path.expanduser(given))  # noqa: PTH111 - the pathlib one raises on an unknown user.
+def path_of(path: AnyPath) -> Path:
+    """The path with `~` expanded, which a shell does not do in `--out=~/results`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - the pathlib one raises on an unknown user.
 
 
-def path_or_none(given: AnyPath | None) -> Path | None:
-    return None if given is None else path_of(given)
+def path_or_none(path: AnyPath | None) -> Path | None:
+    return None if path is None else path_of(path)
 
 
-def id_list(given: str | Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(dict.fromkeys(given))
+def id_list(ids: str | Sequence[str]) -> list[str]:
+    return [ids] if isinstance(ids, str) else list(dict.fromkeys(ids))

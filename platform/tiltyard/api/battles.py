@@ -1,18 +1,17 @@
-"""Going through battles a page at a time, so that no more than one is in memory."""
+"""`tiltyard battles`: a ranking's battles, read a page at a time so that they need little memory."""
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from pandas import DataFrame
 
 from tiltyard.api.arguments import AnyPath
-from tiltyard.api.clients.service_client import JsonObject, ServiceClient, client
+from tiltyard.api.clients.service_client import JsonObject, ServiceClient, open_client
 from tiltyard.progress import log_info
 from tiltyard.results.battles import WINNERS, BattleLayout, BattlePage, BattleQuery
 from tiltyard.results.tables import BATTLES, BATTLES_WITH_TEXT, frame
 from tiltyard.schema.models import parse
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 
 def battles(
@@ -32,8 +31,8 @@ def battles_frame(
     judge: str | None = None,
     conversations: AnyPath | None = None,
     text: bool = False,
-) -> "DataFrame":
-    """Those battles as a pandas DataFrame."""
+) -> DataFrame:
+    """The rows of `battles` as a pandas DataFrame."""
     rows = battles(submission_id, judge=judge, conversations=conversations, text=text)
     return frame(BATTLES_WITH_TEXT if text else BATTLES, rows)
 
@@ -41,7 +40,7 @@ def battles_frame(
 def pairs(
     submission_id: str | None = None, *, judge: str | None = None, conversations: AnyPath | None = None
 ) -> Iterator[dict[str, Any]]:
-    """Those of the battles that had a winner, as `chosen` and `rejected` chats for TRL's RewardTrainer."""
+    """The battles that had a winner, as `chosen` and `rejected` chats for TRL's RewardTrainer."""
     return _battles("pairs", submission_id, judge, conversations)
 
 
@@ -49,27 +48,27 @@ def _battles(
     layout: BattleLayout, submission_id: str | None, judge: str | None, conversations: AnyPath | None
 ) -> Iterator[dict[str, Any]]:
     name = None if conversations is None else str(conversations)
-    given = {"layout": layout, "submission_id": submission_id, "judge": judge, "conversations": name}
-    return every_battle(client(), parse(BattleQuery, given, "The battles"))
+    query = {"layout": layout, "submission_id": submission_id, "judge": judge, "conversations": name}
+    return every_battle(open_client(), parse(BattleQuery, query, "The battles"))
 
 
-def every_battle(client: ServiceClient, asked: BattleQuery) -> Iterator[JsonObject]:
-    """The first page is fetched at once, so that a mistake is raised before anything is written."""
-    first = client.battles(asked)
+def every_battle(client: ServiceClient, query: BattleQuery) -> Iterator[JsonObject]:
+    """The rows of every page. The first is fetched now, so that bad input fails before any is printed."""
+    first = client.battles(query)
     for note in first.notes:
         log_info(note)
-    return _rows(client, first, is_of_pairs=asked.layout == "pairs")
+    return _rows(client, first, counts_pairs=query.layout == "pairs")
 
 
-def _rows(client: ServiceClient, page: BattlePage, is_of_pairs: bool) -> Iterator[JsonObject]:
-    given, left_out = 0, Counter[str]()
+def _rows(client: ServiceClient, page: BattlePage, counts_pairs: bool) -> Iterator[JsonObject]:
+    count, left_out = 0, Counter[str]()
     while True:
         yield from page.rows
-        given += len(page.rows)
+        count += len(page.rows)
         left_out.update(page.left_out)
         if page.next is None:
             break
         page = client.battles(page.next)
-    if is_of_pairs:
+    if counts_pairs:
         ties, unreadable = left_out[WINNERS[0.5]], left_out[WINNERS[None]]
-        log_info(f"Pairs: {given:,}. Left out: {ties:,} tied, {unreadable:,} unreadable.")
+        log_info(f"Pairs: {count:,}. Left out: {ties:,} tied, {unreadable:,} unreadable.")

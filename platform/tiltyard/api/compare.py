@@ -3,7 +3,7 @@
 from typing import Any
 
 from tiltyard.api.arguments import AnyPath, path_or_none
-from tiltyard.api.clients.service_client import client
+from tiltyard.api.clients.service_client import open_client
 from tiltyard.settings.operator import read_settings
 
 
@@ -11,4 +11,4 @@ def compare(
     candidate: str, baseline: str, *, judge: str | None = None, config: AnyPath | None = None
 ) -> dict[str, Any]:
     """The `verdict` on replacing the baseline with the candidate: ship, hold or undecided."""
-    return client().compare(candidate, baseline, judge, read_settings(path_or_none(config)))
+    return open_client().compare(candidate, baseline, judge, read_settings(path_or_none(config)))

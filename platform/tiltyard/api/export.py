@@ -1,10 +1,10 @@
-"""The weights that were measured, and what it takes to serve them the same way."""
+"""`tiltyard export`: the weights that were measured, and the settings to serve them the same way."""
 
 import json
 from pathlib import Path
 
 from tiltyard.api.arguments import AnyPath, path_of
-from tiltyard.api.clients.service_client import own_store
+from tiltyard.api.clients.service_client import open_local_store
 from tiltyard.artifacts.artifact_store import ArtifactStore, open_artifact_store
 from tiltyard.artifacts.output_folder import atomic_folder
 from tiltyard.errors import Fault, InputError
@@ -29,7 +29,7 @@ _SERVING_SETTINGS = {
 
 def export(submission_id: str, out: AnyPath) -> Path:
     """Copies the weights that were measured, and the settings to serve them with, into a new folder."""
-    store, out = own_store(), path_of(out).absolute()
+    store, out = open_local_store(), path_of(out).absolute()
     state, artifacts = store.get(submission_id), open_artifact_store(artifacts_location())
     if not state.submission.has_weights:
         raise InputError(f"{state.id} has no weights to export: it is {state.submission.noun}.")
@@ -39,7 +39,7 @@ def export(submission_id: str, out: AnyPath) -> Path:
         raise InputError(f"{state.id} failed the quality gate. To have it anyway, use `tiltyard quantize`.")
     try:
         with atomic_folder(out) as draft:
-            _write(store, state, artifacts, draft)
+            _write_folder(store, state, artifacts, draft)
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}.") from None
     except Fault as fault:
@@ -47,23 +47,23 @@ def export(submission_id: str, out: AnyPath) -> Path:
     return out
 
 
-def _write(store: Queries, state: SubmissionState, artifacts: ArtifactStore, folder: Path) -> None:
+def _write_folder(store: Queries, state: SubmissionState, artifacts: ArtifactStore, folder: Path) -> None:
     plan = require_plan(state)
     if not all(artifacts.find(recipe.key) for recipe in plan.recipes):
         raise Fault("Its weights are no longer kept (the setting artifact_retention_days). Run it again.")
     artifacts.copy(plan.model.key, folder)
     if plan.reward:
         artifacts.copy(plan.reward.key, folder / "reward")
-    as_exported = {
+    overrides = {
         "model_repo": ".",
         "revision": None,
         "base_repo": None,
         "model_name": plan.submission.model_name or state.id,
         "reward_repo": "./reward" if plan.reward else None,
-        "quantization": "none",  # That is: no further.
+        "quantization": "none",  # The weights are already quantized.
         "engine": plan.engine,
     }
-    exported = plan.submission.model_copy(update=as_exported)
+    exported = plan.submission.model_copy(update=overrides)
     settings = state.settings.model_dump(mode="json", include=_SERVING_SETTINGS)
     reward_window = state.settings.reward_window(plan.submission.generation_params.context_tokens)
     documents = {
@@ -72,6 +72,5 @@ def _write(store: Queries, state: SubmissionState, artifacts: ArtifactStore, fol
     }
     for name, document in documents.items():
         (folder / name).write_text(to_yaml(document), encoding="utf-8")
-    (folder / "record.json").write_text(
-        json.dumps(record(store, state).model_dump(mode="json"), indent=2) + "\n", encoding="utf-8"
-    )
+    record_json = json.dumps(record(store, state).model_dump(mode="json"), indent=2)
+    (folder / "record.json").write_text(record_json + "\n", encoding="utf-8")

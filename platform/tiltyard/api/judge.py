@@ -2,16 +2,17 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tiltyard.api.arguments import AnyPath, id_list, path_or_none
-from tiltyard.api.clients.service_client import own_store
+from tiltyard.api.clients.service_client import open_local_store
 from tiltyard.concurrency import run_sync
 from tiltyard.errors import Fault, InputError
 from tiltyard.lifecycle.arena_run import ArenaRun
 from tiltyard.lifecycle.history import arena_plan_of, result_of
 from tiltyard.lifecycle.pipeline import ANSWER
-from tiltyard.progress import Log, log_info
+from tiltyard.progress import log_info
 from tiltyard.results.output_folder import check_writable
 from tiltyard.results.run_files import write_results
 from tiltyard.results.verdict.comparison import compare
@@ -29,20 +30,20 @@ def judge(
     submission_ids: str | Sequence[str], *, out: AnyPath | None = None, config: AnyPath | None = None
 ) -> list[dict[str, Any]]:
     """Scores stored replies, and returns a verdict on each submission against the first."""
-    store, settings, folder = own_store(), read_settings(path_or_none(config)), path_or_none(out)
+    store, settings, folder = open_local_store(), read_settings(path_or_none(config)), path_or_none(out)
     ids = id_list(submission_ids)
-    states = [store.get(one) for one in ids]
-    check_judgeable(states)
+    states = [store.get(submission_id) for submission_id in ids]
+    _check_judgeable(states)
     if folder:
         check_writable(folder)
-    used = judge_stored(store, states, settings, log_info)
-    verdicts = [compare(store, state, states[0], settings, used) for state in states[1:]]
+    scorer = _score_stored(store, states, settings)
+    verdicts = [compare(store, state, states[0], settings, scorer) for state in states[1:]]
     if folder:
         write_results(store, ids, folder, verdicts)
     return [verdict.model_dump(mode="json") for verdict in verdicts]
 
 
-def check_judgeable(states: Sequence[SubmissionState]) -> None:
+def _check_judgeable(states: Sequence[SubmissionState]) -> None:
     if not states:
         raise InputError("There is nothing to judge. Give at least one submission's id.")
     for state in states:
@@ -57,54 +58,42 @@ def check_judgeable(states: Sequence[SubmissionState]) -> None:
             )
 
 
-def judge_stored(store: Store, states: Sequence[SubmissionState], given: Settings, log: Log) -> Scorer:
+def _score_stored(store: Store, states: Sequence[SubmissionState], settings: Settings) -> Scorer:
     """Several submissions meet each other; one alone meets its usual opponents. Returns the judge."""
-    judge = _scorer("judge", states[0], given)
-    safety = None
+    judge, safety = _choose_scorer("judge", states[0], settings), None
     try:
-        safety = _scorer("safety", states[0], given)
+        safety = _choose_scorer("safety", states[0], settings)
     except (Fault, InputError) as error:
-        if given.names_scorer("safety"):
+        if settings.names_scorer("safety"):
             raise
-        log(f"Safety is not scored. {error}")
-    scorers = Scorers(
-        given.with_scorers_of(states[0].settings),
-        given.scorer_keys,
-        InProcessHost(),
-        store.calls,
-        log,
-        time.time(),
-    )
+        log_info(f"Safety is not scored. {error}")
+    merged = settings.with_scorers_of(states[0].settings)
+    scorers = Scorers(merged, settings.scorer_keys, InProcessHost(), store.calls, log_info, time.time())
     for state in states:
-
-        def log_own(line: str, state: SubmissionState = state) -> None:
-            store.log(state.id, line)
-            log(f"{state.id} {line}")
-
-        arena_run = ArenaRun(store, state)
-        named = [other.id for other in states if other.id != state.id]
+        arena_run, log = ArenaRun(store, state), partial(_log_line, store, state.id)
+        others = [other.id for other in states if other.id != state.id]
         with store.arena.busy():
             if safety:
-                run_sync(arena_run.check_safety(scorers, safety, log_own))
-            run_sync(
-                arena_run.battle(
-                    scorers,
-                    judge,
-                    *((named, []) if named else arena_run.opponents(judge)),
-                    given.best_of_prompts,
-                    log_own,
-                )
-            )
+                run_sync(arena_run.check_safety(scorers, safety, log))
+            opponents = (others, []) if others else arena_run.opponents(judge)
+            run_sync(arena_run.battle(scorers, judge, *opponents, settings.best_of_prompts, log))
     return judge
 
 
-def _scorer(role: ScorerRole, first: SubmissionState, given: Settings) -> Scorer:
-    """A local model that `given` does not name stays at the commit that the first submission ran with."""
-    plan, settings = arena_plan_of(first), given.with_scorers_of(first.settings)
+def _log_line(store: Store, submission_id: str, line: str) -> None:
+    store.log(submission_id, line)
+    log_info(f"{submission_id} {line}")
+
+
+def _choose_scorer(role: ScorerRole, first: SubmissionState, settings: Settings) -> Scorer:
+    """The scorer for a role. Unless the settings name one, a local model keeps the first run's commit."""
+    plan, merged = arena_plan_of(first), settings.with_scorers_of(first.settings)
     planned = plan.scorer(role) if plan else None
-    if planned and not given.names_scorer(role) and settings.scorer(role).owner == role:
+    if planned and not settings.names_scorer(role) and merged.scorer(role).owner == role:
         return planned
     try:
-        return choose_scorer(role, settings)
+        return choose_scorer(role, merged)
     except Fault as fault:
-        raise fault if fault.transient else InputError(f"The {role} model cannot be used: {fault}") from None
+        raise (
+            fault if fault.transient else InputError(f"The {role} model cannot be scorer: {fault}")
+        ) from None

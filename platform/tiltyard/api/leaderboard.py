@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tiltyard.api.clients.service_client import client
+from tiltyard.api.clients.service_client import open_client
 from tiltyard.results.tables import LEADERBOARD, frame, leaderboard_rows
 
 if TYPE_CHECKING:
@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 
 
 def leaderboard(*, judge: str | None = None, control_length: bool = False) -> list[dict[str, Any]]:
-    """The ranking by a `judge`, or by `people`, best first. By default, by the one who judged last."""
-    return client().leaderboard(judge, control_length)
+    """The ranking by a `judge`, or by `people`, best first. The default is the latest judge."""
+    return open_client().leaderboard(judge, control_length)
 
 
 def leaderboard_frame(*, judge: str | None = None, control_length: bool = False) -> "DataFrame":

@@ -21,5 +21,5 @@ def prompt(
         raise InputError(
             f"{checked.noun.capitalize()} gets the messages as they are, and formats them itself."
         )
-    found = model_input(checked, conversation_of(conversation))
-    return {"model_input": found.text, "input_tokens": len(found.token_ids), "input_cut": found.was_cut}
+    built = model_input(checked, conversation_of(conversation))
+    return {"model_input": built.text, "input_tokens": len(built.token_ids), "input_cut": built.was_cut}

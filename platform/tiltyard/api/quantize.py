@@ -1,11 +1,11 @@
-"""Quantization alone, with its gate and the push to the Hub. It uses no store."""
+"""`tiltyard quantize`: a checkpoint, its quality gate and the push to the Hub. It uses no store."""
 
 import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tiltyard.api.arguments import AnyPath, path_of, path_or_none
 from tiltyard.artifacts.artifact_store import ArtifactStore
@@ -45,13 +45,6 @@ from tiltyard.submissions.reading import read_submission
 from tiltyard.submissions.served_model import Scheme, ServedModel, require_weights_of
 
 
-class _Figures(Frozen):
-    """As they are kept beside a checkpoint."""
-
-    key: str
-    quality: Quality
-
-
 def quantize(
     model: AnyPath,
     out: AnyPath,
@@ -63,14 +56,12 @@ def quantize(
     config: AnyPath | None = None,
 ) -> dict[str, Any]:
     """Writes a checkpoint to `out`, and returns the gate's figures, with `passed`."""
-    operators, out = read_settings(path_or_none(config)), path_of(out)
-    submission, chats = (
-        require_weights_of(read_submission(model, operators)),
-        read_conversations(path_or_none(conversations)),
-    )
+    operator_settings, out = read_settings(path_or_none(config)), path_of(out)
+    submission = require_weights_of(read_submission(model, operator_settings))
+    chats = read_conversations(path_or_none(conversations))
     if scheme is not None:
-        asked = parse(ServedModel, {"model_repo": "-", "quantization": scheme}, "The scheme")
-        submission = submission.model_copy(update={"quantization": asked.quantization})
+        checked = parse(ServedModel, {"model_repo": "-", "quantization": scheme}, "The scheme")
+        submission = submission.model_copy(update={"quantization": checked.quantization})
     if push_to is not None and ("/" in push_to or not is_hub_repo(push_to)):
         raise InputError(
             f'--push-to is "{push_to}"; it must be the name of an organization or user on the Hub.'
@@ -82,53 +73,76 @@ def quantize(
     with atomic_folder(out.absolute()) as draft, ExitStack() as stack:
         inspected = inspect_model(submission, log_info)
         cluster = stack.enter_context(connect(home() / "ray"))
-        settings = operators.for_hardware(cluster.gpus)
-        chosen = _scheme(inspected, settings, name)
+        settings = operator_settings.for_hardware(cluster.gpus)
+        chosen = _choose_scheme(inspected, settings, name)
         recipe, gate = recipe_and_gate(inspected, chosen, settings, chats, chosen != "w4a16", log_info)
-        there = inspect_hub_repo(_repo_for(recipe, push_to), submission.token, public) if push_to else None
-        artifacts = stack.enter_context(_workshop(draft, cluster, settings, name))
-        place = Placement(worker_memory=worker_memory(cluster, settings))
-        check_worker_memory(inspected, recipe, bool(settings.gpus), place)
+        hub = inspect_hub_repo(_repo_for(recipe, push_to), submission.token, public) if push_to else None
+        artifacts = stack.enter_context(_scratch_store(draft, cluster, settings, name))
+        placement = Placement(worker_memory=worker_memory(cluster, settings))
+        check_worker_memory(inspected, recipe, bool(settings.gpus), placement)
         memory = host_memory() if cluster.is_one_machine() else None
         if not is_s3(artifacts.location):
             check_disk_space(inspected, recipe, gate, bool(settings.gpus), memory, artifacts, Counter())
-        reused = there is not None and _take_what_matches(there, recipe, gate, artifacts, name)
+        reused = hub is not None and _reuse_pushed(hub, recipe, gate, artifacts, name)
         unmeasured = None
         if steps := job.missing_steps([recipe], gate, artifacts):
             spec = job.QuantizeSpec.of(steps, chats, artifacts, name, bool(settings.gpus), submission.token)
             try:
                 job.quantize(spec, name, log_info)
             except (Exception, KeyboardInterrupt) as error:
-                if artifacts.find(recipe.key):  # It may have taken hours.
+                if artifacts.find(recipe.key):  # The checkpoint is worth saving: it may have taken hours.
                     unmeasured, gate = as_fault(error), None
                 elif isinstance(error, KeyboardInterrupt):
                     raise
                 else:
                     raise as_fault(error) from error
-        manifest, quality = _hand_over(artifacts, recipe, gate, draft)
+        manifest, quality = _move_to_output(artifacts, recipe, gate, draft)
     if unmeasured:
         raise Fault(f"The checkpoint is whole in {out}, but its damage was not measured: {unmeasured}")
 
     limit = settings.max_kl_divergence
-    is_fit = quality is None or quality.passes(limit)
-    if there and is_fit and not reused:
-        _push(there, out, manifest, recipe, quality, limit)
-    figures = quality.judged(limit).model_dump() if quality else dict.fromkeys(GateResult.model_fields)
-    return {
-        "scheme": recipe.scheme,
-        "group_size": recipe.group_size,
-        "size_bytes": manifest.size_bytes,
-        **figures,
-        "hub_repo": there.repo if there and (is_fit or reused) else None,
-        "reused": reused,
-    }
+    passed = quality is None or quality.passes(limit)
+    if hub and passed and not reused:
+        _push(hub, out, manifest, recipe, quality, limit)
+    return QuantizeReport(
+        scheme=recipe.scheme,
+        group_size=recipe.group_size,
+        size_bytes=manifest.size_bytes,
+        gate=quality.judged(limit) if quality else None,
+        hub_repo=hub.repo if hub and (passed or reused) else None,
+        reused=reused,
+    ).flat()
+
+
+class QuantizeReport(Frozen):
+    scheme: Scheme
+    group_size: int | None  # The number of weights that share a scale, if the scheme has groups.
+    size_bytes: int
+    gate: GateResult | None  # None if the damage was not measured.
+    hub_repo: str | None  # The repo on the Hub that holds these weights.
+    reused: bool  # Whether the weights came from that repo, and were not made again.
+
+    def flat(self) -> dict[str, Any]:
+        """The public JSON, which has the gate's fields at the top level."""
+        gate = self.gate.model_dump() if self.gate else dict.fromkeys(GateResult.model_fields)
+        checkpoint = self.model_dump(include={"scheme", "group_size", "size_bytes"})
+        return checkpoint | gate | self.model_dump(include={"hub_repo", "reused"})
+
+    @classmethod
+    def from_flat(cls, fields: dict[str, Any]) -> Self:
+        return cls.model_validate(fields | {"gate": None if fields["passed"] is None else fields})
+
+
+class _QualityFile(Frozen):
+    key: str  # Of the gate's artifact, which depends on the text that was measured.
+    quality: Quality
 
 
 @contextmanager
-def _workshop(
+def _scratch_store(
     draft: Path, cluster: Cluster, settings: ResolvedSettings, name: str
 ) -> Iterator[ArtifactStore]:
-    """Beside the output, unless the actor may be on a node that cannot see that."""
+    """Where the job writes: beside the output, or in S3 if the job's node may not see that folder."""
     if not (is_s3(artifacts_location()) and cluster.spans_nodes(bool(settings.gpus))):
         require_artifact_access(str(draft.parent), cluster, settings)
         yield LocalArtifactStore(draft / ".artifacts")
@@ -142,7 +156,7 @@ def _workshop(
         artifacts.delete_drafts(name)
 
 
-def _hand_over(
+def _move_to_output(
     artifacts: ArtifactStore, recipe: Recipe, gate: Gate | None, folder: Path
 ) -> tuple[Manifest, Quality | None]:
     manifest = artifacts.require(recipe.key)
@@ -153,13 +167,13 @@ def _hand_over(
             path.rename(folder / path.name)
     if not gate:
         return manifest, None
-    figures = _Figures(key=gate.key(recipe), quality=read_quality(artifacts, gate.key(recipe)))
+    figures = _QualityFile(key=gate.key(recipe), quality=read_quality(artifacts, gate.key(recipe)))
     (folder / QUALITY_FILE).write_text(figures.model_dump_json(indent=2))
     return manifest, figures.quality
 
 
-def _scheme(model: InspectedModel, settings: ResolvedSettings, name: str) -> Scheme:
-    """It may be for other hardware than this, which is what `gpu_type` then says."""
+def _choose_scheme(model: InspectedModel, settings: ResolvedSettings, name: str) -> Scheme:
+    """The scheme for the cluster's GPUs or, with the setting `gpu_type`, for other hardware."""
     gpu = KNOWN[settings.gpu_type] if settings.gpu_type else None
     if model.submission.quantization == "auto" and settings.gpus and not gpu:
         gpu = cluster_gpu(name)
@@ -174,22 +188,22 @@ def _repo_for(recipe: Recipe, owner: str) -> str:
     return repo if is_hub_repo(repo) else f"{owner}/{slug(name)}-{recipe.scheme.upper()}"
 
 
-def _take_what_matches(
-    there: HubRepo, recipe: Recipe, gate: Gate | None, artifacts: ArtifactStore, owner: str
+def _reuse_pushed(
+    hub: HubRepo, recipe: Recipe, gate: Gate | None, artifacts: ArtifactStore, owner: str
 ) -> bool:
-    """Whether the weights were there. Their figures are taken too, if they are of the same text."""
-    if not there.manifest:
+    """Downloads the repo's weights if they are of this recipe, and its figures if they are of this text."""
+    if not hub.manifest:
         return False
-    theirs = there.manifest.made_from.get("repo")
-    if there.manifest.key != recipe.key and theirs != public_summary(recipe)["repo"]:
-        raise Fault(f"{there.repo} was made from another model, {theirs}. Rename it, or push elsewhere.")
-    if there.manifest.key != recipe.key or not there.download(artifacts, owner):
-        log_info(f"{there.repo} holds another version or recipe, which a new commit will replace.")
+    source = hub.manifest.made_from.get("repo")
+    if hub.manifest.key != recipe.key and source != public_summary(recipe)["repo"]:
+        raise Fault(f"{hub.repo} was made from another model, {source}. Rename it, or push elsewhere.")
+    if hub.manifest.key != recipe.key or not hub.download(artifacts, owner):
+        log_info(f"{hub.repo} holds another version or recipe, which a new commit will replace.")
         return False
-    log_info(f"Reusing {there.repo}, which was made from the same weights by the same recipe.")
-    if gate and QUALITY_FILE in there.files:
+    log_info(f"Reusing {hub.repo}, which was made from the same weights by the same recipe.")
+    if gate and QUALITY_FILE in hub.files:
         with suppress(ValueError):
-            figures = _Figures.model_validate_json(there.read(QUALITY_FILE).read_bytes())
+            figures = _QualityFile.model_validate_json(hub.read(QUALITY_FILE).read_bytes())
             if figures.key == gate.key(recipe):
                 with artifacts.create(figures.key, {"figures_of": recipe.key}, owner) as draft:
                     (draft / QUALITY_FILE).write_text(figures.quality.model_dump_json())
@@ -197,17 +211,16 @@ def _take_what_matches(
 
 
 def _push(
-    there: HubRepo, out: Path, manifest: Manifest, recipe: Recipe, quality: Quality | None, limit: float
+    hub: HubRepo, out: Path, manifest: Manifest, recipe: Recipe, quality: Quality | None, limit: float
 ) -> None:
-    files: dict[str, Path | bytes] = {
-        name: out / name for name in [*manifest.files, *[QUALITY_FILE] * bool(quality)]
-    }
-    files[MANIFEST] = (
-        manifest.model_copy(update={"made_from": public_summary(recipe)}).model_dump_json(indent=2).encode()
-    )
-    files["README.md"] = model_card(there.repo, recipe, quality, limit).encode()
-    log_info(f"Pushing it to {there.repo}, which is {'public' if there.is_public else 'private'}.")
+    files: dict[str, Path | bytes] = {name: out / name for name in manifest.files}
+    if quality:
+        files[QUALITY_FILE] = out / QUALITY_FILE
+    public_manifest = manifest.model_copy(update={"made_from": public_summary(recipe)})
+    files[MANIFEST] = public_manifest.model_dump_json(indent=2).encode()
+    files["README.md"] = model_card(hub.repo, recipe, quality, limit).encode()
+    log_info(f"Pushing it to {hub.repo}, which is {'public' if hub.is_public else 'private'}.")
     try:
-        there.push(files, f"Quantize {recipe.source.version[:12]} to {recipe.scheme}")
+        hub.push(files, f"Quantize {recipe.source.version[:12]} to {recipe.scheme}")
     except Fault as fault:
         raise Fault(f"{fault} The checkpoint is whole in {out}.", fault.transient) from None

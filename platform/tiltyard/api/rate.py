@@ -12,5 +12,5 @@ def rate(
     votes: AnyPath, *, group_by: str | None = None, control_length: bool = False
 ) -> list[dict[str, Any]]:
     """The ratings in a file, best first: `name`, `rating`, `low`, `high`, `battles`, `wins`, `flag`."""
-    found = read_votes(path_of(votes), group_by, control_length, log_info)
-    return [one.model_dump() for one in rating.rate(found)]
+    parsed = read_votes(path_of(votes), group_by, control_length, log_info)
+    return [row.model_dump() for row in rating.rate(parsed)]

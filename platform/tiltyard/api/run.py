@@ -1,4 +1,4 @@
-"""`tiltyard run`: queue submissions, then be the driver, or follow the one there is, until they settle."""
+"""`tiltyard run`: queue submissions, then drive them to their end, or follow the driver that does."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -18,7 +18,6 @@ from tiltyard.lifecycle.resuming import resume, run_key
 from tiltyard.lifecycle.signals import Interruption
 from tiltyard.progress import log_info
 from tiltyard.results.output_folder import check_writable
-from tiltyard.results.run_files import write_results
 from tiltyard.service.requests import local_caller
 from tiltyard.service.webhook import delivering_events
 from tiltyard.settings.operator import Settings, read_settings
@@ -31,10 +30,10 @@ from tiltyard.submissions.endpoint_model import EndpointModel
 from tiltyard.submissions.kinds import Submission
 from tiltyard.submissions.reading import read_submission
 
-# Hears what the run itself is doing or waiting for, and its submissions, a few times a second.
+# Called a few times a second, with what the run is doing or waiting for, and its submissions.
 Watch = Callable[[str, list[SubmissionState]], None]
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 def run(
@@ -48,6 +47,9 @@ def run(
     listed = [submissions] if isinstance(submissions, str | Path) else submissions
     queued = Run.queue(listed, path_or_none(conversations), path_or_none(config), path_or_none(out))
     queued.drive(lambda activity, states: None)
+    # Matplotlib is slow to import, and bad input should fail without waiting for it.
+    from tiltyard.results.run_files import write_results
+
     records = write_results(queued.store, queued.ids, queued.out).records
     queued.conclude()
     if queued.interrupted:
@@ -57,14 +59,16 @@ def run(
 
 @dataclass
 class Run:
+    """The submissions of one `tiltyard run`, and that process's part in driving them."""
+
     store: Store
     ids: list[str]
     out: Path
     settings: Settings  # For the webhook.
-    key: str | None = None  # By which the same command finds it again, until it has ended well.
+    key: str | None = None  # Lets the same command resume the run, until it has succeeded.
     log_starts_after: int = 0  # The id of the last log line from before this command.
     _interruption: Interruption = field(default_factory=Interruption)
-    _adopted: list[str] = field(default_factory=list)  # What an earlier driver left unfinished.
+    _adopted: list[str] = field(default_factory=list)  # The ids that an earlier driver left unfinished.
 
     @property
     def interrupted(self) -> bool:
@@ -82,7 +86,7 @@ class Run:
         if not submissions:
             raise InputError("There is nothing to run. Give at least one submission.")
         settings = read_settings(config)
-        checked = [read_submission(given, settings) for given in submissions]
+        checked = [read_submission(submission, settings) for submission in submissions]
         traffic = read_conversations(conversations)
         if out:
             check_writable(out)
@@ -92,74 +96,75 @@ class Run:
         developer, last_line = local_caller().name, store.last_log_line()
         key = run_key(checked, settings, stored, developer)
         ids = resume(store, key, checked, settings) or store.add(
-            checked, settings, stored, developer, baseline_among(checked), run_key=key
+            checked, settings, stored, developer, _baseline_index(checked), run_key=key
         )
         return cls(store, ids, out or home() / "runs" / ids[0], settings, key, last_line)
 
     def conclude(self) -> bool:
-        """Call once the results are written. True if nothing failed, and no adopted work is left undone."""
+        """Closes the run once its results are written. True if nothing failed or is left unfinished."""
         has_failed = any(state.status is Status.FAILED for state in self._states())
         if has_failed:
             log_info("The same command goes on from here, and repeats no paid call.")
         elif self.key:
             self.store.open_runs.close(self.key)
-        if undone := [one for one in self._adopted if _is_half_done(self.store.get(one))]:
-            log_info(
-                f"{', '.join(undone)}, which this run took over, is unfinished. Its own command goes on."
-            )
-        return not (has_failed or undone)
+        unfinished = ", ".join(adopted for adopted in self._adopted if _is_half_done(self.store.get(adopted)))
+        if unfinished:
+            log_info(f"{unfinished}, which this run took over, is unfinished. Its own command goes on.")
+        return not (has_failed or unfinished)
 
     def drive(self, watch: Watch) -> None:
-        """The first Ctrl-C fails the submissions and releases them. A second leaves that to the next run."""
-        lock, patience = self.store.lock("driver"), OutageGuard(log_info)
+        """Drives until all have finished. Ctrl-C fails and releases them; a second one leaves at once."""
+        lock, outages = self.store.lock("driver"), OutageGuard(log_info)
         holder = "The service" if self.store.lock("service").is_held() else "Another run"
         with self._interruption.listening():
             while True:
-                with patience.retry_on_outage():
-                    if lock.acquire(_LOOK_SECONDS):
+                with outages.retry_on_outage():
+                    if lock.acquire(_POLL_SECONDS):
                         try:
-                            return self._lead(lock, watch)
+                            return self._become_driver(lock, watch)
                         except Displaced as displaced:
                             log_info(displaced.message)
                             self._adopted = []
                         finally:
                             lock.release()
-                    if not self._goes_on(watch, f"{holder} is this store's driver, and is taking these too."):
+                    if not self._poll(watch, f"{holder} is this store's driver, and is taking these too."):
                         return
 
-    def _lead(self, lock: Lock, watch: Watch) -> None:
-        if not self._goes_on(watch, "Starting or joining Ray."):
+    def _become_driver(self, lock: Lock, watch: Watch) -> None:
+        if not self._poll(watch, "Starting or joining Ray."):
             return
         try:
             with connect(home() / "ray") as cluster:
-                self._drive(lock, cluster, watch)
+                self._run_loop(lock, cluster, watch)
         except Displaced:
             raise
         except Fault as fault:
-            self._give_up(fault)
+            self._fail_all(fault)
             watch("", self._states())
 
-    def _drive(self, lock: Lock, cluster: Cluster, watch: Watch) -> None:
-        from tiltyard.lifecycle.loop import Loop
+    def _run_loop(self, lock: Lock, cluster: Cluster, watch: Watch) -> None:
+        from tiltyard.lifecycle.loop import Loop  # It imports Ray.
 
         self._adopted = [state.id for state in self.store.active() if state.id not in self.ids]
-        also = f" (also finishing {', '.join(self._adopted)}, not of this run)" if self._adopted else ""
-        patience = OutageGuard(log_info)
+        adopted_note = (
+            f" (adopted_note finishing {', '.join(self._adopted)}, not of this run)" if self._adopted else ""
+        )
+        outages = OutageGuard(log_info)
         with (
             delivering_events(self.store, self.settings) as deliver,
             closing(loop := Loop(self.store, lock, cluster, log_info)),
         ):
             while True:
-                with patience.retry_on_outage():
-                    if not self._goes_on(watch, f"Ray dashboard: {cluster.dashboard_url}{also}"):
+                with outages.retry_on_outage():
+                    if not self._poll(watch, f"Ray dashboard: {cluster.dashboard_url}{adopted_note}"):
                         break
                     loop.turn()
                     deliver()
-        # Otherwise whoever takes over will adopt the work that is still there.
+        # While any submission holds the cluster, the next driver will adopt its work.
         if not any(map(holds_cluster, self.store.active())):
             loop.clear_cluster()
 
-    def _give_up(self, fault: Fault) -> None:
+    def _fail_all(self, fault: Fault) -> None:
         for state in self._states():
             if state.finished_at is None:
                 if state.status not in (Status.FAILED, Status.TORNDOWN):
@@ -169,38 +174,33 @@ class Run:
                 if not holds_cluster(state):  # Otherwise the next driver has to release it.
                     self.store.finish(self.store.get(state.id))
 
-    def _goes_on(self, watch: Watch, activity: str) -> bool:
+    def _poll(self, watch: Watch, activity: str) -> bool:
+        """Passes on a Ctrl-C and reports progress. Returns whether any work remains."""
         states = self._states()
         for state in states:
             if self.interrupted and not state.stop_reason:
                 self.store.interrupt(state.id, "The run was interrupted.")
-        unsettled = any(state.finished_at is None for state in states)
+        has_work = any(state.finished_at is None for state in states)
         if self.interrupted:
             activity = "Interrupted: releasing everything. Press Ctrl-C again to leave at once."
-        elif not unsettled and (undone := self._undone()):
-            activity, unsettled = (
-                f"This run is done. Finishing {', '.join(undone)}, which it took over.",
-                True,
-            )
-        watch(activity if unsettled else "", states)
-        return unsettled
-
-    def _undone(self) -> list[str]:
-        return [one for one in self._adopted if not has_results(self.store.get(one))]
+        elif not has_work:
+            left = [adopted for adopted in self._adopted if not has_results(self.store.get(adopted))]
+            has_work = bool(left)
+            activity = f"This run is done. Finishing {', '.join(left)}, which it took over."
+        watch(activity if has_work else "", states)
+        return has_work
 
     def _states(self) -> list[SubmissionState]:
         return [self.store.get(submission_id) for submission_id in self.ids]
 
 
 def _is_half_done(state: SubmissionState) -> bool:
-    """One that failed before the arena, or that its own run interrupted, has ended."""
+    """Whether resuming would do more. A failure before the arena, or an interruption, is an end."""
     failed_in_the_arena = state.status is Status.FAILED and ANSWER.latest(state) is not None
     return not has_results(state) or (failed_in_the_arena and not state.was_interrupted)
 
 
-def baseline_among(submissions: Sequence[Submission]) -> int | None:
-    """The first endpoint, which is presumably in production; else the first of all. None if it is alone."""
-    endpoints = [
-        index for index, submission in enumerate(submissions) if isinstance(submission, EndpointModel)
-    ]
-    return [*endpoints, 0][0] if len(submissions) > 1 else None
+def _baseline_index(submissions: Sequence[Submission]) -> int | None:
+    """The index of the first endpoint, presumably in production, or else 0. None for one submission."""
+    endpoints = (index for index, model in enumerate(submissions) if isinstance(model, EndpointModel))
+    return next(endpoints, 0) if len(submissions) > 1 else None

@@ -1,23 +1,33 @@
-"""From the arguments of `sweep` to what is swept, and with which settings."""
+"""`tiltyard sweep`: the latency and throughput of a submission, or of any server, at each load."""
 
+import json
 import os
-from collections.abc import Sequence
+import sys
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tiltyard.api.arguments import AnyPath, path_or_none
 from tiltyard.api.clients.local import LocalClient
-from tiltyard.api.clients.service_client import client, service_url
-from tiltyard.api.sweep_jobs import cluster_for_load, sweep_again, sweep_report, sweep_server
+from tiltyard.api.clients.service_client import open_client, service_url
+from tiltyard.api.sweep_jobs import resolve_for_sweep, sweep_again
+from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
+from tiltyard.cluster.connection import Cluster, connect
+from tiltyard.cluster.output import StageOutput
 from tiltyard.endpoints.connection import completions_url, proxy_for
-from tiltyard.errors import Conflict, InputError
+from tiltyard.errors import Conflict, Fault, InputError
 from tiltyard.files.locations import split_url
-from tiltyard.load.results import SweepReport
+from tiltyard.load import job
+from tiltyard.load.capacity import throughput_within
+from tiltyard.load.prompts import Traffic
+from tiltyard.load.results import SweepReport, SweepResult
 from tiltyard.load.targets import OpenAiModel, Target
 from tiltyard.progress import log_info
-from tiltyard.results.output_folder import check_writable
+from tiltyard.results.output_folder import check_writable, write_atomically
 from tiltyard.schema.models import parse
 from tiltyard.settings.operator import Settings, read_settings
 from tiltyard.settings.storage import home
@@ -56,48 +66,50 @@ def sweep(
         "sweep_traffic": traffic,
         "latency_limit": latency_limit,
     }
-    asked = SweepRequest(changes, path_or_none(conversations), path_or_none(config), path_or_none(out))
-    tokens = {"max_input_tokens": input_tokens, "max_output_tokens": output_tokens}
+    request = _SweepRequest(changes, path_or_none(conversations), path_or_none(config), path_or_none(out))
     if url and not submission_id:
-        return asked.of_url(url, model, api_key_env, tokens).model_dump(mode="json")
-    if not submission_id or any((url, model, api_key_env, *tokens.values())):
+        tokens = {"max_input_tokens": input_tokens, "max_output_tokens": output_tokens}
+        report = request.sweep_url(url, model, api_key_env, parse(GenerationParams, tokens, _WHERE))
+    elif submission_id and not any((url, model, api_key_env, input_tokens, output_tokens)):
+        report = request.sweep_submission(submission_id)
+    else:
         raise InputError("Give either a submission's id, or --url with what describes that server.")
-    return asked.of_submission(submission_id).model_dump(mode="json")
+    return report.model_dump(mode="json")
 
 
 @dataclass(frozen=True)
-class SweepRequest:
-    changes: dict[str, Any]  # To the settings. None is no change.
+class _SweepRequest:
+    changes: Mapping[str, object]  # The settings that the arguments override. None is no change.
     conversations: Path | None
     config: Path | None
     out: Path | None
 
-    def of_url(
-        self, url: str, model: str | None, key_variable: str | None, tokens: dict[str, Any]
+    def sweep_url(
+        self, url: str, model: str | None, key_env: str | None, params: GenerationParams
     ) -> SweepReport:
-        params = parse(GenerationParams, tokens, _WHERE)
         if model:
             url = completions_url(parse(Endpoint, {"url": url, "model": model}, _WHERE).url)
         else:
             _check_chat_route(url)
-        key = _key(key_variable, is_ours=not model and _is_own_host(url))
+        is_service = bool(service_url()) and url.startswith(service_url().rstrip("/") + "/")
+        key = _api_key(key_env, is_our_service=is_service and not model)
         openai = OpenAiModel(name=model, params=params) if model else None
-        proxy = proxy_for(url) if model else None  # A chat route is a gateway of ours.
-        asked, conversations = self._asked({}), read_conversations(self.conversations)
-        with cluster_for_load() as cluster:
-            # Another's hardware is not known, so it gets the sample sizes for a GPU.
-            settings = _for_hardware(asked, 1 if model else cluster.gpus)
+        proxy = proxy_for(url) if model else None  # Without a model, the URL is a chat route of ours.
+        merged, conversations = self._merge_settings({}), read_conversations(self.conversations)
+        with _load_cluster() as cluster:
+            # The hardware of a third party's server is not known, so it gets the sample sizes for a GPU.
+            settings = resolve_for_sweep(merged, 1 if model else cluster.gpus)
             target = Target(url=url, timeout=settings.request_timeout, key=key, proxy=proxy, openai=openai)
-            report = sweep_server(target, conversations, params.max_input_tokens, settings)
-        return sweep_report(report, settings, self.out)
+            output = _sweep_target(target, conversations, params.max_input_tokens, settings)
+        return _report(output, settings, self.out)
 
-    def of_submission(self, submission_id: str) -> SweepReport:
-        service = client()
+    def sweep_submission(self, submission_id: str) -> SweepReport:
+        service = open_client()
         record = service.record(submission_id)
         if endpoint := record["endpoint"]:
             raise InputError(f"{submission_id} is an endpoint. Give --url {endpoint['url']} and --model.")
-        own = record["settings"] | {"latency_limit": record["latency_limit"]}
-        settings = _for_hardware(asked := self._asked(own), own["gpus"] or 0)
+        merged = self._merge_settings(record["settings"] | {"latency_limit": record["latency_limit"]})
+        settings = resolve_for_sweep(merged, record["settings"]["gpus"] or 0)
         conversations = read_conversations(self.conversations)
         if record["status"] == "deployed":
             log_info(
@@ -105,25 +117,26 @@ class SweepRequest:
             )
             url, key = service.chat_endpoint(submission_id, settings.stage_timeout)
             target = Target(url=url, timeout=settings.request_timeout, key=key)
-            with cluster_for_load():
-                report = sweep_server(target, conversations, record["max_input_tokens"], settings)
+            with _load_cluster():
+                output = _sweep_target(target, conversations, record["max_input_tokens"], settings)
         elif record["status"] != "pending" and isinstance(service, LocalClient):
             store, name = Store(home()), self.conversations.name if self.conversations else STARTER_NAME
             stored = store.add_conversations(name, conversations)
-            report = sweep_again(store, store.get(submission_id), stored, settings, asked)
+            output = sweep_again(store, store.get(submission_id), stored, merged)
         else:
             raise Conflict(f"{submission_id} is {record['status']}. Sweep it when it is deployed.")
-        return sweep_report(report, settings, self.out)
+        return _report(output, settings, self.out)
 
-    def _asked(self, own: dict[str, Any]) -> Settings:
-        """A submission's own settings, then the file's and the variables', then the arguments."""
+    def _merge_settings(self, stored: Mapping[str, object]) -> Settings:
+        """A submission's stored settings, overridden by the file and variables, and then the arguments."""
         if self.out:
             check_writable(self.out)
         levels = ("sweep_batch_sizes", "sweep_search", "sweep_rates")
-        given = read_settings(self.config).model_dump(exclude_unset=True)
+        stored = {name: stored[name] for name in stored.keys() & Settings.model_fields}
+        configured = read_settings(self.config).model_dump(exclude_unset=True)
         changes = {name: value for name, value in self.changes.items() if value is not None}
-        merged: dict[str, Any] = {}
-        for layer in ({name: own[name] for name in own.keys() & Settings.model_fields}, given, changes):
+        merged: dict[str, object] = {}
+        for layer in (stored, configured, changes):
             # Levels replace those of the layers below.
             if layer.keys() & {"sweep_batch_sizes", "sweep_rates"}:
                 merged = {name: value for name, value in merged.items() if name not in levels}
@@ -131,26 +144,48 @@ class SweepRequest:
         return parse(Settings, merged, _WHERE)
 
 
-def _for_hardware(asked: Settings, gpus: int) -> ResolvedSettings:
-    """Rates alone bring no batch sizes with them."""
-    only_rates = {"sweep_batch_sizes": (), "sweep_search": False}
-    is_only_rates = asked.sweep_rates and not asked.sweep_batch_sizes
-    return asked.for_hardware(gpus).model_copy(update=only_rates if is_only_rates else {})
+@contextmanager
+def _load_cluster() -> Iterator[Cluster]:
+    log_info("Starting or joining Ray, for the load actors.")
+    # A folder of its own, as the service's Ray may be running.
+    with redirect_stdout(sys.stderr), connect(home() / "ray-sweep") as cluster:
+        yield cluster
 
 
-def _key(variable: str | None, is_ours: bool) -> str | None:
-    """The service's key never goes to another's server unasked."""
+def _sweep_target(
+    target: Target, conversations: Sequence[Conversation], window: int, settings: ResolvedSettings
+) -> StageOutput:
+    """Runs the sweep's job on the cluster that this process has joined."""
+    traffic = Traffic.of(settings.sweep_traffic, conversations, window)
+    spec = job.SweepSpec.of(target, traffic, settings, None)
+    return job.sweep(spec, f"tiltyard.sweep-{uuid.uuid4().hex[:6]}", log_info)
+
+
+def _report(output: StageOutput, settings: ResolvedSettings, out: Path | None) -> SweepReport:
+    if out:  # Before any error is raised, as the requests of a sweep that failed say why.
+        lines = (json.dumps(request.model_dump()) + "\n" for request in output.requests)
+        write_atomically(out / "requests.jsonl", lines)
+    result = output.result
+    if not isinstance(result, SweepResult) or result.latencies is None:
+        raise output.fault or Fault("The sweep gave no figures.")
+    levels = result.latencies if settings.sweep_batch_sizes else ()
+    return SweepReport(
+        latencies=levels + result.rate_latencies,
+        traffic=result.traffic,
+        latency_limit=settings.latency_limit,
+        throughput_at_limit=throughput_within(levels, settings.latency_limit),
+        error=output.fault.message if output.fault else None,
+    )
+
+
+def _api_key(variable: str | None, is_our_service: bool) -> str | None:
+    """The key in `variable`. TILTYARD_KEY is the default only for the service, so that it cannot leak."""
     if variable and not os.environ.get(variable):
         raise InputError("The environment variable that --api-key-env names is not set.")
-    key = os.environ.get(variable or ("TILTYARD_KEY" if is_ours else ""), "").strip()
+    key = os.environ.get(variable or ("TILTYARD_KEY" if is_our_service else ""), "").strip()
     if not (key.isascii() and key.isprintable()):
         raise InputError("The key must be one word of ASCII characters.")
     return key or None
-
-
-def _is_own_host(url: str) -> bool:
-    service = service_url().rstrip("/")
-    return bool(service) and url.startswith(f"{service}/")
 
 
 def _check_chat_route(url: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tiltyard.api.arguments import id_list
-from tiltyard.api.clients.service_client import client
+from tiltyard.api.clients.service_client import open_client
 from tiltyard.results.tables import LEVELS, SWEEPS, frame, level_rows, sweep_rows
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def sweeps(submission_ids: str | Sequence[str] | None = None) -> list[dict[str, Any]]:
     """The stored sweeps of these submissions, or of all, with a flat row for each level."""
-    service = client()
+    service = open_client()
     records = service.records() if submission_ids is None else map(service.record, id_list(submission_ids))
     return list(sweep_rows(records))
 

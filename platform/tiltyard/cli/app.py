@@ -1,4 +1,4 @@
-"""The `tiltyard` command."""
+"""The `tiltyard` command, with `run`, `check` and `prompt`. Heavy imports wait, so `--help` is quick."""
 
 import os
 import shlex
@@ -20,7 +20,7 @@ from tiltyard.cli.options import (
     JsonFlag,
     SubmissionArgument,
 )
-from tiltyard.cli.terminal import exit_on_error, print_json, printable, show_remarks
+from tiltyard.cli.terminal import exit_on_error, logging_to_stderr, print_json, printable
 
 app = typer.Typer(
     help="Quantize, serve, measure and rank chat models on Ray, then give the GPUs back.",
@@ -29,11 +29,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # It can print local variables, tokens among them.
 )
 
-_INTERRUPTED = 130
+_INTERRUPTED_STATUS = 130
 
 
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
+def _print_version(is_set: bool) -> None:
+    if is_set:
         from importlib.metadata import version
 
         print(version("tiltyard"))
@@ -51,7 +51,7 @@ def _options(
 
 @app.command()
 def run(
-    given: Annotated[list[str], typer.Argument(metavar="SUBMISSION...", help=SUBMISSION_HELP)],
+    models: Annotated[list[str], typer.Argument(metavar="SUBMISSION...", help=SUBMISSION_HELP)],
     out: Annotated[
         Path | None,
         typer.Option(
@@ -65,13 +65,14 @@ def run(
     """Quantize, serve, measure and rank each submission, and say whether any should replace the first."""
     from tiltyard.api.run import Run
 
-    queued = Run.queue(given, *map(path_or_none, (conversations, config, out)))
+    queued = Run.queue(models, *map(path_or_none, (conversations, config, out)))
 
-    from tiltyard.cli.progress import Progress
+    from tiltyard.cli.progress import RunProgress
     from tiltyard.cli.tables import print_summary
 
+    progress = RunProgress(queued.store, queued.log_starts_after)
     # Ray prints the news of a dead worker to standard output, which is for the result alone.
-    with Progress(queued.store, queued.log_starts_after) as progress, redirect_stdout(sys.stderr):
+    with progress.live(), redirect_stdout(sys.stderr):
         queued.drive(progress.watch)
 
     from tiltyard.cli.arena_tables import print_leaderboard, print_verdicts
@@ -89,15 +90,14 @@ def run(
         print_verdicts(results.verdicts)
     print(f"Report: {queued.out / 'report.html'}", file=sys.stderr)
     if is_a_job():
-        kept = queued.out.absolute()
-        if kept.is_relative_to(Path.cwd()) and "working_dir_files" in kept.parts:  # Ray deletes that folder.
-            kept = shutil.copytree(kept, home() / "runs" / queued.ids[0], dirs_exist_ok=True)
-        print(
-            f"To fetch the results: ray rsync-down CLUSTER_FILE {shlex.quote(f'{kept}/')} out",
-            file=sys.stderr,
-        )
-    ended_well = queued.conclude()
-    raise typer.Exit(_INTERRUPTED if queued.interrupted else int(not ended_well))
+        folder = queued.out.absolute()
+        # Ray deletes a job's working folder.
+        if folder.is_relative_to(Path.cwd()) and "working_dir_files" in folder.parts:
+            folder = shutil.copytree(folder, home() / "runs" / queued.ids[0], dirs_exist_ok=True)
+        source = shlex.quote(f"{folder}/")
+        print(f"To fetch the results: ray rsync-down CLUSTER_FILE {source} out", file=sys.stderr)
+    succeeded = queued.conclude()
+    raise typer.Exit(_INTERRUPTED_STATUS if queued.interrupted else int(not succeeded))
 
 
 @app.command()
@@ -132,17 +132,12 @@ def prompt(
         sys.stdout.buffer.write(result["model_input"].encode())
 
 
-app.add_typer(quantize.commands)
-app.add_typer(sweep.commands)
-app.add_typer(service.commands)
-app.add_typer(submissions.commands)
-app.add_typer(arena.commands)
-app.add_typer(exports.commands)
-app.add_typer(doctor.commands)
+for module in (quantize, sweep, service, submissions, arena, exports, doctor):
+    app.add_typer(module.commands)
 
 
 def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would write over our own progress.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # Preflight calls the Hub from this process.
-    with show_remarks():
+    with logging_to_stderr():
         exit_on_error(lambda: app(arguments, prog_name="tiltyard"))

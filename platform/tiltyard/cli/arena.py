@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 import tiltyard
-from tiltyard.cli.formats import only_one, print_csv
+from tiltyard.cli.formats import check_exclusive, print_csv
 from tiltyard.cli.options import ConfigOption, CsvFlag, JsonFlag, RankingOption
-from tiltyard.cli.terminal import print_json, print_result
+from tiltyard.cli.terminal import print_result
 
 commands = typer.Typer()
 
@@ -16,7 +16,7 @@ JudgeOption = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="A judge's model or fingerprint.", show_default="the last to judge"),
 ]
-ControlLength = Annotated[
+ControlLengthFlag = Annotated[
     bool, typer.Option("--control-length", help="Rate as if replies were equally long.")
 ]
 
@@ -24,12 +24,12 @@ ControlLength = Annotated[
 @commands.command()
 def leaderboard(
     judge: RankingOption = None,
-    control_length: ControlLength = False,
+    control_length: ControlLengthFlag = False,
     as_csv: CsvFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Rank the submissions by their battles before one judge, or by people's votes."""
-    only_one(csv=as_csv, json=as_json)
+    check_exclusive(csv=as_csv, json=as_json)
     from tiltyard.cli.arena_tables import print_leaderboard
     from tiltyard.results.leaderboard import LeaderboardRow
     from tiltyard.results.tables import LEADERBOARD, leaderboard_rows
@@ -71,9 +71,8 @@ def judge(
     from tiltyard.cli.arena_tables import print_verdicts
     from tiltyard.results.verdict.comparison import Verdict
 
-    print_result(
-        tiltyard.judge(submission_ids, out=out, config=config), as_json, list[Verdict], print_verdicts
-    )
+    verdicts = tiltyard.judge(submission_ids, out=out, config=config)
+    print_result(verdicts, as_json, list[Verdict], print_verdicts)
 
 
 @commands.command()
@@ -92,7 +91,7 @@ def rate(
             show_default="found by name",
         ),
     ] = None,
-    control_length: ControlLength = False,
+    control_length: ControlLengthFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Rate the models in any file of votes."""
@@ -119,6 +118,8 @@ def calibrate(
     as_json: JsonFlag = False,
 ) -> None:
     """Measure how well a scorer agrees with your labels."""
+    from tiltyard.arena.calibration import JudgeCalibration, SafetyCalibration
     from tiltyard.cli.arena_tables import print_calibration
 
-    (print_json if as_json else print_calibration)(tiltyard.calibrate(scorer, labels, config=config))
+    kind = SafetyCalibration if scorer == "safety" else JudgeCalibration
+    print_result(tiltyard.calibrate(scorer, labels, config=config), as_json, kind, print_calibration)

@@ -1,5 +1,6 @@
 """The commands that take things out of the store: weights, sweeps and battles."""
 
+import json
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 import tiltyard
-from tiltyard.cli.formats import only_one, print_csv, print_json_lines, print_json_list
+from tiltyard.cli.formats import check_exclusive, print_csv, print_json_list
 from tiltyard.cli.options import ID_HELP, CsvFlag, JsonFlag, RankingOption
 from tiltyard.cli.terminal import print_json, print_table
 from tiltyard.errors import InputError
@@ -18,16 +19,16 @@ commands = typer.Typer()
 _BATTLES_SHOWN = 20
 
 
-def _not_a_table(given: str) -> str:
-    if given in ("leaderboard", "sweeps", "battles", "pairs"):
-        command = "battles --pairs" if given == "pairs" else f"{given} --csv"
-        raise InputError(f"`export` copies a submission's weights. For the {given}: `tiltyard {command}`.")
-    return given
+def _refuse_table_name(argument: str) -> str:
+    if argument in ("leaderboard", "sweeps", "battles", "pairs"):
+        command = "battles --pairs" if argument == "pairs" else f"{argument} --csv"
+        raise InputError(f"`export` copies a submission's weights. For the {argument}: `tiltyard {command}`.")
+    return argument
 
 
 @commands.command()
 def export(
-    submission_id: Annotated[str, typer.Argument(metavar="ID", help=ID_HELP, callback=_not_a_table)],
+    submission_id: Annotated[str, typer.Argument(metavar="ID", help=ID_HELP, callback=_refuse_table_name)],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     as_json: JsonFlag = False,
 ) -> None:
@@ -49,15 +50,17 @@ def sweeps(
     as_json: JsonFlag = False,
 ) -> None:
     """Print the stored sweeps, with a row for each level. Nothing is measured."""
-    only_one(csv=as_csv, json=as_json)
+    check_exclusive(csv=as_csv, json=as_json)
     from tiltyard.cli.tables import print_sweeps
     from tiltyard.results.tables import SWEEPS
 
     rows = tiltyard.sweeps(submission_ids or None)
     if as_csv:
         print_csv(SWEEPS, rows)
+    elif as_json:
+        print_json(rows)
     else:
-        (print_json if as_json else print_sweeps)(rows)
+        print_sweeps(rows)
 
 
 @commands.command()
@@ -80,11 +83,12 @@ def battles(
     ] = False,
 ) -> None:
     """Print the battles behind a ranking, or pairs for training a reward model."""
-    only_one(csv=as_csv, json=as_json, pairs=as_pairs)
+    check_exclusive(csv=as_csv, json=as_json, pairs=as_pairs)
     from tiltyard.results.tables import BATTLES, BATTLES_WITH_TEXT
 
     if as_pairs:
-        print_json_lines(tiltyard.pairs(submission_id, judge=judge, conversations=conversations))
+        for pair in tiltyard.pairs(submission_id, judge=judge, conversations=conversations):
+            print(json.dumps(pair))
         return
     rows = tiltyard.battles(submission_id, judge=judge, conversations=conversations, text=text)
     if as_csv:
@@ -92,7 +96,9 @@ def battles(
     elif as_json:
         print_json_list(rows)
     elif first := list(islice(rows, _BATTLES_SHOWN)):
-        names = ["left", "right", "winner", "conversation", "turn", *("left_reply", "right_reply") * text]
+        names = ["left", "right", "winner", "conversation", "turn"]
+        if text:
+            names += ["left_reply", "right_reply"]
         headings = [name.replace("_", " ").capitalize() for name in names]
         print_table(headings, ([str(row[name]) for name in names] for row in first))
         if next(rows, None):

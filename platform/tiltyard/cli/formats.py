@@ -1,4 +1,4 @@
-"""Rows on standard output, as they come: CSV for a spreadsheet, a JSON list, or JSON Lines."""
+"""Rows on standard output, as they come: CSV for a spreadsheet, or a JSON list."""
 
 import csv
 import io
@@ -18,38 +18,32 @@ _FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 _BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel reads UTF-8 as the system's code page.
 
 
-def only_one(**flags: bool) -> None:
-    if len(given := [f"--{name}" for name, is_given in flags.items() if is_given]) > 1:
-        raise InputError(f"{' and '.join(given)} do not go together. Give one of them.")
+def check_exclusive(**flags: bool) -> None:
+    if len(names := [f"--{name}" for name, is_set in flags.items() if is_set]) > 1:
+        raise InputError(f"{' and '.join(names)} do not go together. Give one of them.")
 
 
 def print_csv(columns: Iterable[str], rows: Iterable[Row]) -> None:
-    is_shown = sys.stdout.isatty()
-    if not is_shown:
+    is_terminal = sys.stdout.isatty()
+    if not is_terminal:
         if isinstance(sys.stdout, io.TextIOWrapper):  # A file is UTF-8 whatever the locale.
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
         sys.stdout.write(_BYTE_ORDER_MARK)
     writer, names = csv.writer(sys.stdout), list(columns)
     writer.writerow(names)
     for row in rows:
-        writer.writerow(
-            [_text(cell, is_shown) if isinstance(cell := row[name], str) else cell for name in names]
-        )
+        cells = (row[name] for name in names)
+        writer.writerow([_escape(cell, is_terminal) if isinstance(cell, str) else cell for cell in cells])
 
 
-def _text(cell: str, is_shown: bool) -> str:
+def _escape(cell: str, is_terminal: bool) -> str:
     cell = f"'{cell}" if _FORMULA.match(cell) else cell
-    return printable(cell) if is_shown else cell
+    return printable(cell) if is_terminal else cell
 
 
 def print_json_list(rows: Iterable[Row]) -> None:
-    before = "[\n"
+    separator = "[\n"
     for row in rows:
-        sys.stdout.write(before + json.dumps(row))
-        before = ",\n"
-    print("\n]" if before == ",\n" else "[]")
-
-
-def print_json_lines(rows: Iterable[Row]) -> None:
-    for row in rows:
-        print(json.dumps(row))
+        sys.stdout.write(separator + json.dumps(row))
+        separator = ",\n"
+    print("\n]" if separator == ",\n" else "[]")

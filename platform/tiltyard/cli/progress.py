@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable
-from types import TracebackType
-from typing import Self
+from contextlib import AbstractContextManager, nullcontext
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -30,7 +29,7 @@ _OUTCOME_STYLES = {
 }
 
 
-class Progress:
+class RunProgress:
     def __init__(self, store: Queries, after_line: int) -> None:
         self._store = store
         self._console = console(stderr=True)
@@ -39,26 +38,21 @@ class Progress:
         self._places: dict[str, int] = {}
         self._last_line = after_line
         self._spinner = Spinner("dots")
-        self._live = Live(
-            console=self._console, get_renderable=self._board, transient=True, redirect_stdout=False
-        )
 
-    def __enter__(self) -> Self:
-        if self._console.is_terminal:
-            self._live.start()
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self._live.stop()
+    def live(self) -> AbstractContextManager[object]:
+        """Shows the live lines while it is entered, if standard error is a terminal."""
+        if not self._console.is_terminal:
+            return nullcontext()
+        return Live(console=self._console, get_renderable=self._board, transient=True, redirect_stdout=False)
 
     def watch(self, activity: str, states: list[SubmissionState]) -> None:
         self._states = states
         self._places = places_in_queue(self._store.active()) if any(map(is_waiting, states)) else {}
         for line in self._store.log_lines([state.id for state in states], after=self._last_line):
             self._last_line = line.id
-            _print_line(self._console, line, is_named=len(states) > 1)
+            _print_log_line(self._console, line, with_id=len(states) > 1)
         if activity and activity != self._activity:
-            _print_news(self._console, activity)
+            print_with_time(self._console, activity)
         self._activity = activity
 
     def _board(self) -> RenderableType:
@@ -74,35 +68,27 @@ class Progress:
         return Group("", board)
 
 
-class ServiceLog:
-    """The service's own news, and every submission's lines as they come."""
+def follow_all_logs(store: Queries, output: Console) -> Callable[[], None]:
+    """A function that prints every submission's log lines since its last call."""
+    last_line = store.last_log_line()
 
-    def __init__(self) -> None:
-        self._console = console(stderr=True)
+    def catch_up() -> None:
+        nonlocal last_line
+        for line in store.all_log_lines(after=last_line):
+            last_line = line.id
+            _print_log_line(output, line, with_id=True)
 
-    def log(self, news: str) -> None:
-        _print_news(self._console, news)
-
-    def following(self, store: Queries) -> Callable[[], None]:
-        last = store.last_log_line()
-
-        def catch_up() -> None:
-            nonlocal last
-            for line in store.all_log_lines(after=last):
-                last = line.id
-                _print_line(self._console, line, is_named=True)
-
-        return catch_up
+    return catch_up
 
 
-def _print_news(output: Console, news: str) -> None:
-    output.print(Text.assemble((_clock(time.time()), "dim"), " ", printable(news)), soft_wrap=True)
+def print_with_time(output: Console, text: str) -> None:
+    output.print(Text.assemble((_clock(time.time()), "dim"), " ", printable(text)), soft_wrap=True)
 
 
-def _print_line(output: Console, line: LogLine, is_named: bool) -> None:
+def _print_log_line(output: Console, line: LogLine, with_id: bool) -> None:
     first, _, rest = printable(line.entry).partition("\n")
     more = f" ... (see `tiltyard logs {line.submission_id}`)" if rest else ""
-    start = f"{_clock(line.logged_at)} " + f"{line.submission_id} " * is_named
+    start = f"{_clock(line.logged_at)} {line.submission_id} " if with_id else f"{_clock(line.logged_at)} "
     output.print(Text.assemble((start, "dim"), (first + more, _LEVEL_STYLES[line.level])), soft_wrap=True)
 
 
@@ -118,5 +104,5 @@ def _stages(state: SubmissionState) -> list[Text]:
     return shown
 
 
-def _clock(moment: float) -> str:
-    return time.strftime("%H:%M:%S", time.localtime(moment))
+def _clock(timestamp: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(timestamp))

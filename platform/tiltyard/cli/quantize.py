@@ -1,4 +1,4 @@
-"""`tiltyard quantize`."""
+"""The command `quantize`."""
 
 import sys
 from contextlib import redirect_stdout
@@ -34,10 +34,11 @@ def quantize(
     as_json: JsonFlag = False,
 ) -> None:
     """Quantize a model and measure the damage, without serving it."""
-    from tiltyard.quantization.quality import Quality, refusal
+    from tiltyard.api.quantize import QuantizeReport
+    from tiltyard.quantization.quality import refusal
 
     with redirect_stdout(sys.stderr):
-        made = tiltyard.quantize(
+        result = tiltyard.quantize(
             model,
             out,
             scheme=scheme,
@@ -46,17 +47,17 @@ def quantize(
             public=public,
             config=config,
         )
+    report = QuantizeReport.from_flat(result)
     if as_json:
-        print_json(made)
+        print_json(result)
     else:
-        group = f", in groups of {made['group_size']}" if made["group_size"] else ""
-        rows = [["Scheme", made["scheme"] + group], ["Size", f"{made['size_bytes'] / 1e6:,.0f} MB"]]
-        if made["passed"] is not None:
-            result = "passed" if made["passed"] else "failed"
-            rows.append(["Quality gate", f"{result}: {Quality.model_validate(made)}"])
-        if made["hub_repo"]:
-            rows.append(["On the Hub", made["hub_repo"] + (", reused" if made["reused"] else "")])
+        group = f", in groups of {report.group_size}" if report.group_size else ""
+        rows = [["Scheme", report.scheme + group], ["Size", f"{report.size_bytes / 1e6:,.0f} MB"]]
+        if report.gate:
+            rows.append(["Quality gate", f"{'passed' if report.gate.passed else 'failed'}: {report.gate}"])
+        if report.hub_repo:
+            rows.append(["On the Hub", report.hub_repo + (", reused" if report.reused else "")])
         print_table(["Checkpoint", str(out)], rows)
-    if made["passed"] is False:
-        why = refusal(made["kl_divergence"], made["scheme"], made["max_kl_divergence"])
+    if report.gate and not report.gate.passed:
+        why = refusal(report.gate.kl_divergence, report.scheme, report.gate.max_kl_divergence)
         raise Fault(f"{why} The checkpoint is in {out}, for you to look into.")

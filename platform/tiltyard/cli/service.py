@@ -2,16 +2,19 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tiltyard.api.arguments import path_or_none
+from tiltyard.api.clients.service_client import open_local_store
 from tiltyard.cli.options import ConfigOption, ConversationsOption, JsonFlag
-from tiltyard.cli.terminal import print_json, print_table
+from tiltyard.cli.terminal import console, print_json, print_table
+from tiltyard.progress import iso_time
 
 if TYPE_CHECKING:
-    from tiltyard.store.keys import Key, KeyStore
+    from tiltyard.store.keys import Key
 
 commands = typer.Typer()
 keys = typer.Typer(help="Add, list and revoke developers' keys.", no_args_is_help=True)
@@ -28,14 +31,15 @@ def up(
     config: ConfigOption = None,
 ) -> None:
     """Run the service in the foreground: the driver, the API and the pages."""
-    from tiltyard.cli.progress import ServiceLog
+    from tiltyard.cli.progress import follow_all_logs, print_with_time
     from tiltyard.service.server import Service
     from tiltyard.web.service.deployment import api_application
 
-    log = ServiceLog()
-    service = Service(host, port, path_or_none(conversations), path_or_none(config), log.log)
+    output = console(stderr=True)
+    log = partial(print_with_time, output)
+    service = Service(host, port, path_or_none(conversations), path_or_none(config), log)
     with redirect_stdout(sys.stderr):  # Ray prints the news of a dead worker there.
-        service.serve(api_application, log.following(service.store))
+        service.serve(api_application, follow_all_logs(service.store, output))
 
 
 @keys.command()
@@ -52,7 +56,7 @@ def add(
         name: Name
 
     name = parse(Developer, {"name": name}, "The command line").name
-    key = _keys().add(name, admin)
+    key = open_local_store().keys.add(name, admin)
     if as_json:
         print_json({"key": key, "name": name, "admin": admin})
     else:
@@ -62,28 +66,20 @@ def add(
 @keys.command("list")
 def list_(as_json: JsonFlag = False) -> None:
     """List the keys, by their ids."""
-    _print_keys(_keys().all(), as_json)
+    _print_keys(open_local_store().keys.all(), as_json)
 
 
 @keys.command()
 def revoke(
-    which: Annotated[str, typer.Argument(metavar="NAME|ID", help="All of a developer's keys, or one key.")],
+    target: Annotated[str, typer.Argument(metavar="NAME|ID", help="All of a developer's keys, or one key.")],
     as_json: JsonFlag = False,
 ) -> None:
     """Revoke keys at once, and the logins that were made with them."""
-    _print_keys(_keys().revoke(which), as_json)
+    _print_keys(open_local_store().keys.revoke(target), as_json)
 
 
-def _keys() -> "KeyStore":
-    from tiltyard.api.clients.service_client import own_store
-
-    return own_store().keys
-
-
-def _print_keys(found: list["Key"], as_json: bool) -> None:
-    from tiltyard.progress import iso_time
-
-    rows: list[dict[str, Any]] = [
+def _print_keys(listed: list["Key"], as_json: bool) -> None:
+    rows = [
         {
             "id": key.id,
             "name": key.name,
@@ -91,21 +87,13 @@ def _print_keys(found: list["Key"], as_json: bool) -> None:
             "added": iso_time(key.added_at),
             "revoked": key.revoked_at and iso_time(key.revoked_at),
         }
-        for key in found
+        for key in listed
     ]
     if as_json:
         print_json(rows)
         return
-    print_table(
-        ["Key", "Name", "Role", "Added", "Revoked"],
-        (
-            [
-                r["id"],
-                r["name"],
-                "admin" if r["admin"] else "developer",
-                r["added"][:10],
-                (r["revoked"] or "")[:10],
-            ]
-            for r in rows
-        ),
-    )
+    cells = []
+    for key in listed:
+        dates = [iso_time(time)[:10] if time else "" for time in (key.added_at, key.revoked_at)]
+        cells.append([key.id, key.name, "admin" if key.is_admin else "developer", *dates])
+    print_table(["Key", "Name", "Role", "Added", "Revoked"], cells)

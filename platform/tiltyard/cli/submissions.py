@@ -4,12 +4,13 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import tiltyard
 from tiltyard.api.arguments import path_of
+from tiltyard.api.clients.service_client import JsonObject, open_client
 from tiltyard.cli.options import IdArgument, JsonFlag, SubmissionArgument
 from tiltyard.cli.terminal import print_json, print_result, printable
 from tiltyard.errors import InputError
@@ -59,15 +60,14 @@ def logs(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON; with -f, JSON Lines.")] = False,
 ) -> None:
     """Print a submission's log."""
-    from tiltyard.api.clients.log_following import follow, line_text
-    from tiltyard.api.clients.service_client import client
+    from tiltyard.api.submissions import follow_log, format_log_line
 
-    lines = follow(client(), submission_id, lambda news: news["has_results"] or not follows)
+    lines = follow_log(open_client(), submission_id, lambda news: news["has_results"] or not follows)
     if as_json and not follows:
         print_json(list(lines))
         return
     for line in lines:
-        print(json.dumps(line) if as_json else printable(line_text(line)), flush=True)
+        print(json.dumps(line) if as_json else printable(format_log_line(line)), flush=True)
 
 
 @commands.command()
@@ -99,19 +99,19 @@ def chat(
     if message is None and request.chat_history and request.chat_history[-1].from_user:
         answer()
         return
-    for said in _typed(submission_id) if message is None else [message]:
-        history.append({"sender": "user", "message": said})
+    for text in _read_messages(submission_id) if message is None else [message]:
+        history.append({"sender": "user", "message": text})
         answer()
     if len(history) == len(request.chat_history) and not sys.stdin.isatty():
         raise InputError("There is nothing to answer. Give a message, as an argument or on standard input.")
 
 
-def _typed(submission_id: str) -> Iterator[str]:
-    if is_person := sys.stdin.isatty():
+def _read_messages(submission_id: str) -> Iterator[str]:
+    if is_interactive := sys.stdin.isatty():
         status = tiltyard.show(submission_id)["status"]
         print(f"{submission_id} is {status}. Ctrl-D ends the chat.", file=sys.stderr)
     while True:
-        print("> " * is_person, end="", file=sys.stderr, flush=True)
+        print("> " if is_interactive else "", end="", file=sys.stderr, flush=True)
         try:
             line = sys.stdin.readline()
         except UnicodeDecodeError:
@@ -122,14 +122,14 @@ def _typed(submission_id: str) -> Iterator[str]:
             yield line.strip()
 
 
-def _print_reply(reply: dict[str, Any], with_candidates: bool, as_json: bool) -> None:
+def _print_reply(reply: JsonObject, with_candidates: bool, as_json: bool) -> None:
     if as_json:
         print_json(reply)
         return
     if with_candidates:
-        for one in sorted(reply["candidates"], key=lambda one: -(one["reward"] or 0)):
-            reward = "-" if one["reward"] is None else f"{one['reward']:.3f}"
-            print(printable(f"{reward:>8}  {' '.join(one['text'].split())}"), file=sys.stderr)
+        for candidate in sorted(reply["candidates"], key=lambda candidate: -(candidate["reward"] or 0)):
+            reward = "-" if candidate["reward"] is None else f"{candidate['reward']:.3f}"
+            print(printable(f"{reward:>8}  {' '.join(candidate['text'].split())}"), file=sys.stderr)
     print(printable(reply["model_output"]), flush=True)
 
 

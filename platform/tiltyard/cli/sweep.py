@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 import tiltyard
-from tiltyard.cli.formats import only_one, print_csv
+from tiltyard.cli.formats import check_exclusive, print_csv
 from tiltyard.cli.options import ConfigOption, ConversationsOption, CsvFlag, JsonFlag
 from tiltyard.cli.terminal import print_result, printable
 
@@ -65,7 +65,7 @@ def sweep(
     as_json: JsonFlag = False,
 ) -> None:
     """Measure the latency and throughput of a submission, or of any OpenAI-compatible server."""
-    only_one(csv=as_csv, json=as_json)
+    check_exclusive(csv=as_csv, json=as_json)
     from tiltyard.cli.tables import print_sweep
     from tiltyard.load.results import SweepReport
     from tiltyard.results.tables import LEVELS, level_rows

@@ -1,8 +1,8 @@
-"""Records as tables."""
+"""Records and sweeps as tables in the terminal."""
 
 from collections.abc import Sequence
 
-from tiltyard.cli.terminal import console, print_table, say
+from tiltyard.cli.terminal import console, print_line, print_table
 from tiltyard.load.results import SweepReport
 from tiltyard.load.statistics import Level
 from tiltyard.results.record import Record
@@ -13,7 +13,7 @@ from tiltyard.results.wording.record_wording import duration, figure, status, su
 
 
 def print_summary(records: Sequence[Record]) -> None:
-    """Side by side, as many as the terminal has room for."""
+    """Prints the records side by side, as many as fit the terminal's width."""
     across = max(1, (console().width - 26) // 34)
     for start in range(0, len(records), across):
         group = records[start : start + across]
@@ -22,9 +22,9 @@ def print_summary(records: Sequence[Record]) -> None:
         print_table(["", *(record.submission_id for record in group)], rows)
     for record in records:
         if record.error:
-            say(f"{record.submission_id} failed: {record.error}", "red")
+            print_line(f"{record.submission_id} failed: {record.error}", "red")
     if warning := unlike(list(records)):
-        say(warning, "yellow")
+        print_line(warning, "yellow")
 
 
 def print_details(record: Record) -> None:
@@ -32,7 +32,7 @@ def print_details(record: Record) -> None:
     if record.latencies:
         _print_levels(record.latencies + (record.rate_latencies or ()), record.sweep_traffic)
     if record.stages:
-        rows = ([s.stage, str(s.attempt), s.outcome, duration(s.seconds)] for s in record.stages)
+        rows = ([row.stage, str(row.attempt), row.outcome, duration(row.seconds)] for row in record.stages)
         print_table(["Stage", "Attempt", "Outcome", "Time"], rows)
 
 
@@ -40,12 +40,14 @@ def print_sweep(result: SweepReport) -> None:
     _print_levels(result.latencies, result.traffic)
     if (throughput := result.throughput_at_limit) is not None:
         limit = result.latency_limit
-        say(f"The highest throughput found within a mean of {limit:g} s: {figure(throughput)} requests/s")
+        print_line(
+            f"The highest throughput found within a mean of {limit:g} s: {figure(throughput)} requests/s"
+        )
 
 
 def print_sweeps(rows: Sequence[TableRow]) -> None:
     if not rows:
-        say("No sweep is stored for these. `tiltyard run` makes one for each submission.")
+        print_line("No sweep is stored for these. `tiltyard run` makes one for each submission.")
         return
     names = ("batch_size", "rate", "throughput", "latency_mean", "latency_p90", "succeeded", "failed")
     cells = (
@@ -60,20 +62,14 @@ def _print_levels(levels: Sequence[Level], traffic: str | None) -> None:
     headings, rows = load_wording.table(levels)
     print_table(headings, (["\n".join(filter(None, cell)) for cell in row] for row in rows))
     method, warnings = load_wording.notes(levels, traffic)
-    say(method)
+    print_line(method)
     for warning in warnings:
-        say(warning, "yellow")
+        print_line(warning, "yellow")
 
 
 def print_list(records: Sequence[Record]) -> None:
-    rows = (
-        [
-            r.submission_id,
-            status(r),
-            r.developer_uid,
-            r.quantization or UNKNOWN,
-            r.timestamp[:16].replace("T", " "),
-        ]
-        for r in records
-    )
+    rows = []
+    for record in records:
+        submitted, scheme = record.timestamp[:16].replace("T", " "), record.quantization or UNKNOWN
+        rows.append([record.submission_id, status(record), record.developer_uid, scheme, submitted])
     print_table(["Submission", "Status", "Developer", "Quantization", "Submitted (UTC)"], rows)

@@ -20,23 +20,23 @@ from tiltyard.errors import Fault, InputError
 T = TypeVar("T")
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_STRAY_BYTE = re.compile(r"[\udc80-\udcff]")  # What Python makes of one in an argument.
+_UNDECODED_BYTE = re.compile(r"[\udc80-\udcff]")  # How Python holds an argument's byte that is not UTF-8.
 _UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _PIPE_WIDTH = 400  # Nothing is wrapped for a reader that is a program or a log file.
 
 
 def console(stderr: bool = False) -> Console:
-    """Users' text is never markup here."""
+    """A console that reads no markup, as it prints users' text."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPE_WIDTH
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
 def printable(text: str) -> str:
-    """A model's output or a repo's error must not be able to steer the terminal."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """The text with its control characters escaped, so that a model's output cannot steer the terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def say(text: str, style: str = "") -> None:
+def print_line(text: str, style: str = "") -> None:
     console().print(printable(text), style=style)
 
 
@@ -63,15 +63,15 @@ def print_table(headings: Sequence[str], rows: Iterable[Iterable[str]]) -> None:
     console().print(table, "", sep="")
 
 
-class _Remarks(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 @contextmanager
-def show_remarks() -> Iterator[None]:
-    """What the API logs goes to standard error, once, whatever a library does to the root logger."""
-    logger, handler = logging.getLogger("tiltyard"), _Remarks()
+def logging_to_stderr() -> Iterator[None]:
+    """Prints the API's log on standard error, once, whatever a library does to the root logger."""
+    logger, handler = logging.getLogger("tiltyard"), _StderrHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     logger.propagate = False
@@ -94,7 +94,7 @@ def exit_on_error(command: Callable[[], Any]) -> None:
     except (InputError, Fault) as error:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
     except UnicodeEncodeError as error:
-        if not _STRAY_BYTE.match(error.object, error.start):
+        if not _UNDECODED_BYTE.match(error.object, error.start):
             raise
         _fail(f"{error.object[:100]} is not UTF-8. Check the terminal's encoding.", 2)
     except OSError as error:
@@ -107,7 +107,7 @@ def exit_on_error(command: Callable[[], Any]) -> None:
 
 
 def _drop_output() -> None:
-    """Python would try once more to write what is left in the buffer."""
+    """Discards output that cannot be written, which Python would try to flush again as it exits."""
     try:
         sys.stdout.flush()
     except OSError:

@@ -1,1 +1,1 @@
-"""The operations on submissions, done on this machine's store or by a service somewhere else."""
+"""The service's two clients: one for this machine's store, and one for a service at TILTYARD_URL."""

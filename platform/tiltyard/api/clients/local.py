@@ -1,4 +1,4 @@
-"""On this machine: straight to the store, with an admin's rights."""
+"""The client that works directly on this machine's store, with an admin's rights."""
 
 import time
 from pathlib import Path
@@ -33,11 +33,11 @@ class LocalClient:
     def submit(self, submission: str | Path) -> str:
         checked = read_submission(submission, self._queue.service_config().settings)
         submission_id = self._queue.submit(checked, local_caller(), "submit")
-        self._warn_if_undriven(submission_id)
+        self._warn_if_no_driver(submission_id)
         return submission_id
 
     def records(self) -> list[JsonObject]:
-        return [one.model_dump(mode="json") for one in records(self._store, self._store.all())]
+        return [row.model_dump(mode="json") for row in records(self._store, self._store.all())]
 
     def record(self, submission_id: str) -> JsonObject:
         return record(self._store, self._store.get(submission_id)).model_dump(mode="json")
@@ -47,18 +47,15 @@ class LocalClient:
 
     def chat(self, submission_id: str, conversation: Conversation) -> JsonObject:
         state = self._queue.for_chat(submission_id)
-        url, key = self._chat_endpoint(state, _KEY_SECONDS, self._queue.queue_limit(state))
+        url, key = self._issue_key(state, _KEY_SECONDS, self._queue.queue_limit(state))
         path, seconds = urlsplit(url).path, state.resolved.request_timeout
         return dict(call_service(url.removesuffix(path), path, key, conversation.model_dump(), seconds))
 
     def chat_endpoint(self, submission_id: str, seconds: float) -> tuple[str, str]:
-        return self._chat_endpoint(
-            self._queue.for_chat(submission_id), seconds, None
-        )  # A sweep is never turned away.
+        state = self._queue.for_chat(submission_id)
+        return self._issue_key(state, seconds, queue_limit=None)  # A sweep is never turned away.
 
-    def _chat_endpoint(
-        self, state: SubmissionState, seconds: float, queue_limit: int | None
-    ) -> tuple[str, str]:
+    def _issue_key(self, state: SubmissionState, seconds: float, queue_limit: int | None) -> tuple[str, str]:
         url = self._queue.service_config().url
         if not (url and self._store.lock("service").is_held()):
             raise Fault("No service is running on this store. Start it with `tiltyard up`.")
@@ -67,23 +64,22 @@ class LocalClient:
         )
         return url + Names(self._store.id).chat_path(state.id), key
 
-    def ask(self, action: Action, submission_id: str) -> dict[str, str]:
+    def request_action(self, action: Action, submission_id: str) -> dict[str, str]:
         answer = self._queue.ask(action, submission_id, local_caller())
-        self._warn_if_undriven(submission_id)
+        self._warn_if_no_driver(submission_id)
         return answer
 
     def leaderboard(self, judge: str | None, control_length: bool) -> list[JsonObject]:
-        return [
-            row.model_dump(mode="json") for row in leaderboard(self._store, judge, control_length, log_info)
-        ]
+        rows = leaderboard(self._store, judge, control_length, log_info)
+        return [row.model_dump(mode="json") for row in rows]
 
-    def battles(self, asked: BattleQuery) -> BattlePage:
-        return battle_page(self._store, asked)
+    def battles(self, query: BattleQuery) -> BattlePage:
+        return battle_page(self._store, query)
 
     def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> JsonObject:
         pair = self._store.get(candidate), self._store.get(baseline)
         return compare(self._store, *pair, settings, judge).model_dump(mode="json")
 
-    def _warn_if_undriven(self, submission_id: str) -> None:
+    def _warn_if_no_driver(self, submission_id: str) -> None:
         if self._store.get(submission_id).finished_at is None and not self._queue.has_driver():
             log_info("No service is running on this store, so this waits for `tiltyard up`.")

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
+from tiltyard.api.clients.service_client import JsonObject
 from tiltyard.artifacts.upload import PIECE_BYTES, Upload
 from tiltyard.chat.conversation import Conversation
 from tiltyard.concurrency import run_sync
+from tiltyard.endpoints import connection
 from tiltyard.errors import Fault, InputError
 from tiltyard.files.locations import split_url
 from tiltyard.progress import ProgressCounter, log_info
@@ -18,8 +20,8 @@ from tiltyard.submissions.reading import read_for_sending
 if TYPE_CHECKING:
     from tiltyard.results.battles import BattlePage, BattleQuery
 
-_SECONDS = 120
-_LONG_SECONDS = 900  # For a reply, for which the service has its own limit, or to hash a large file.
+_TIMEOUT_SECONDS = 120
+_LONG_TIMEOUT_SECONDS = 900  # For a chat reply, which the service limits itself, or to hash a large file.
 _PROXY_ERRORS = {413: "takes no request as large as this", 429: "has had too many requests; try later"}
 
 
@@ -37,13 +39,12 @@ class RemoteClient:
             raise InputError("With TILTYARD_URL, TILTYARD_KEY must be a key from `tiltyard keys add NAME`.")
         self._url, self._key = url.rstrip("/"), key
 
-    def caller(self) -> dict[str, Any]:
+    def caller(self) -> JsonObject:
         return dict(self._call("/api/caller"))
 
     def submit(self, submission: str | Path) -> str:
-        return str(
-            self._call("/api/submissions", read_for_sending(submission, self._upload))["submission_id"]
-        )
+        document = read_for_sending(submission, self._upload)
+        return str(self._call("/api/submissions", document)["submission_id"])
 
     def _upload(self, folder: Path) -> str:
         upload = Upload.of(folder)
@@ -59,58 +60,53 @@ class RemoteClient:
                     file.seek(offset)
                     if not (piece := file.read(PIECE_BYTES)):
                         raise InputError(f"{folder / name} changed while it was being sent. Submit again.")
-                    offset = self._call(f"{route}?offset={offset}", piece, _LONG_SECONDS)["offset"]
+                    offset = self._call(f"{route}?offset={offset}", piece, _LONG_TIMEOUT_SECONDS)["offset"]
             progress.step()
         return str(accepted["repo"])
 
-    def records(self) -> list[dict[str, Any]]:
+    def records(self) -> list[JsonObject]:
         return list(self._call("/api/submissions"))
 
-    def record(self, submission_id: str) -> dict[str, Any]:
+    def record(self, submission_id: str) -> JsonObject:
         record = self._call(f"/models/{_path_segment(submission_id)}")
         return {field: value for field, value in record.items() if field != "logs"}
 
-    def news(self, submission_id: str, after: int) -> dict[str, Any]:
+    def news(self, submission_id: str, after: int) -> JsonObject:
         return dict(self._call(f"/api/submissions/{_path_segment(submission_id)}/news?after={after}"))
 
-    def chat(self, submission_id: str, conversation: Conversation) -> dict[str, Any]:
+    def chat(self, submission_id: str, conversation: Conversation) -> JsonObject:
         path = f"/models/{_path_segment(submission_id)}/chat"
-        return dict(self._call(path, conversation.model_dump(), _LONG_SECONDS))
+        return dict(self._call(path, conversation.model_dump(), _LONG_TIMEOUT_SECONDS))
 
     def chat_endpoint(self, submission_id: str, seconds: float) -> tuple[str, str]:
         return f"{self._url}/models/{_path_segment(submission_id)}/chat", self._key
 
-    def ask(self, action: str, submission_id: str) -> dict[str, str]:
+    def request_action(self, action: str, submission_id: str) -> dict[str, str]:
         return dict(self._call(f"/models/{_path_segment(submission_id)}/{action}"))
 
-    def leaderboard(self, judge: str | None, control_length: bool) -> list[dict[str, Any]]:
+    def leaderboard(self, judge: str | None, control_length: bool) -> list[JsonObject]:
         return list(self._call(f"/api/ranking?{_query_string(judge=judge, control_length=control_length)}"))
 
     def battles(self, query: "BattleQuery") -> "BattlePage":
-        from tiltyard.results.battles import BattlePage
+        from tiltyard.results.battles import BattlePage  # It imports the store.
 
         return BattlePage.model_validate(self._call(f"/api/battles?{_query_string(**query.model_dump())}"))
 
-    def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> dict[str, Any]:
+    def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> JsonObject:
         overrides = settings.model_dump(include=set(VerdictSettings.model_fields), exclude_unset=True)
         query = _query_string(candidate=candidate, baseline=baseline, judge=judge, **overrides)
         return dict(self._call(f"/api/verdict?{query}"))
 
-    def _call(self, path: str, body: object = None, seconds: float = _SECONDS) -> Any:
-        from tiltyard.endpoints.connection import proxy_for
-
+    def _call(self, path: str, body: object = None, seconds: float = _TIMEOUT_SECONDS) -> Any:
         # ALL_PROXY often names a SOCKS proxy, which cannot be used, and must not lock the user out.
-        return call_service(
-            self._url, path, self._key, body, seconds, proxy_for(self._url, use_all_proxy=False)
-        )
+        proxy = connection.proxy_for(self._url, use_all_proxy=False)
+        return call_service(self._url, path, self._key, body, seconds, proxy)
 
 
 def call_service(
     url: str, path: str, key: str, body: object, seconds: float, proxy: str | None = None
 ) -> Any:
     """The JSON from a GET, or a POST of `body`. A refusal raises InputError, and any other failure Fault."""
-    # aiohttp is slow to import, and most commands on a local store make no request.
-    from tiltyard.endpoints import connection
 
     async def request() -> connection.HttpResponse:
         async with connection.open_session(seconds, proxy) as session:

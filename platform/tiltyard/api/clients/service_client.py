@@ -1,19 +1,20 @@
-"""Which of the two it is."""
+"""What a client of the service can do, and the choice between the local and the remote one."""
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from tiltyard.chat.conversation import Conversation
 from tiltyard.progress import log_info
-from tiltyard.settings.operator import Settings
 from tiltyard.settings.storage import home
 
-if TYPE_CHECKING:
-    from tiltyard.api.clients.remote import RemoteClient
+if TYPE_CHECKING:  # The command line imports this file even for `--help`.
+    from tiltyard.chat.conversation import Conversation
     from tiltyard.results.battles import BattlePage, BattleQuery
+    from tiltyard.service.requests import Action
+    from tiltyard.settings.operator import Settings
     from tiltyard.store.store import Store
 
+# A service's JSON is passed on unparsed, so that a service of another release still works.
 JsonObject = dict[str, Any]
 
 
@@ -26,35 +27,33 @@ class ServiceClient(Protocol):
 
     def news(self, submission_id: str, after: int) -> JsonObject: ...
 
-    def chat(self, submission_id: str, conversation: Conversation) -> JsonObject: ...
+    def chat(self, submission_id: str, conversation: "Conversation") -> JsonObject: ...
 
     def chat_endpoint(self, submission_id: str, seconds: float) -> tuple[str, str]:
-        """The URL that takes a deployed submission's chat requests, and a key that opens it for so long."""
+        """A deployed submission's chat URL, and a key that is good there for at least `seconds`."""
 
-    def ask(
-        self, action: Literal["deactivate", "redeploy", "teardown"], submission_id: str
-    ) -> dict[str, str]: ...
+    def request_action(self, action: "Action", submission_id: str) -> dict[str, str]: ...
 
     def leaderboard(self, judge: str | None, control_length: bool) -> list[JsonObject]: ...
 
-    def battles(self, asked: "BattleQuery") -> "BattlePage": ...
+    def battles(self, query: "BattleQuery") -> "BattlePage": ...
 
-    def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> JsonObject: ...
+    def compare(
+        self, candidate: str, baseline: str, judge: str | None, settings: "Settings"
+    ) -> JsonObject: ...
 
 
 def service_url() -> str:
-    """Empty where there is none."""
+    """The address of the remote service, or an empty string for this machine's store."""
     return os.environ.get("TILTYARD_URL", "").strip()
 
 
-def remote() -> "RemoteClient":
-    from tiltyard.api.clients.remote import RemoteClient
-
-    return RemoteClient(service_url(), os.environ.get("TILTYARD_KEY", "").strip())
+def service_key() -> str:
+    return os.environ.get("TILTYARD_KEY", "").strip()
 
 
-def own_store() -> "Store":
-    """For what no service does from afar."""
+def open_local_store() -> "Store":
+    """This machine's store, for the operations that a remote service does not offer."""
     from tiltyard.store.store import Store
 
     if service_url():
@@ -62,9 +61,11 @@ def own_store() -> "Store":
     return Store(home())
 
 
-def client() -> ServiceClient:
+def open_client() -> ServiceClient:
     if service_url():
-        return remote()
+        from tiltyard.api.clients.remote import RemoteClient
+
+        return RemoteClient(service_url(), service_key())
     from tiltyard.api.clients.local import LocalClient
 
     return LocalClient(home())

@@ -1,18 +1,18 @@
-"""What a check comes to, whatever happens to it."""
+"""The doctor's report, and running a check so that an error or a hang becomes a finding."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
-from typing import Literal, TypeVar
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, TypeVar
 
 from tiltyard.errors import Fault, describe
 
 T = TypeVar("T")
-# Missing is what `tiltyard run` cannot do without.
+# `missing` means that `tiltyard run` cannot work.
 FindingStatus = Literal["ok", "warning", "missing"]
 
-PATIENCE_SECONDS = 15.0
+TIMEOUT_SECONDS = 15.0
 REINSTALL = "Install Tiltyard again, in a new environment."
 
 
@@ -20,7 +20,22 @@ REINSTALL = "Install Tiltyard again, in a new environment."
 class Finding:
     status: FindingStatus
     found: str
-    advice: str | None = None
+    advice: str | None = None  # What to do about it, unless the status is ok.
+
+
+@dataclass(frozen=True)
+class DoctorReport:
+    """The findings, by the name of their check. It needs no package, as any of them may be broken."""
+
+    findings: dict[str, Finding]
+
+    @property
+    def missing(self) -> list[str]:
+        return [name for name, finding in self.findings.items() if finding.status == "missing"]
+
+    def as_json(self) -> dict[str, Any]:
+        checks = [{"name": name, **asdict(finding)} for name, finding in self.findings.items()]
+        return {"ready": not self.missing, "checks": checks}
 
 
 def ok(found: str) -> Finding:
@@ -28,30 +43,30 @@ def ok(found: str) -> Finding:
 
 
 def failure(error: Exception, advice: str, status: FindingStatus = "missing") -> Finding:
-    """Checks import what they need themselves, so a broken package is one more finding."""
+    """An error as a finding. Checks import what they need themselves, so a broken package is one too."""
     if isinstance(error, ImportError):
         return Finding(status, f"It cannot be checked. {describe(error)}", REINSTALL)
     return Finding(status, describe(error), advice)
 
 
-def attempt(check: Callable[[], Finding], advice: str, otherwise: FindingStatus = "missing") -> Finding:
+def run_check(check: Callable[[], Finding], advice: str, status: FindingStatus = "missing") -> Finding:
     try:
         return check()
     except Exception as error:
-        return failure(error, advice, otherwise)
+        return failure(error, advice, status)
 
 
-def promptly(ask: Callable[[], T], whom: str) -> T:
-    """The libraries wait and retry for minutes, as a run should. One that hangs here is left behind."""
+def call_with_timeout(call: Callable[[], T], subject: str) -> T:
+    """The result of `call`, or a Fault. Libraries retry for minutes, so a slow call is abandoned."""
     answer: Future[T] = Future()
 
     def work() -> None:
         try:
-            answer.set_result(ask())
+            answer.set_result(call())
         except Exception as error:
             answer.set_exception(error)
 
     threading.Thread(target=work, daemon=True).start()
-    if not wait([answer], PATIENCE_SECONDS).done:
-        raise Fault(f"{whom} gave no answer within {PATIENCE_SECONDS:g} s.", transient=True)
+    if not wait([answer], TIMEOUT_SECONDS).done:
+        raise Fault(f"{subject} gave no answer within {TIMEOUT_SECONDS:g} s.", transient=True)
     return answer.result()

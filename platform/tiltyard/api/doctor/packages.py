@@ -46,7 +46,7 @@ def vllm(has_gpu: bool) -> Finding:
 
 
 def _requirements(extra: str) -> dict[str, tuple[str | None, bool]]:
-    """For each, the version that is installed, and whether it will do."""
+    """Each requirement, with the version that is installed and whether that meets it."""
     from packaging.requirements import Requirement
 
     found: dict[str, tuple[str | None, bool]] = {}

@@ -2,7 +2,7 @@
 
 import os
 
-from tiltyard.api.doctor.findings import Finding, ok, promptly
+from tiltyard.api.doctor.findings import Finding, call_with_timeout, ok
 from tiltyard.errors import Fault
 
 
@@ -13,7 +13,7 @@ def cluster() -> Finding:
 
     from tiltyard.cluster.connection import check_reachable
 
-    promptly(lambda: check_reachable(address), address)
+    call_with_timeout(lambda: check_reachable(address), address)
     # A driver talks to the node that it is on, through a socket file.
     if not any(process.info["name"] == "raylet" for process in psutil.process_iter(["name"])):
         raise Fault(f"RAY_ADDRESS is {address}, but no node of Ray is running on this machine.")
@@ -21,12 +21,14 @@ def cluster() -> Finding:
 
 
 def service() -> Finding:
-    from tiltyard.api.clients.service_client import remote, service_url
+    from tiltyard.api.clients.service_client import service_key, service_url
 
     if not (url := service_url()):
         return ok("TILTYARD_URL is not set, so commands use this machine's store.")
-    caller = promptly(remote().caller, url)
-    found = f"{url} takes the key, as that of {caller['name']}{', an admin' * caller['admin']}."
+    from tiltyard.api.clients.remote import RemoteClient
+
+    caller = call_with_timeout(RemoteClient(url, service_key()).caller, url)
+    found = f"{url} takes the key, as that of {caller['name']}{', an admin' if caller['admin'] else ''}."
     if not caller["has_driver"]:
         advice = "Start `tiltyard up` there, or submissions will wait."
         return Finding("warning", f"{found} It has no driver.", advice)

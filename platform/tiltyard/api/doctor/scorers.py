@@ -1,4 +1,4 @@
-"""Whether the reward model, the judge and the safety classifier are to be had. No weights are downloaded."""
+"""Whether the reward model, the judge and the safety classifier are available. No weights are downloaded."""
 
 import tempfile
 from collections import Counter
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from tiltyard.api.doctor.findings import Finding, attempt, ok, promptly
+from tiltyard.api.doctor.findings import Finding, call_with_timeout, ok, run_check
 from tiltyard.artifacts import sources
 from tiltyard.artifacts.checkpoint_files import ReadFile, choose_files, files_in
 from tiltyard.artifacts.hub_errors import hub_errors
@@ -36,17 +36,17 @@ _WITHOUT = {"judge": "has no battles and no verdict", "safety": "has no safety s
 
 class ScorerChecks:
     def __init__(self, settings: Settings, downloads: Counter[Path]) -> None:
-        """`downloads` is given the bytes that have yet to come, by folder."""
+        """The checks add to `downloads` the bytes that are still to be downloaded, by folder."""
         self._settings, self._downloads = settings, downloads
         self._hub_outage: Fault | None = None
 
     def reward(self) -> Finding:
-        advice = "Mend that, or set reward_repo to a folder. Only a submission with best_of 1 goes without."
+        advice = "Fix that, or set reward_repo to a folder. Only a submission with best_of 1 goes without."
         settings = self._settings.for_hardware(len(local_gpus()))
-        return attempt(lambda: ok(self._model(str(settings.located_reward_repo()))), advice)
+        return run_check(lambda: ok(self._model(str(settings.located_reward_repo()))), advice)
 
-    def of(self, role: ScorerRole) -> Finding:
-        """As in preflight: one that the user chose must work, and a run goes on without a default."""
+    def scorer(self, role: ScorerRole) -> Finding:
+        """Checks the judge or the classifier. As in preflight, only one that the user chose is required."""
         settings = self._settings
         if settings.arena_prompts == 0:
             return ok("None is needed, as arena_prompts is 0.")
@@ -54,35 +54,31 @@ class ScorerChecks:
         owner, model = choice.owner, choice.model
         if choice.url:
             scorer, key = choose_scorer(role, settings), settings.scorer_keys.get(owner)
-            return attempt(
-                lambda: _endpoint(scorer, key), f"Check {owner}_url, {owner}_model and {owner}_key."
-            )
+            advice = f"Check {owner}_url, {owner}_model and {owner}_key."
+            return run_check(lambda: _endpoint(scorer, key), advice)
         if model:
-            return attempt(lambda: ok(self._model(model)), f"Check the setting {role}_model.")
-        advice = f"Without it a run {_WITHOUT[role]}. Mend that, or set {role}_model."
-        return attempt(lambda: ok(" ".join([*map(self._model, _DEFAULTS[role]), _WEAK])), advice, "warning")
+            return run_check(lambda: ok(self._model(model)), f"Check the setting {role}_model.")
+        advice = f"Without it a run {_WITHOUT[role]}. Fix that, or set {role}_model."
+        return run_check(lambda: ok(" ".join([*map(self._model, _DEFAULTS[role]), _WEAK])), advice, "warning")
 
     def _model(self, repo: str) -> str:
         if self._hub_outage and is_hub_repo(repo):
-            raise self._hub_outage  # It has been waited for once.
+            raise self._hub_outage  # One timeout is enough to wait for.
+        subject = "The Hub" if is_hub_repo(repo) else repo
         try:
-            source, total, missing = promptly(
-                lambda: _weights(repo), "The Hub" if is_hub_repo(repo) else repo
-            )
+            source, total, missing = call_with_timeout(lambda: _weights(repo), subject)
         except Fault as fault:
             self._hub_outage = fault if fault.transient and is_hub_repo(repo) else None
             raise
         if not source.is_folder:
             self._downloads[sources.download_folder(source)] += missing
-        return (
-            f"{repo} has {format_size(missing)} to download."
-            if missing
-            else f"{repo} is here ({format_size(total)})."
-        )
+        if missing:
+            return f"{repo} has {format_size(missing)} to download."
+        return f"{repo} is here ({format_size(total)})."
 
 
 def _weights(repo: str) -> tuple[Source, int, int]:
-    """Not pinned as for a run, which hashes a folder, and points the Hub's cache at the newest commit."""
+    """A model's source, its bytes, and those still to download. It hashes nothing and caches nothing."""
     import huggingface_hub as hub
 
     if Path(repo).is_absolute():
@@ -114,7 +110,7 @@ def _endpoint(scorer: Scorer, key: SecretStr | None) -> Finding:
 
     try:
         answer = run_sync(greet())
-    except Fault as fault:  # The deadline was ours, and not the setting's.
+    except Fault as fault:  # The doctor set this deadline, so the setting is not to blame.
         raise Fault(fault.message.replace(" (the setting endpoint_deadline)", "")) from None
     if scorer.role == "safety" and is_in_guard_form(answer):
         check_guard_rubric(scorer)
