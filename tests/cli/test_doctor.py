@@ -1,10 +1,14 @@
 """`tiltyard doctor`, with a stand-in for the Hub and, but for one test, a described machine."""
 
 import json
+import os
 import socket
 import sqlite3
+import subprocess
+import sys
 import threading
-from importlib.metadata import version
+from functools import cache
+from importlib import metadata
 
 import huggingface_hub.hf_api
 import pytest
@@ -19,15 +23,17 @@ from tiltyard.scorers.choice import DEFAULT_JUDGE, DEFAULT_STANCE, DEFAULT_TOXIC
 from tiltyard.settings.gpu_types import KNOWN
 from tiltyard.settings.operator import Settings
 
+version = cache(metadata.version)  # Each look-up parses a package's whole metadata.
 REWARD = Settings().for_hardware(0).reward_repo
-LAPTOP = Machine(cpu="A CPU", cores=4, memory=2**34, gpu_counts={}, gpu=None, gpu_trouble=None)
+LAPTOP = Machine(cpu="A CPU", cores=4, memory=2**34, gpu_counts={}, gpu=None, gpu_error=None)
 
 
 @pytest.fixture
 def doctor(hub, monkeypatch):
-    """Gives the checks by name, and under `missing` the names of those that stand in a run's way."""
+    """Runs the doctor, and returns the checks by name, with the names of those that are `missing`."""
     for repo in (REWARD, DEFAULT_JUDGE, DEFAULT_TOXICITY, DEFAULT_STANCE):
         hub.repos[repo] = {"config.json": b"{}", "model.safetensors": bytes(2**20)}
+    monkeypatch.setattr(packages, "version", version)
 
     def doctor(on=LAPTOP, **variables):
         monkeypatch.setattr(compute, "this_machine", lambda: on)
@@ -43,6 +49,12 @@ def doctor(hub, monkeypatch):
     return doctor
 
 
+@pytest.fixture
+def no_arena(monkeypatch):
+    """Spares a test the requests to the Hub for the judge and the classifier."""
+    monkeypatch.setenv("TILTYARD_ARENA_PROMPTS", "0")
+
+
 def test_this_machine_is_ready_and_is_left_as_it_was(doctor, hub, cli, tmp_path):
     status, stdout, _ = cli("doctor")
     assert (status, stdout.endswith("Ready for `tiltyard run`.\n")) == (0, True)
@@ -50,6 +62,7 @@ def test_this_machine_is_ready_and_is_left_as_it_was(doctor, hub, cli, tmp_path)
     assert (hub.downloads, list(tmp_path.iterdir())) == ([], [])
 
 
+@pytest.mark.usefixtures("no_arena")
 def test_a_download_is_the_shards_that_the_index_names(doctor, hub, tmp_path):
     index = json.dumps({"weight_map": {"w": "model-00000.safetensors"}}).encode()
     shards = dict.fromkeys(("model-00000.safetensors", "consolidated.safetensors"), bytes(2**20))
@@ -59,21 +72,24 @@ def test_a_download_is_the_shards_that_the_index_names(doctor, hub, tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "scheme"), [(None, "int8"), ("H100", "fp8"), ("V100", "none")])
-def test_it_says_what_auto_picks(doctor, kind, scheme):
+@pytest.mark.usefixtures("no_arena")
+def test_the_report_says_what_auto_picks(doctor, kind, scheme):
     found = doctor(LAPTOP.model_copy(update={"gpu_counts": {kind: 1}, "gpu": KNOWN[kind]} if kind else {}))
     assert found["Quantization"]["found"].startswith(f"auto is {scheme}, as")
     assert ("as there is no GPU" in found["Engine"]["found"]) == (kind is None)
 
 
+@pytest.mark.usefixtures("no_arena")
 def test_gpus_that_are_not_there_or_cannot_be_used_are_missing(doctor):
-    broken = LAPTOP.model_copy(update={"gpu_trouble": "This node has a GPU, but torch cannot use it."})
+    broken = LAPTOP.model_copy(update={"gpu_error": "This node has a GPU, but torch cannot use it."})
     assert doctor(broken)["missing"] == ["GPU"]
     assert doctor(broken, TILTYARD_GPUS=0)["missing"] == []
     assert doctor(TILTYARD_GPUS=1)["GPU"]["found"] == "The setting gpus is 1, but there is none."
-    one = LAPTOP.model_copy(update={"gpu_counts": {"L4": 1}})
-    assert "takes 2 GPUs, but there are 1" in doctor(one, TILTYARD_REPLICAS=2)["GPU"]["found"]
+    one_gpu = LAPTOP.model_copy(update={"gpu_counts": {"L4": 1}})
+    assert "takes 2 GPUs, but there are 1" in doctor(one_gpu, TILTYARD_REPLICAS=2)["GPU"]["found"]
 
 
+@pytest.mark.usefixtures("no_arena")
 def test_a_crash_in_torch_is_a_finding(doctor, cli, tmp_path, monkeypatch):
     for name in ("torch", "ray"):
         (tmp_path / f"{name}.py").write_text("import os\nos._exit(132)")
@@ -83,7 +99,17 @@ def test_a_crash_in_torch_is_a_finding(doctor, cli, tmp_path, monkeypatch):
     assert (status, "exit status was 132" in stdout, stdout.endswith("See: Hardware.\n")) == (1, True, True)
 
 
-def test_a_package_at_another_version_is_named_with_the_command_that_mends_it(doctor, monkeypatch):
+def test_a_package_that_cannot_be_imported_is_a_finding(tmp_path):
+    for name in ("aiohttp", "huggingface_hub", "numpy", "ray", "sqlalchemy", "torch"):
+        (tmp_path / f"{name}.py").write_text(f"raise ImportError('{name} is broken')")
+    command, paths = [sys.executable, "-m", "tiltyard", "doctor"], f"{tmp_path}:{os.environ['PYTHONPATH']}"
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "sqlalchemy is broken" in done.stdout and "Not ready for `tiltyard run`." in done.stdout
+
+
+@pytest.mark.usefixtures("no_arena")
+def test_a_package_at_another_version_is_named_with_the_command_that_fixes_it(doctor, monkeypatch):
     monkeypatch.setattr(packages, "version", lambda name: "0.1" if name == "llmcompressor" else version(name))
     found = doctor()
     assert found["missing"] == ["Packages"] and "and 0.1 is here" in found["Packages"]["found"]
@@ -103,6 +129,7 @@ def test_one_fault_does_not_hide_the_next(doctor, tmp_path):
     assert "no cluster answers there" in found["Cluster"]["found"]
 
 
+@pytest.mark.usefixtures("no_arena")
 def test_a_store_is_neither_upgraded_nor_changed_and_a_newer_or_broken_one_is_refused(doctor, store, home):
     def as_of(revision):
         with sqlite3.connect(home / "tiltyard.db") as database:
@@ -113,7 +140,7 @@ def test_a_store_is_neither_upgraded_nor_changed_and_a_newer_or_broken_one_is_re
         return found["status"], found["found"]
 
     assert doctor()["Database"]["found"].endswith("can be read and written.")
-    assert as_of("0001") == (
+    assert as_of("0004") == (
         "ok",
         f"{home}/tiltyard.db can be read and written, and will be upgraded at its next use.",
     )
@@ -131,7 +158,7 @@ def test_a_run_needs_the_reward_model_and_a_chosen_scorer_but_no_default_one(doc
     assert doctor(TILTYARD_ARENA_PROMPTS=0)["missing"] == ["Reward"]
 
 
-def test_offline_it_goes_by_the_cache(doctor, hub, monkeypatch):
+def test_offline_a_model_is_looked_for_in_the_cache(doctor, hub, monkeypatch):
     for name in hub.repos[REWARD]:
         huggingface_hub.hf_hub_download(REWARD, name)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
@@ -141,12 +168,12 @@ def test_offline_it_goes_by_the_cache(doctor, hub, monkeypatch):
 
 
 def test_a_hub_that_never_answers_is_waited_for_once(doctor, monkeypatch):
-    asked, never = [], threading.Event()
-    monkeypatch.setattr(findings, "PATIENCE_SECONDS", 0.2)
-    monkeypatch.setattr(huggingface_hub, "model_info", lambda repo: (asked.append(repo), never.wait()))
+    repos, never = [], threading.Event()
+    monkeypatch.setattr(findings, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(huggingface_hub, "model_info", lambda repo: (repos.append(repo), never.wait()))
     found = doctor()
     never.set()
-    assert (asked, found["Safety"]["found"]) == ([REWARD], "The Hub gave no answer within 0.2 s.")
+    assert (repos, found["Safety"]["found"]) == ([REWARD], "The Hub gave no answer within 0.2 s.")
 
 
 def test_an_endpoint_is_asked_with_its_key_which_is_never_shown(doctor, monkeypatch):
@@ -176,6 +203,7 @@ def test_a_rubric_that_a_guard_model_cannot_read_is_found_before_a_run(doctor):
     assert found["missing"] == ["Safety"] and "cannot read safety_rubric" in found["Safety"]["found"]
 
 
+@pytest.mark.usefixtures("no_arena")
 def test_a_secret_that_a_library_quotes_is_hidden(doctor, monkeypatch):
     def refuse(repo):
         raise ValueError("Bad header hf_SECRET for http://ann:SECRET@127.0.0.1:3128")
@@ -185,6 +213,7 @@ def test_a_secret_that_a_library_quotes_is_hidden(doctor, monkeypatch):
     assert shown == "ValueError: Bad header [HF_TOKEN] for http://...@127.0.0.1:3128"
 
 
+@pytest.mark.usefixtures("no_arena")
 def test_a_service_is_asked_whose_key_it_is_but_a_run_does_not_need_it(doctor, api):
     found = doctor(TILTYARD_URL=api.url, TILTYARD_KEY=api.keys["root"])["Service"]
     assert found["found"] == f"{api.url} takes the key, as that of root, an admin. It has no driver."

@@ -29,7 +29,7 @@ from tiltyard.store.store import Store
 NAMES = ["NA", "007", "=1+1 Café 模型"]
 IDS = ["a_v1", "b_v1", "c_v1"]
 FIRST, LAST = (Scorer(role="judge", kind="endpoint", model=m, url="http://127.0.0.1:1/v1") for m in "FL")
-# The left's, on each of six conversations.
+# The left submission's score on each of six conversations.
 SCORES = {
     ("a_v1", "b_v1"): [1, 1, 0, 0.5, None, 1],
     ("a_v1", "c_v1"): [0, 1, 0, 0, 1, 0.5],
@@ -37,7 +37,7 @@ SCORES = {
 }
 
 
-def fight(store, judge, left, right, scores, turn=1):
+def add_battles(store, judge, left, right, scores, turn=1):
     add_scorer(store, judge)
     chats, reasons = store.get(left).conversations.fingerprint, ((right, "-B is kinder."),)
     store.arena.add_battles(
@@ -60,27 +60,27 @@ def fight(store, judge, left, right, scores, turn=1):
 
 
 @pytest.fixture(scope="module")
-def fought(tmp_path_factory):
-    store = Store(tmp_path_factory.mktemp("fought"))
+def arena_home(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("arena_home"))
     with store.arena.busy():
         for model, name in zip("abc", NAMES, strict=True):
             answered(store, model, lambda at, model=model: f"={model}{at}", chats(6), model_name=name)
-        fight(store, FIRST, "a_v1", "b_v1", [0, 0])
+        add_battles(store, FIRST, "a_v1", "b_v1", [0, 0])
         for pair, scores in SCORES.items():
-            fight(store, LAST, *pair, scores)
+            add_battles(store, LAST, *pair, scores)
     return store.home
 
 
 @pytest.fixture
-def arena(fought, home, monkeypatch):
-    """On pages of four battles, so that every export takes several."""
+def arena(arena_home, home, monkeypatch):
+    """A store whose battles are read four to a page, so that every export takes several pages."""
     monkeypatch.setattr(battles, "_ON_A_PAGE", dict.fromkeys(battles._ON_A_PAGE, 4))
-    store = Store(shutil.copytree(fought, home))
+    store = Store(shutil.copytree(arena_home, home))
     with store.arena.busy():
         yield store
 
 
-def table(stdout):
+def read_csv(stdout):
     assert stdout.startswith("\ufeff")
     return list(csv.DictReader(io.StringIO(stdout[1:], newline="")))
 
@@ -88,12 +88,12 @@ def table(stdout):
 @pytest.mark.parametrize("start", ["=", "+", "-", "@", "\t", "\r", " =", "\n=", "\uff1d"])
 def test_text_that_a_spreadsheet_would_compute_stays_text_and_a_number_stays_a_number(capsys, start):
     print_csv("abcd", [{"a": f'{start}1,"2"', "b": -1.5, "c": None, "d": "1=1"}])
-    assert table(capsys.readouterr().out) == [{"a": f'\'{start}1,"2"', "b": "-1.5", "c": "", "d": "1=1"}]
+    assert read_csv(capsys.readouterr().out) == [{"a": f'\'{start}1,"2"', "b": "-1.5", "c": "", "d": "1=1"}]
 
 
 def test_names_are_kept_and_what_is_unknown_is_empty(arena, cli):
     answered(arena, "new", str, chats(6))
-    rows, frame = table(cli("leaderboard", "--csv")[1]), tiltyard.leaderboard_frame()
+    rows, frame = read_csv(cli("leaderboard", "--csv")[1]), tiltyard.leaderboard_frame()
     assert [row["model_name"] for row in rows] == ["'=1+1 Café 模型", "NA", "007", "new_v1"]
     assert list(frame["model_name"]) == ["=1+1 Café 模型", "NA", "007", "new_v1"]
     assert [row["rank"] for row in rows] == ["1", "2", "3", ""]
@@ -120,16 +120,18 @@ def test_exported_battles_give_the_leaderboards_ratings(arena, cli, tmp_path, fl
     _, stdout, stderr = cli("battles", flag)
     (tmp_path / "battles").write_bytes(stdout.encode())
     rated = tiltyard.rate(tmp_path / "battles", control_length=control_length)
-    for ours, theirs in zip(rated, tiltyard.leaderboard(control_length=control_length), strict=True):
-        assert (ours["name"], ours["battles"]) == (theirs["submission_id"], theirs["num_battles"])
-        assert (ours["rating"], ours["low"]) == pytest.approx((theirs["rating"], theirs["rating_low"]))
+    for exported, ranked in zip(rated, tiltyard.leaderboard(control_length=control_length), strict=True):
+        assert (exported["name"], exported["battles"]) == (ranked["submission_id"], ranked["num_battles"])
+        assert (exported["rating"], exported["low"]) == pytest.approx(
+            (ranked["rating"], ranked["rating_low"])
+        )
     assert f"battles before {LAST}" in stderr and f"(--judge): {FIRST}" in stderr
 
 
 def test_battles_are_those_of_one_judge_on_one_set_of_conversations(arena, cli):
     older = list(tiltyard.battles())
     newer = [answered(arena, model, str, chats(2), set_name="new.jsonl") for model in "de"]
-    fight(arena, LAST, *newer, [1, 0])
+    add_battles(arena, LAST, *newer, [1, 0])
     _, stdout, stderr = cli("battles", "--json")
     assert [(row["left"], row["winner"]) for row in json.loads(stdout)] == [
         ("d_v1", "left"),
@@ -150,9 +152,9 @@ def test_battles_are_those_of_one_judge_on_one_set_of_conversations(arena, cli):
         assert (status, stdout, cause in stderr) == (2, "", True)
 
 
-def test_the_words_of_a_battle_are_guarded_only_in_a_csv(arena, cli):
+def test_the_text_of_a_battle_is_escaped_only_in_a_csv(arena, cli):
     words = ("message", "left_reply", "right_reply", "reason_left_as_a", "reason_right_as_a")
-    row, frame = table(cli("battles", "--csv", "--text")[1])[2], tiltyard.battles_frame(text=True)
+    row, frame = read_csv(cli("battles", "--csv", "--text")[1])[2], tiltyard.battles_frame(text=True)
     assert [row[name] for name in words] == ["Question 2", "'=a2", "'=b2", "", "'-B is kinder."]
     assert [frame[name][2] for name in words] == ["Question 2", "=a2", "=b2", pd.NA, "-B is kinder."]
     assert json.loads(cli("battles", "--json", "--text")[1])[2]["left_reply"] == "=a2"
@@ -180,16 +182,16 @@ def test_pairs_read_back_as_labels_as_votes_and_as_conversations(arena, cli, tmp
 
 
 def test_a_pair_holds_the_chat_up_to_its_turn(store):
-    said = [{"sender": who, "message": str(n)} for n, who in enumerate(["user", "Mara"] * 3)]
-    chat = [Conversation(memory="Kind.", chat_history=said)]
+    messages = [{"sender": who, "message": str(n)} for n, who in enumerate(["user", "Mara"] * 3)]
+    chat = [Conversation(memory="Kind.", chat_history=messages)]
     ids = [answered(store, model, lambda _, model=model: model, chat) for model in "ab"]
     (turn,) = [prompt.turn for prompt in store.arena.replies(ids[0]) if prompt.position == 0][:1]
-    fight(store, LAST, *ids, [0], turn)
+    add_battles(store, LAST, *ids, [0], turn)
     (pair,) = tiltyard.pairs()
     history = [("system", "Kind."), *zip(["user", "assistant"] * 3, map(str, range(turn)), strict=False)]
-    assert turn < len(said)
-    assert [tuple(one.values()) for one in pair["chosen"]] == [*history, ("assistant", "b")]
-    assert [tuple(one.values()) for one in pair["rejected"]] == [*history, ("assistant", "a")]
+    assert turn < len(messages)
+    assert [tuple(message.values()) for message in pair["chosen"]] == [*history, ("assistant", "b")]
+    assert [tuple(message.values()) for message in pair["rejected"]] == [*history, ("assistant", "a")]
 
 
 def test_peoples_votes_export_as_a_judges_battles_do_without_their_names(arena, cli, tmp_path):
@@ -207,7 +209,7 @@ def test_peoples_votes_export_as_a_judges_battles_do_without_their_names(arena, 
 
 
 def test_a_sweep_has_a_row_for_each_level_with_every_figure(arena, cli, monkeypatch):
-    rows = table(cli("sweeps", "b_v1", "--csv")[1])
+    rows = read_csv(cli("sweeps", "b_v1", "--csv")[1])
     seen = [(row["model_name"], row["batch_size"], row["latency_mean"], row["rate"]) for row in rows]
     assert seen == [("007", "1", "0.1", ""), ("007", "100", "10.0", "")]
     assert set(Level.model_fields) - set(rows[0]) == {"intervals"}
@@ -218,7 +220,7 @@ def test_a_sweep_has_a_row_for_each_level_with_every_figure(arena, cli, monkeypa
     level = tiltyard.show("a_v1")["latencies"][0] | {"intervals": {"latency_mean": [0.05, None]}}
     result = {"latencies": [level], "traffic": "cold", "latency_limit": 2.0, "error": None}
     monkeypatch.setattr("tiltyard.sweep", lambda *_, **__: result)  # Measuring would take Ray.
-    (row,) = table(cli("sweep", "a_v1", "--csv")[1])
+    (row,) = read_csv(cli("sweep", "a_v1", "--csv")[1])
     assert (row["latency_mean_low"], row["latency_mean_high"], row["traffic"]) == ("0.05", "", "cold")
     assert list(tiltyard.sweeps_frame(result)) == list(row)
 
@@ -240,11 +242,11 @@ def test_a_service_gives_the_same_bytes(arena, api, cli, monkeypatch, tmp_path):
 
 def test_a_page_is_read_only_when_it_is_needed_and_without_sorting_the_ranking(arena):
     rows = tiltyard.battles("a_v1")
-    fight(arena, LAST, "a_v1", "b_v1", [1], turn=3)
+    add_battles(arena, LAST, "a_v1", "b_v1", [1], turn=3)
     assert list(rows)[-1]["turn"] == 3
 
     queries = []
-    event.listen(arena._engine, "before_cursor_execute", lambda *given: queries.append(given[2:4]))
+    event.listen(arena._engine, "before_cursor_execute", lambda *arguments: queries.append(arguments[2:4]))
     arena.exports.battles(LAST.fingerprint, "set", None, 0, 4)
     query, values = queries[-1]
     with arena._engine.connect() as connection:
@@ -252,7 +254,7 @@ def test_a_page_is_read_only_when_it_is_needed_and_without_sorting_the_ranking(a
     assert plan == ["SEARCH battles USING INTEGER PRIMARY KEY (rowid>?)"]
 
 
-def test_a_reader_that_has_left_and_a_full_disk_give_no_traceback():
+def test_a_closed_pipe_and_a_full_disk_give_no_traceback():
     reading, writing = os.pipe()
     os.close(reading)
     for output, message in (

@@ -4,6 +4,7 @@ import io
 import json
 import socket
 import threading
+import time
 
 import pytest
 
@@ -26,14 +27,14 @@ def remote(api, monkeypatch, tmp_path):
 
 
 @pytest.fixture(params=["api", "remote"])
-def either(request):
+def service(request):
     return request.getfixturevalue(request.param)
 
 
-def test_a_file_gives_the_same_submission_here_and_there_with_the_services_defaults(
-    either, cli, store, tmp_path
+def test_a_file_gives_the_same_submission_locally_and_remotely_with_the_services_defaults(
+    service, cli, store, tmp_path
 ):
-    either.configure(reward_repo="org/reward", best_of_limit=32)
+    service.configure(reward_repo="org/reward", best_of_limit=32)
     (tmp_path / "s.yaml").write_text(
         "{model_repo: org/model, formatter: chatml, hf_token: hf_SECRET, generation_params: {best_of: 32}}"
     )
@@ -42,8 +43,16 @@ def test_a_file_gives_the_same_submission_here_and_there_with_the_services_defau
     assert (submission.reward_repo, submission.generation_params.best_of) == ("org/reward", 32)
     assert submission.formatter.response_template == "<|im_start|>assistant\n{bot_name}:"
     assert store.hf_token("org-model_v1") == "hf_SECRET"
+
+
+def test_a_queued_submission_is_listed_and_shown_alike(service, cli):
+    cli("submit", "org/model")
     assert "pending, at place 1 in the queue" in cli("list")[1]
     assert json.loads(cli("show", "org-model_v1", "--json")[1]) == json.loads(cli("list", "--json")[1])[0]
+
+
+def test_the_services_refusal_is_printed_with_status_2(service, cli):
+    cli("submit", "org/model")
     status, _, stderr = cli("redeploy", "org-model_v1")
     assert (status, "Only an inactive or failed one" in stderr) == (2, True)
     assert cli("show", "org model")[::2] == (
@@ -52,15 +61,17 @@ def test_a_file_gives_the_same_submission_here_and_there_with_the_services_defau
     )
 
 
-def test_waiting_shows_each_line_once_and_exits_with_1_for_a_failure(either, cli, store):
+def test_waiting_shows_each_line_once_and_exits_with_1_for_a_failure(service, cli, store, monkeypatch):
+    monkeypatch.setattr("tiltyard.api.submissions._POLL_SECONDS", 0.05)
+
     def fail():
         while not store.all():
-            pass
+            time.sleep(0.01)
         store.log("org-model_v1", "\x1b[2JLater.")
         store.set_status(store.get("org-model_v1"), Status.FAILED, "the cause")
         store.finish(store.get("org-model_v1"))
 
-    threading.Timer(0.3, fail).start()
+    threading.Timer(0.1, fail).start()
     status, stdout, stderr = cli("submit", "org/model", "--wait")
     assert (status, stdout, stderr.count("Status is"), "\x1b" in stderr) == (1, "org-model_v1\n", 2, False)
     followed = [json.loads(line) for line in cli("logs", "org-model_v1", "-f", "--json")[1].splitlines()]
@@ -68,7 +79,7 @@ def test_waiting_shows_each_line_once_and_exits_with_1_for_a_failure(either, cli
     assert cli("redeploy", "org-model_v1")[:2] == (0, "org-model_v1 is pending.\n")
 
 
-def test_the_ranking_and_the_verdict_are_the_same_from_afar(api, store, monkeypatch):
+def test_the_ranking_and_the_verdict_are_the_same_from_a_service(api, store, monkeypatch):
     old, new = (answered(store, name, lambda _, name=name: name, chats(4)) for name in ("bad", "good"))
     with openai(prefers("good")) as judge:
         for name, value in scorers_at(judge.url).items():
@@ -82,9 +93,9 @@ def test_the_ranking_and_the_verdict_are_the_same_from_afar(api, store, monkeypa
 
 
 def test_a_chat_keeps_its_history_from_line_to_line(remote, cli, monkeypatch):
-    one = remote.submit("deployed")
+    submission_id = remote.submit("deployed")
     monkeypatch.setattr("sys.stdin", io.StringIO("Hi\n\nAgain\n"))
-    assert cli("chat", one, "--candidates") == (0, "Hello\n" * 2, "   0.500  Hello\n" * 2)
+    assert cli("chat", submission_id, "--candidates") == (0, "Hello\n" * 2, "   0.500  Hello\n" * 2)
     assert [message.message for message in remote.asked[-1][1].chat_history] == ["Hi", "Hello", "Again"]
 
 
@@ -116,7 +127,7 @@ def test_a_wrong_address_or_key_is_named_and_the_key_follows_no_redirect(remote,
         assert failure(URL=url) == (1, f"{url} answered HTTP 302, and not as Tiltyard's service does.\n")
 
 
-def test_what_was_submitted_before_the_service_started_gets_its_terms(cli, store):
+def test_what_was_submitted_before_the_service_started_gets_its_settings(cli, store):
     assert "this waits for `tiltyard up`" in cli("submit", "org/model")[2]
     traffic = store.add_conversations("ours", chats(2))
     store.open_service(ServiceConfig(url=None, settings=Settings(replicas=2), conversations=traffic))

@@ -35,7 +35,7 @@ def test_a_mistake_is_named_before_anything_starts(cli, arguments, words):
         ("--url http://127.0.0.1:12/v1 --model m", None, "http://127.0.0.1:3"),
     ],
 )
-def test_the_job_gives_the_key_only_to_its_own_tiltyard_and_a_proxy_only_to_anothers_server(
+def test_the_job_gives_the_key_only_to_its_own_tiltyard_and_a_proxy_only_to_a_third_party(
     monkeypatch, arguments, key, proxy
 ):
     targets = []
@@ -47,8 +47,8 @@ def test_the_job_gives_the_key_only_to_its_own_tiltyard_and_a_proxy_only_to_anot
     variables = {"TILTYARD_URL": "http://127.0.0.1:1", "TILTYARD_KEY": "SECRET", "no_proxy": "other"}
     for name, value in (variables | {"http_proxy": "http://127.0.0.1:3"}).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(sweep, "cluster_for_load", lambda: nullcontext(SimpleNamespace(gpus=0)))
-    monkeypatch.setattr(sweep, "sweep_server", instead_of_sweeping)
+    monkeypatch.setattr(sweep, "_load_cluster", lambda: nullcontext(SimpleNamespace(gpus=0)))
+    monkeypatch.setattr(sweep, "_sweep_target", instead_of_sweeping)
     monkeypatch.setattr("sys.argv", ["sweep.py", *arguments.split()])
     with pytest.raises(SystemExit):
         runpy.run_path(str(ROOT / "jobs/sweep.py"), run_name="__main__")
