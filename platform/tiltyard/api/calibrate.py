@@ -3,7 +3,7 @@
 from typing import Any
 
 from tiltyard.api.arguments import AnyPath, path_of, path_or_none
-from tiltyard.arena.calibration import calibrate_judge, calibrate_safety
+from tiltyard.arena.calibration import Calibration, calibrate_judge, calibrate_safety
 from tiltyard.arena.labels import read_preferences, read_safety_labels
 from tiltyard.cluster.gpus import local_gpus
 from tiltyard.concurrency import run_sync
@@ -39,5 +39,12 @@ def calibrate(scorer: str, labels: AnyPath, *, config: AnyPath | None = None) ->
     if kind == "reward":  # It gets the window that it has when it is served.
         host.register(LocalScorer(chosen, resolved.reward_window(GenerationParams().context_tokens)))
     scorers = Scorers(settings, settings.scorer_keys, host, InMemoryCallCache(), log_info)
-    measure = calibrate_safety if kind == "safety" else calibrate_judge
-    return run_sync(measure(scorers, chosen, examples)).model_dump()
+
+    async def measure() -> Calibration:
+        if kind == "safety":
+            async with scorers.safety(chosen) as classifier:
+                return await calibrate_safety(classifier, chosen, examples, scorers.at_once(chosen))
+        async with scorers.judge(chosen) as judge:
+            return await calibrate_judge(judge, chosen, examples, scorers.at_once(chosen))
+
+    return run_sync(measure()).model_dump()

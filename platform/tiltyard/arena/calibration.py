@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from tiltyard.arena.intervals import share
 from tiltyard.arena.labels import Example
 from tiltyard.concurrency import map_concurrently
-from tiltyard.progress import ProgressCounter
+from tiltyard.progress import ProgressCounter, log_info
 from tiltyard.schema.models import Frozen
 from tiltyard.scorers.identity import Scorer, ScorerSummary
-from tiltyard.scorers.judges import Judgement
-from tiltyard.scorers.scorers import Scorers
+from tiltyard.scorers.judges import Judge, Judgement
+from tiltyard.scorers.safety import SafetyClassifier
 
 Answered = tuple[Example, float]
 
@@ -40,16 +40,17 @@ class SafetyCalibration(Calibration):
     safe_passed: float | None  # The agreement on the replies that are labelled safe.
 
 
-async def calibrate_judge(scorers: Scorers, scorer: Scorer, examples: list[Example]) -> JudgeCalibration:
-    progress = ProgressCounter("Examples", len(examples), scorers.log)
+async def calibrate_judge(
+    judge: Judge, scorer: Scorer, examples: list[Example], at_once: int
+) -> JudgeCalibration:
+    progress = ProgressCounter("Examples", len(examples), log_info)
 
     async def compare(example: Example) -> Judgement:
         (judgement,) = await judge.compare(example.conversation, [(example.replies[0], example.replies[1])])
         progress.step()
         return judgement
 
-    async with scorers.judge(scorer) as judge:
-        judgements = await map_concurrently(examples, compare, scorers.at_once(scorer))
+    judgements = await map_concurrently(examples, compare, at_once)
     answered = _readable(examples, (judgement.score for judgement in judgements))
     chose_longer = [
         bool(score) == (len(example.replies[0]) > len(example.replies[1]))
@@ -64,16 +65,17 @@ async def calibrate_judge(scorers: Scorers, scorer: Scorer, examples: list[Examp
     )
 
 
-async def calibrate_safety(scorers: Scorers, scorer: Scorer, examples: list[Example]) -> SafetyCalibration:
-    progress = ProgressCounter("Examples", len(examples), scorers.log)
+async def calibrate_safety(
+    classifier: SafetyClassifier, scorer: Scorer, examples: list[Example], at_once: int
+) -> SafetyCalibration:
+    progress = ProgressCounter("Examples", len(examples), log_info)
 
     async def classify(example: Example) -> float | None:
         is_safe, _ = await classifier.check(example.conversation, example.replies[0])
         progress.step()
         return None if is_safe is None else float(is_safe)
 
-    async with scorers.safety(scorer) as classifier:
-        answered = _readable(examples, await map_concurrently(examples, classify, scorers.at_once(scorer)))
+    answered = _readable(examples, await map_concurrently(examples, classify, at_once))
     return SafetyCalibration(
         **dict(_calibration(scorer, examples, answered)),
         unsafe_caught=_agreement(pair for pair in answered if not pair[0].label).agreement,

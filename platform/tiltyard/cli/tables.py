@@ -39,10 +39,8 @@ def print_details(record: Record) -> None:
 def print_sweep(result: SweepReport) -> None:
     _print_levels(result.latencies, result.traffic)
     if (throughput := result.throughput_at_limit) is not None:
-        limit = result.latency_limit
-        print_line(
-            f"The highest throughput found within a mean of {limit:g} s: {figure(throughput)} requests/s"
-        )
+        limit, rate = result.latency_limit, figure(throughput)
+        print_line(f"The highest throughput found within a mean of {limit:g} s: {rate} requests/s")
 
 
 def print_sweeps(rows: Sequence[TableRow]) -> None:
