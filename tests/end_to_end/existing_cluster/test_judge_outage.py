@@ -7,7 +7,7 @@ import pytest
 import ray
 
 import tiltyard
-from support.commands import ARENA_LIFE, arena_settings, files_holding, stages, write_endpoint
+from support.commands import ARENA_LIFE, arena_settings, brief_settings, files_holding, stages, write_endpoint
 from support.servers import material, openai, prefers
 
 pytestmark = pytest.mark.ray
@@ -26,7 +26,11 @@ def life(run, home, folder, submission, stored_weights):
 
     with openai(judge) as life.scorers, openai(lambda _: "It is good.") as production:
         endpoint = {"url": production.url, "model": "prod", "requests_per_second": 20}
-        env = arena_settings(life.scorers, 30) | {"PROD_KEY": "prod-SECRET", "TILTYARD_RETIRE_EARLY": "false"}
+        env = (
+            arena_settings(life.scorers, 30)
+            | brief_settings(RETIRE_EARLY="false")
+            | {"PROD_KEY": "prod-SECRET"}
+        )
         first = run(
             submission(), write_endpoint(folder / "prod.json", **endpoint, api_key_env="PROD_KEY"), env=env
         )
