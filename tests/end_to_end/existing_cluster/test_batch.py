@@ -43,7 +43,12 @@ def batch(python, home, folder, tiny_model, submission):
         submission("absent", "nobody/nothing"),
         submission("corrupt", corrupt),
         submission("unloadable", unloadable),
-        submission("slow", quantization="auto", latency_limit=0.0001, generation_params={"best_of": 1}),
+        submission(
+            "slow",
+            quantization="auto",
+            latency_limit=0.0001,
+            generation_params={"best_of": 1, "max_output_tokens": 1},
+        ),
     ]
     with serving(lambda _: (404, {"error": "Not found"}, {"X-Error-Code": "RepoNotFound"})) as hub:
         variables = SETTINGS | {"TILTYARD_HOME": str(home), "HF_ENDPOINT": hub, "HF_HUB_OFFLINE": "0"}
