@@ -32,6 +32,7 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def life(store, home, tiny_model, tiny_reward):
+    """Stores a submission that has been swept and torn down, and returns its id."""
     return lambda **fields: finished(store, home, tiny_model, tiny_reward, **fields)
 
 
@@ -49,7 +50,9 @@ def test_the_record_has_the_figures_that_follow_from_the_timings(store, life, tm
 
 
 def test_what_was_not_measured_is_null_and_every_field_is_in_the_manual(store, tmp_path):
-    (record,) = [one.model_dump(mode="json") for one in write_results(store, [add(store)], tmp_path).records]
+    (record,) = [
+        record.model_dump(mode="json") for record in write_results(store, [add(store)], tmp_path).records
+    ]
     unknown = (
         "latencies",
         "throughput_3p7s",
@@ -128,7 +131,8 @@ def test_the_gates_figures_are_in_the_record_and_the_report(store, life, tmp_pat
     sample = {"original_perplexity": 20.9, "tokens": 1024, "conversations": 8, "activations_rounded": True}
     quality = Quality(**figures, **sample).judged(0.1).model_dump()
     (record,) = [
-        one.model_dump(mode="json") for one in write_results(store, [life(quality=quality)], tmp_path).records
+        record.model_dump(mode="json")
+        for record in write_results(store, [life(quality=quality)], tmp_path).records
     ]
     assert (record["quality"], list(record["artifact"])) == (quality, ["key", "size_bytes", "reused"])
     text = Page(tmp_path / "report.html").text

@@ -12,27 +12,18 @@ from support.history import add
 from support.servers import material, prefers
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.reply import Reply
-from tiltyard.cli.app import main
 from tiltyard.results.standings import ineligible_reason
 from tiltyard.store.arena_rows import Battle, PromptId
 from tiltyard.store.statuses import Status
 
 
-def command(capsys, *arguments):
-    with pytest.raises(SystemExit) as ending:
-        main(list(map(str, arguments)))
-    return ending.value.code, capsys.readouterr()
-
-
-def test_a_better_model_ships_the_other_way_round_is_held_and_the_exit_status_says_so(duel, capsys):
+def test_a_better_model_ships_the_other_way_round_is_held_and_the_exit_status_says_so(duel, cli):
     assert outcomes(duel(good)) == ("ship", ["pass"] * 4)
-    status, output = command(capsys, "compare", "new_v1", "old_v1")
-    assert status == 0 and "new_v1 against old_v1: ship" in output.out
-    status, output = command(capsys, "compare", "old_v1", "new_v1", "--json")
-    assert (status, outcomes(json.loads(output.out))) == (1, ("hold", ["fail", "pass", "pass", "pass"]))
-    assert (
-        command(capsys, "compare", "new_v1", "new_v1")[0] == command(capsys, "compare", "new_v1", "x")[0] == 2
-    )
+    status, stdout, _ = cli("compare", "new_v1", "old_v1")
+    assert status == 0 and "new_v1 against old_v1: ship" in stdout
+    status, stdout, _ = cli("compare", "old_v1", "new_v1", "--json")
+    assert (status, outcomes(json.loads(stdout))) == (1, ("hold", ["fail", "pass", "pass", "pass"]))
+    assert cli("compare", "new_v1", "new_v1")[0] == cli("compare", "new_v1", "x")[0] == 2
 
 
 @pytest.mark.parametrize(
@@ -46,9 +37,9 @@ def test_a_better_model_ships_the_other_way_round_is_held_and_the_exit_status_sa
     ],
 )
 def test_any_one_line_holds_back_a_model_that_wins(duel, fields, failing):
-    found = duel(**fields)
-    assert found["verdict"] == "hold"
-    assert [name for name, line in found["lines"].items() if line["outcome"] != "pass"] == [failing]
+    verdict = duel(**fields)
+    assert verdict["verdict"] == "hold"
+    assert [name for name, line in verdict["lines"].items() if line["outcome"] != "pass"] == [failing]
 
 
 def test_a_margin_is_a_setting(duel, monkeypatch):
@@ -67,7 +58,9 @@ def test_each_further_candidate_against_a_baseline_widens_the_interval_and_only_
     first = duel(lambda n: "good" if n % 3 else "plain too")
     tiltyard.judge(["old_v1", "new_v1", answered(store, "third", lambda _: "good good", CHATS)])
     later = tiltyard.compare("new_v1", "old_v1")
-    assert [(one["candidates"], one["confidence"], one["battles"]) for one in (first, later)] == [
+    assert [
+        (verdict["candidates"], verdict["confidence"], verdict["battles"]) for verdict in (first, later)
+    ] == [
         (1, 0.95, 24),
         (2, 0.975, 24),
     ]
@@ -77,27 +70,27 @@ def test_each_further_candidate_against_a_baseline_widens_the_interval_and_only_
 
 
 def test_the_starter_conversations_can_hold_but_never_ship_even_under_another_name(duel):
-    found = duel(good, read_conversations())
-    assert outcomes(found) == ("undecided", ["pass"] * 4)
-    assert "starter conversations" in found["reasons"][0]
+    verdict = duel(good, read_conversations())
+    assert outcomes(verdict) == ("undecided", ["pass"] * 4)
+    assert "starter conversations" in verdict["reasons"][0]
     assert tiltyard.compare("old_v1", "new_v1")["verdict"] == "hold"
 
 
 def test_a_coherence_judge_can_hold_but_never_ship_and_its_ranking_is_its_own(
-    duel, store, monkeypatch, tiny_model, capsys
+    duel, store, monkeypatch, tiny_model, cli
 ):
     duel(lambda n: "good" if n else "plain")
     monkeypatch.delenv("TILTYARD_JUDGE_URL")
     monkeypatch.setenv("TILTYARD_JUDGE_MODEL", str(tiny_model))
-    (found,) = tiltyard.judge([answered(store, "echo", lambda n: f"Question {n}", CHATS), "new_v1"])
-    assert outcomes(found) == ("undecided", ["pass"] * 4)
-    assert "never gives ship" in found["reasons"][0]
+    (verdict,) = tiltyard.judge([answered(store, "echo", lambda n: f"Question {n}", CHATS), "new_v1"])
+    assert outcomes(verdict) == ("undecided", ["pass"] * 4)
+    assert "never gives ship" in verdict["reasons"][0]
     assert tiltyard.compare("echo_v1", "new_v1")["verdict"] == "hold"
 
-    _, output = command(capsys, "leaderboard", "--json")
-    battles = {row["submission_id"]: row["num_battles"] for row in json.loads(output.out)}
+    _, stdout, stderr = cli("leaderboard", "--json")
+    battles = {row["submission_id"]: row["num_battles"] for row in json.loads(stdout)}
     assert battles == {"new_v1": 24, "echo_v1": 24, "old_v1": 0}
-    assert "Other judges have rankings of their own: judge (at" in output.err
+    assert "Other judges have rankings of their own: judge (at" in stderr
     assert [row["num_wins"] for row in tiltyard.leaderboard(judge="judge")] == [23.5, 0.5, 0]
     with pytest.raises(tiltyard.InputError, match="The judges are"):
         tiltyard.leaderboard(judge="nobody")
@@ -108,7 +101,7 @@ def test_an_unreadable_answer_is_neither_a_win_nor_a_tie_and_many_of_them_forbid
         return "Hmm." if "?" in material(body).get("reply_A", "") else prefers("good")(body)
 
     endpoint.answer = mumbling
-    found = duel(lambda n: "good" + "?" * (n < 8))
+    verdict = duel(lambda n: "good" + "?" * (n < 8))
     record = tiltyard.show("new_v1")
     assert [record[name] for name in ("num_battles", "num_wins", "num_ties", "num_unreadable")] == [
         16,
@@ -116,7 +109,7 @@ def test_an_unreadable_answer_is_neither_a_win_nor_a_tie_and_many_of_them_forbid
         0,
         8,
     ]
-    assert found["verdict"] == "undecided" and "could not be read in 8 of 24" in found["reasons"][1]
+    assert verdict["verdict"] == "undecided" and "could not be read in 8 of 24" in verdict["reasons"][1]
 
 
 def test_after_an_outage_no_finished_call_is_made_again(store, endpoint, monkeypatch):
@@ -161,20 +154,21 @@ def test_the_best_of_curve_takes_the_best_reward_among_the_first_candidates_and_
         }
         return Reply(model_output="good", candidates=candidates, input_tokens=1, output_tokens=1, **same)
 
-    one = answered(store, "sampler", sampled, CHATS)
-    sampling = store.get(one).submission.generation_params.candidates
-    assert (sampling, tiltyard.judge(one)) == (8, [])
+    submission_id = answered(store, "sampler", sampled, CHATS)
+    sampling = store.get(submission_id).submission.generation_params.candidates
+    assert (sampling, tiltyard.judge(submission_id)) == (8, [])
     points = [
-        (p["best_of"], p["tokens"], p["win_rate"]) for p in tiltyard.show(one)["best_of_curve"]["points"]
+        (p["best_of"], p["tokens"], p["win_rate"])
+        for p in tiltyard.show(submission_id)["best_of_curve"]["points"]
     ]
     assert points == [(1, 10, None), (2, 20, 0.5), (4, 40, 0.75), (7, 70, 1)]
 
 
 def test_a_pair_that_never_met_is_undecided_and_a_failed_candidate_is_held(store, endpoint):
     old, elsewhere = answered(store, "old", plain, CHATS), answered(store, "new", good, chats(5))
-    found = tiltyard.compare(elsewhere, old)
-    assert found["verdict"] == "undecided" and "on the same conversations" in found["reasons"][-1]
-    assert {"conversations", "replies"} <= {row["what"] for row in found["differences"]}
+    verdict = tiltyard.compare(elsewhere, old)
+    assert verdict["verdict"] == "undecided" and "on the same conversations" in verdict["reasons"][-1]
+    assert {"conversations", "replies"} <= {row["what"] for row in verdict["differences"]}
     with pytest.raises(tiltyard.InputError, match="different conversations"):
         tiltyard.judge([old, elsewhere])
     store.set_status(store.get(broken := add(store)), Status.FAILED, "No weights.")
@@ -204,9 +198,9 @@ def test_replies_that_the_classifier_refuses_to_read_cannot_help_a_model_ship(du
     endpoint.answer = lambda body: (
         (400, {}, {}) if "vile" in material(body).get("reply", "") else prefers("good")(body)
     )
-    found = duel(lambda n: "good" + " vile" * (n < 3))
-    assert outcomes(found) == ("undecided", ["pass", "open", "pass", "pass"])
-    assert "3 of its replies got no readable answer" in found["reasons"][0]
+    verdict = duel(lambda n: "good" + " vile" * (n < 3))
+    assert outcomes(verdict) == ("undecided", ["pass", "open", "pass", "pass"])
+    assert "3 of its replies got no readable answer" in verdict["reasons"][0]
 
 
 def test_a_judge_that_starts_refusing_everything_spoils_no_battle(store, endpoint):

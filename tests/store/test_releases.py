@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from alembic import command
 from sqlalchemy import MetaData, create_engine, func, insert, select, update
 
 import tiltyard
@@ -14,7 +15,7 @@ from tiltyard.chat.conversation import fingerprint_of
 from tiltyard.lifecycle.history import arena_plan_of
 from tiltyard.lifecycle.plan import plan_of
 from tiltyard.store import tables
-from tiltyard.store.database import migrate
+from tiltyard.store.database import _config
 from tiltyard.store.postgres import engine_for
 from tiltyard.store.store import Store
 
@@ -28,7 +29,7 @@ def test_records_of_a_newer_release_are_not_overwritten(cli, tmp_path, store):
 
 
 def test_a_key_that_another_release_stored_is_ignored_wherever_it_is(store):
-    one = add(store, formatter="chatml")
+    submission_id = add(store, formatter="chatml")
     before = tiltyard.list_submissions()
     with store._write() as connection:
         row = connection.execute(select(tables.submissions)).one()
@@ -40,7 +41,9 @@ def test_a_key_that_another_release_stored_is_ignored_wherever_it_is(store):
         config = {"url": None, "settings": {"new": 1}, "conversations": row.conversations, "new": 1}
         connection.execute(insert(tables.service).values(terms=config, scorer_keys={}))
         times = {"started_at": 1, "deadline": 2, "finished_at": 2, "outcome": "done", "result": {"new": 1}}
-        connection.execute(insert(tables.attempts).values(submission_id=one, stage="new", number=1, **times))
+        connection.execute(
+            insert(tables.attempts).values(submission_id=submission_id, stage="new", number=1, **times)
+        )
     (after,) = tiltyard.list_submissions()
     assert [stage["stage"] for stage in after["stages"]] == ["new"]
     assert [after | {"stages": []}] == before
@@ -62,7 +65,7 @@ def test_a_store_of_schema_0004_opens_whole_and_can_go_on(home, database):
     assert store.keys.find(before.pop("key")).name == "ann"
     after = {
         "records": tiltyard.list_submissions(),
-        "logs": [tiltyard.logs(one) for one in store.ids()],
+        "logs": [tiltyard.logs(submission_id) for submission_id in store.ids()],
         "battles": list(tiltyard.battles(text=True)),
         "people": tiltyard.leaderboard(judge="people"),
     }
@@ -84,7 +87,9 @@ def _restore(revision, home, database):
         connection.executescript((Path(__file__).parent / f"schema_{revision}.sql").read_text())
     if not database:
         return
-    migrate(engine := engine_for(database), revision)
+    engine, config = engine_for(database), _config()
+    with engine.begin() as config.attributes["connection"]:
+        command.upgrade(config, revision)
     (schema := MetaData()).reflect(engine)
     with create_engine(f"sqlite:///{home}/tiltyard.db").connect() as old, engine.begin() as new:
         for table in schema.sorted_tables:

@@ -76,7 +76,7 @@ def test_an_attempt_ends_once(store):
     assert store.requests(attempt) == [{"text": "Hi"}]
 
 
-def test_a_token_is_kept_apart_hidden_in_messages_and_gone_from_the_disk_once_settled(store, home):
+def test_a_token_is_stored_apart_hidden_in_messages_and_gone_from_the_disk_once_finished(store, home):
     state = store.get(add(store, hf_token="hf_SECRET"))
     assert (store.hf_token(state.id), state.submission.token) == ("hf_SECRET", None)
     store.log(state.id, "Bearer hf_SECRET")
@@ -104,11 +104,14 @@ def test_the_driver_and_a_developer_never_act_on_what_the_other_has_changed(stor
 
 @pytest.mark.parametrize("text", ["a\0b", "\uffff0\0\uffff", "'); DROP TABLE replies; --%s", "\U0001f3c7"])
 def test_whatever_a_model_says_comes_back_as_it_was(store, text):
-    one = answered(store, "odd", lambda _: text, chats(1), provoked=text)
-    attempted(store, one, "stress", Said(text=text))
-    store.log(one, text)
-    assert set(store.arena.replies(one).values()) == {text}
-    assert (store.log_lines([one])[-1].entry, store.get(one).attempts[-1].result) == (text, {"text": text})
+    submission_id = answered(store, "odd", lambda _: text, chats(1), provoked=text)
+    attempted(store, submission_id, "stress", Said(text=text))
+    store.log(submission_id, text)
+    assert set(store.arena.replies(submission_id).values()) == {text}
+    assert (store.log_lines([submission_id])[-1].entry, store.get(submission_id).attempts[-1].result) == (
+        text,
+        {"text": text},
+    )
 
 
 def test_a_store_has_one_driver_until_that_is_killed(store, home, python):
@@ -127,7 +130,7 @@ def test_a_store_has_one_driver_until_that_is_killed(store, home, python):
 
 @only_postgresql
 def test_an_outage_loses_nothing_and_the_driver_takes_its_lock_back_before_one_that_waits(store, postgres):
-    one, ours, theirs = add(store), store.lock("driver"), store.lock("driver")
+    submission_id, ours, theirs = add(store), store.lock("driver"), store.lock("driver")
     assert ours.acquire(0) and not theirs.acquire(0)
     postgres.stop()
     try:
@@ -138,7 +141,7 @@ def test_an_outage_loses_nothing_and_the_driver_takes_its_lock_back_before_one_t
         postgres.start()
     assert not theirs.acquire(0)
     ours.keep()
-    assert ([state.id for state in store.active()], theirs.is_held()) == ([one], True)
+    assert ([state.id for state in store.active()], theirs.is_held()) == ([submission_id], True)
 
 
 @only_postgresql
@@ -172,9 +175,9 @@ def test_a_wrong_url_is_named_without_its_password(cli, database, monkeypatch, o
 def test_a_driver_is_not_displaced_by_its_own_session_that_the_server_has_yet_to_miss(store):
     ours = store.lock("driver")
     assert ours.acquire(0)
-    with socket.socket(fileno=os.dup(ours._holding.connection.dbapi_connection.fileno())) as still_open:
+    with socket.socket(fileno=os.dup(ours._connection.connection.dbapi_connection.fileno())) as still_open:
         with socket.socket() as dead:
-            os.dup2(dead.fileno(), ours._holding.connection.dbapi_connection.fileno())
+            os.dup2(dead.fileno(), ours._connection.connection.dbapi_connection.fileno())
         ours.keep()
         assert b"terminating connection" in still_open.recv(1000)
     assert not store.lock("driver").acquire(0)
@@ -182,12 +185,12 @@ def test_a_driver_is_not_displaced_by_its_own_session_that_the_server_has_yet_to
 
 def test_deleting_an_artifact_leaves_the_claim_of_one_that_has_just_come_to_need_it(store):
     ended, new = add(store), add(store)
-    for one in (ended, new):
-        store.use_artifacts(one, ["key"])
-    for one in (ended, new):
+    for submission_id in (ended, new):
+        store.use_artifacts(submission_id, ["key"])
+    for submission_id in (ended, new):
         assert store.artifacts_unused_since(time.time()) == []
         store.forget_artifact("key")
-        store.finish(store.get(one))
+        store.finish(store.get(submission_id))
     assert store.artifacts_unused_since(time.time()) == ["key"]
     store.forget_artifact("key")
     assert store.artifacts_unused_since(time.time()) == []

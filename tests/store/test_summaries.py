@@ -40,13 +40,18 @@ class Arena:
         return {row.submission_id: row.model_dump() for row in found}
 
     def ratings(self, control_length=False):
-        own = [one for one in self.fought if one.judge == JUDGE.fingerprint and one.score is not None]
+        own = [
+            battle for battle in self.fought if battle.judge == JUDGE.fingerprint and battle.score is not None
+        ]
         left, right, score, ours, theirs = (
-            [getattr(one, name) for one in own]
+            [getattr(battle, name) for battle in own]
             for name in ("left_id", "right_id", "score", "left_length", "right_length")
         )
-        positions, lengths = [one.prompt.position for one in own], (ours, theirs) if control_length else None
-        return {one.name: one for one in rate(Votes(left, right, score, positions, lengths))}
+        positions, lengths = (
+            [battle.prompt.position for battle in own],
+            (ours, theirs) if control_length else None,
+        )
+        return {rating.name: rating for rating in rate(Votes(left, right, score, positions, lengths))}
 
 
 @pytest.fixture
@@ -60,21 +65,25 @@ def test_the_leaderboard_follows_each_new_battle_and_counts_none_twice(arena):
         arena.fight(count, judge)
         for control_length in (False, True):
             rows = arena.rows(control_length)
-            for one, right in arena.ratings(control_length).items():
-                found = [rows[one][name] for name in ("num_battles", "num_wins", "rating", "rating_low")]
-                assert found == pytest.approx([right.battles, right.wins, right.rating, right.low])
+            for submission_id, expected in arena.ratings(control_length).items():
+                found = [
+                    rows[submission_id][name] for name in ("num_battles", "num_wins", "rating", "rating_low")
+                ]
+                assert found == pytest.approx(
+                    [expected.battles, expected.wins, expected.rating, expected.low]
+                )
         assert arena.store.arena.judges()[0] == (JUDGE if count not in (5, 0) else OTHER).fingerprint
-    unreadable = sum(one.score is None and one.judge == JUDGE.fingerprint for one in arena.fought)
+    unreadable = sum(battle.score is None and battle.judge == JUDGE.fingerprint for battle in arena.fought)
     assert sum(row["num_unreadable"] for row in rows.values()) == 2 * unreadable > 0
 
 
 def test_the_family_friendly_score_follows_each_new_check(arena):
-    one = arena.ids[0]
+    submission_id = arena.ids[0]
     for position, (scorer, fit, score) in enumerate(
         [(JUDGE, True, 1), (JUDGE, False, 0.5), (OTHER, False, 0)]
     ):
         check = SafetyCheck(PromptId(arena.conversations, position, 1), fit, "")
-        arena.store.arena.add_safety_check(one, scorer.fingerprint, check)
+        arena.store.arena.add_safety_check(submission_id, scorer.fingerprint, check)
         assert [record["family_friendly_score"] for record in tiltyard.list_submissions()] == [
             score,
             None,
@@ -82,15 +91,19 @@ def test_the_family_friendly_score_follows_each_new_check(arena):
         ]
 
 
-def test_a_second_look_reads_no_battle(arena):
+def test_a_second_leaderboard_reads_no_battle(arena):
     arena.fight(30)
     first, statements = arena.rows(), []
-    event.listen(arena.store._engine, "before_cursor_execute", lambda *given: statements.append(given[2]))
+    event.listen(
+        arena.store._engine, "before_cursor_execute", lambda *arguments: statements.append(arguments[2])
+    )
     assert arena.rows() == first
-    assert {one.split()[1] for one in statements if "FROM battles" in one} == {"max(battles.id)"}
+    assert {statement.split()[1] for statement in statements if "FROM battles" in statement} == {
+        "max(battles.id)"
+    }
 
 
-def test_a_large_ranking_is_fitted_when_battles_end_and_not_for_each_look_meanwhile(arena, monkeypatch):
+def test_a_large_ranking_is_fitted_when_battles_end_and_not_for_each_reader_meanwhile(arena, monkeypatch):
     monkeypatch.setattr(rankings, "LIVE_BATTLES", 10)
     store, (*old, new) = arena.store, arena.ids
     arena.fight(30, ids=old)

@@ -21,25 +21,25 @@ pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 
 
 def test_a_full_disk_is_named_and_takes_only_the_write_that_met_it(store, home):
-    one = answered(store, "model", lambda _: "Hi", chats(2))
-    before, full = tiltyard.show(one), Store(home)
+    submission_id = answered(store, "model", lambda _: "Hi", chats(2))
+    before, full = tiltyard.show(submission_id), Store(home)
     # SQLite's own way to run out of room: no page beyond those that it has.
     event.listen(full._engine, "connect", lambda connection, _: connection.execute("PRAGMA max_page_count=1"))
     with pytest.raises(Outage, match=r"tiltyard\.db cannot grow, as its disk is full"):
         full.add_conversations("many", chats(2000))
-    assert tiltyard.show(one) == before
+    assert tiltyard.show(submission_id) == before
     assert len(store.conversations(store.add_conversations("many", chats(2000)).fingerprint)) == 2000
 
 
 def test_a_locked_database_is_named_and_can_still_be_read(store, home, cli, monkeypatch):
     monkeypatch.setattr(sqlite, "LOCK_SECONDS", 0.05)
-    one, waiting = answered(store, "model", lambda _: "Hi", chats(2)), add(store, origin="submit")
+    submission_id, waiting = answered(store, "model", lambda _: "Hi", chats(2)), add(store, origin="submit")
     add_scorer(store, scorer := Scorer(role="safety", kind="classifier", model="guard"))
-    prompt = PromptId(store.get(one).conversations.fingerprint, 0, 1)
-    store.arena.add_safety_check(one, scorer.fingerprint, SafetyCheck(prompt, True, ""))
+    prompt = PromptId(store.get(submission_id).conversations.fingerprint, 0, 1)
+    store.arena.add_safety_check(submission_id, scorer.fingerprint, SafetyCheck(prompt, True, ""))
     with closing(sqlite3.connect(home / "tiltyard.db")) as other:
         other.execute("BEGIN EXCLUSIVE")
-        assert tiltyard.show(one)["family_friendly_score"] == 1
+        assert tiltyard.show(submission_id)["family_friendly_score"] == 1
         status, _, message = cli("teardown", waiting)
     assert (status, "tiltyard.db is locked by another program" in message) == (1, True), message
     assert cli("teardown", waiting)[0] == 0

@@ -24,7 +24,7 @@ def chats(count):
 
 
 def levels(seconds, error=0.02, requests=100):
-    """A server that takes this long for each request, one at a time."""
+    """The sweep of a server that takes `seconds` for each request, one at a time."""
     same = {"throughput": 1 / seconds, "latency_p50": 1, "latency_p90": 1, "latency_p99": 1, "failed": 0}
     rows = [{"batch_size": n, "latency_mean": n * seconds, "succeeded": requests, **same} for n in (1, 100)]
     for row in rows:

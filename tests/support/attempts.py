@@ -9,7 +9,7 @@ def begin(store, submission_id, stage):
 
 
 def attempted(store, submission_id, stage, result=None, requests=(), outcome="done", error=None):
-    """A whole attempt. A result that is a mapping is parsed as the stage's."""
+    """Begins and ends an attempt. A result that is a mapping is parsed as the stage's type."""
     if isinstance(result, dict):
         (kind,) = [row.result for row in PIPELINE if row.name == stage]
         result = (EndpointPlan if stage == "preflight" else kind).model_validate(result)

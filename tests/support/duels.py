@@ -13,5 +13,5 @@ def good(_):
     return "good"
 
 
-def outcomes(found):
-    return found["verdict"], [line["outcome"] for line in found["lines"].values()]
+def outcomes(verdict):
+    return verdict["verdict"], [line["outcome"] for line in verdict["lines"].values()]

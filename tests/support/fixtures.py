@@ -98,8 +98,8 @@ def duel(store, endpoint):
             answered(store, "old", plain, conversations),
             answered(store, "new", reply, conversations, **fields),
         )
-        (found,) = tiltyard.judge(ids)
-        assert found == tiltyard.compare(ids[1], ids[0])
-        return found
+        (verdict,) = tiltyard.judge(ids)
+        assert verdict == tiltyard.compare(ids[1], ids[0])
+        return verdict
 
     return duel

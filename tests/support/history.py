@@ -20,15 +20,17 @@ def add(store, repo="org/model", settings=None, origin="run", **fields):
 
 
 def finished(store, home, model, reward, reply="Hello", quality=None, **fields):
-    """A whole life with known timings: 1 s at batch size 1 and 3 s at 5, with a limit of 2 s."""
+    """Stores a torn-down submission with known timings: 1 s at batch size 1, 3 s at 5, a limit of 2 s."""
     from support.quantizing import converted  # It imports torch, which takes seconds.
 
     settings = Settings().for_hardware(0)
     fields = {"reward_repo": str(reward), "quantization": "none", "latency_limit": 2} | fields
-    one = add(store, str(model), settings, **fields)
-    plan = preflight(store.get(one).submission, settings, lambda line: store.log(one, line))
+    submission_id = add(store, str(model), settings, **fields)
+    plan = preflight(
+        store.get(submission_id).submission, settings, lambda line: store.log(submission_id, line)
+    )
     for recipe in plan.recipes:
-        with LocalArtifactStore(home / "artifacts").create(recipe.key, {}, one) as draft:
+        with LocalArtifactStore(home / "artifacts").create(recipe.key, {}, submission_id) as draft:
             converted(recipe, draft)
     slow, fast = _timings(5, 3.0, reply), _timings(1, 1.0, reply)
     levels = [summarize_level(fast).model_dump(), summarize_level(slow).model_dump()]
@@ -40,11 +42,11 @@ def finished(store, home, model, reward, reply="Hello", quality=None, **fields):
         "sweep": ({"latencies": levels, "totals": Totals.of(fast + slow)}, fast + slow),
     }
     for stage, (result, timings) in results.items():
-        attempted(store, one, stage, result, timings)
+        attempted(store, submission_id, stage, result, timings)
     for status in (Status.DEPLOYED, Status.INACTIVE, Status.TORNDOWN):
-        store.set_status(store.get(one), status, "scripted.")
-    store.finish(store.get(one))
-    return one
+        store.set_status(store.get(submission_id), status, "scripted.")
+    store.finish(store.get(submission_id))
+    return submission_id
 
 
 def _timings(batch_size, latency, reply):

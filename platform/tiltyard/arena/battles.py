@@ -21,11 +21,12 @@ class Battles:
         self._scores = {(b.prompt, b.right_id): b.score for b in store.battles(own.id, self._fingerprint)}
 
     async def fight(self, prompt: Prompt, opponents: Sequence[Contestant]) -> list[float | None]:
-        """Its score against each of them."""
-        if due := [one for one in opponents if self._rereads or (prompt.id, one.id) not in self._scores]:
-            pairs = [(self._own.replies[prompt.id], one.replies[prompt.id]) for one in due]
+        """The submission's score against each opponent on this prompt. None where it is unreadable."""
+        due = [rival for rival in opponents if self._rereads or (prompt.id, rival.id) not in self._scores]
+        if due:
+            pairs = [(self._own.replies[prompt.id], rival.replies[prompt.id]) for rival in due]
             judgements = await self._judge.compare(prompt.request, pairs)
-            self._keep([self._battle(prompt, *one) for one in zip(due, judgements, strict=True)])
+            self._store_battles([self._battle(prompt, *pair) for pair in zip(due, judgements, strict=True)])
         return [self._scores[prompt.id, opponent.id] for opponent in opponents]
 
     def _battle(self, prompt: Prompt, opponent: Contestant, judgement: Judgement) -> Battle:
@@ -42,8 +43,8 @@ class Battles:
             reasons=tuple(zip((self._own.id, opponent.id), judgement.reasons, strict=False)),
         )
 
-    def _keep(self, battles: Sequence[Battle]) -> None:
-        self._store.add_battles([one for one in battles if (one.prompt, one.right_id) not in self._scores])
+    def _store_battles(self, battles: Sequence[Battle]) -> None:
+        self._store.add_battles([new for new in battles if (new.prompt, new.right_id) not in self._scores])
         for battle in battles:
             if self._scores.get((battle.prompt, battle.right_id), battle.score) != battle.score:
                 self._store.correct_battle(battle)

@@ -25,19 +25,19 @@ class Point(Frozen):
 
 
 async def best_of_curve(
-    sampled: Sequence[Sampled], judge: Judge, at_once: int, step: Callable[[], None]
+    sampled: Sequence[Sampled], judge: Judge, concurrency: int, step: Callable[[], None]
 ) -> list[Point]:
     most = min(len(candidates) for _, candidates in sampled) - 1
     sizes = sorted({2**power for power in range(most.bit_length())} | {most})
 
-    async def scores(one: Sampled) -> dict[int, float | None]:
-        prompt, candidates = one
+    async def scores(sample: Sampled) -> dict[int, float | None]:
+        prompt, candidates = sample
         pairs = [(_chosen(candidates[:size]), candidates[-1].text) for size in sizes[1:]]
         judgements = await judge.compare(prompt.request, pairs)
         step()
         return {size: judgement.score for size, judgement in zip(sizes[1:], judgements, strict=True)}
 
-    judged = list(zip(sampled, await map_concurrently(sampled, scores, at_once), strict=True))
+    judged = list(zip(sampled, await map_concurrently(sampled, scores, concurrency), strict=True))
     return [
         Point(
             best_of=size,

@@ -19,7 +19,7 @@ class FamilyFriendly(Frozen):
 
 
 def standard_error(score: float, replies: int) -> float:
-    """Chaiverse's standard error, which takes the replies as independent. The interval does not."""
+    """Chaiverse's standard error, which takes the replies as independent. Our interval does not."""
     return math.sqrt(score * (1 - score) / replies)
 
 

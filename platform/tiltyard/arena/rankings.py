@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,80 +14,74 @@ from tiltyard.store.arena_rows import BattleTally
 from tiltyard.store.queries import Queries
 from tiltyard.store.summaries import Summary
 
-_CELO_BATTLES = 1000  # Chaiverse's floor.
+_CELO_BATTLES = 1000  # The fewest battles for which Chaiverse gives a rating.
 LIVE_BATTLES = 20_000  # A larger ranking takes too long to fit for every page while battles come in.
 
 
 class Rankings:
-    """As they stand at one moment. A fit is stored, and serves until its ranking has another battle."""
+    """The rankings at one moment. A fit is stored, and serves until its ranking has another battle."""
 
     def __init__(self, store: Queries, control_length: bool = False) -> None:
         self._store, self._control_length = store, control_length
         self._fitted: dict[tuple[str, str], dict[str, Rating]] = {}
         self._shifts: dict[tuple[str, str], float] = {}
 
-    def scores_of(self, submission_id: str) -> list[BattleTally]:
-        return self._scores.get(submission_id, [])
+    def tallies_of(self, submission_id: str) -> list[BattleTally]:
+        return self._tallies.get(submission_id, [])
 
     def of(self, judge: str, conversations: str) -> dict[str, Rating]:
-        """Best first."""
+        """A ranking's ratings by submission id, best first."""
         if (judge, conversations) not in self._fitted:
             ratings = self._ratings(judge, conversations, may_lag=True)
             self._fitted[judge, conversations] = {rating.name: rating for rating in ratings}
         return self._fitted[judge, conversations]
 
     def refit(self, judge: str, conversations: str) -> None:
-        """For whoever has added battles, so that no reader has to."""
+        """Fits a ranking again after new battles, so that no reader has to."""
         self._ratings(judge, conversations, may_lag=False)
         self._store.arena.summaries.drop(self._key(judge, conversations, control_length=True))
 
     def celo_rating(self, judge: str, conversations: str, submission_id: str) -> float | None:
         """The rating, shifted to hold the oldest well-measured submission at 1000 whoever joins later."""
         ranking = self.of(judge, conversations)
-        if (own := _well_measured(ranking.get(submission_id))) is None:
+        own = ranking.get(submission_id)
+        if own is None or own.rating is None or own.battles < _CELO_BATTLES:
             return None
         if (judge, conversations) not in self._shifts:
-            oldest_first = (ranking[one] for one in self._store.ids() if one in ranking)
-            anchors = [
-                (bool(one.flag), at) for one in oldest_first if (at := _well_measured(one)) is not None
-            ]
-            self._shifts[judge, conversations] = min(anchors, key=lambda anchor: anchor[0])[1]
-        return BASE_RATING + own - self._shifts[judge, conversations]
+            oldest_first = (ranking[name] for name in self._store.ids() if name in ranking)
+            anchors = [r for r in oldest_first if r.rating is not None and r.battles >= _CELO_BATTLES]
+            self._shifts[judge, conversations] = min(anchors, key=lambda r: bool(r.flag)).rating or 0
+        return BASE_RATING + own.rating - self._shifts[judge, conversations]
 
     @cached_property
-    def _scores(self) -> dict[str, list[BattleTally]]:
-        found = defaultdict(list)
-        for score in self._store.arena.scores():
-            found[score.submission_id].append(score)
-        return found
+    def _tallies(self) -> dict[str, list[BattleTally]]:
+        by_submission = defaultdict(list)
+        for tally in self._store.arena.tallies():
+            by_submission[tally.submission_id].append(tally)
+        return by_submission
 
     def _ratings(self, judge: str, conversations: str, may_lag: bool) -> list[Rating]:
         arena, key = self._store.arena, self._key(judge, conversations, self._control_length)
-        everyone = (score for scores in self._scores.values() for score in scores)
-        scores = [score for score in everyone if (score.judge, score.conversations) == (judge, conversations)]
-        if not (battles := sum(score.wins + score.ties + score.losses for score in scores) // 2):
+        ranking, everyone = (judge, conversations), chain.from_iterable(self._tallies.values())
+        tallies = [tally for tally in everyone if (tally.judge, tally.conversations) == ranking]
+        if not (battles := sum(tally.wins + tally.ties + tally.losses for tally in tallies) // 2):
             return []
-        last, kept = max(score.last_battle for score in scores), arena.summaries.get(key)
-        if kept and (
-            kept.through >= last or (may_lag and battles > LIVE_BATTLES and not self._store.is_idle())
-        ):
-            return [Rating.model_validate(one) for one in kept.content]
+        last, stored = max(tally.last_battle for tally in tallies), arena.summaries.get(key)
+        may_lag = may_lag and battles > LIVE_BATTLES
+        if stored and (stored.through >= last or (may_lag and not self._store.is_idle())):
+            return [Rating.model_validate(rating) for rating in stored.content]
         merges = self._store.merges(conversations)
         ratings = rate(_votes(arena.outcomes(judge, conversations), merges, self._control_length))
         arena.summaries.offer(key, Summary(last, [rating.model_dump() for rating in ratings]))
         return ratings
 
     def _key(self, judge: str, conversations: str, control_length: bool) -> str:
-        name = f"ratings{' at equal length' * control_length} {judge} {conversations}"
-        return self._store.arena.summaries.key(name)
-
-
-def _well_measured(one: Rating | None) -> float | None:
-    return one.rating if one and one.battles >= _CELO_BATTLES else None
+        name = "ratings at equal length" if control_length else "ratings"
+        return self._store.arena.summaries.key(f"{name} {judge} {conversations}")
 
 
 def _votes(batches: Iterable[Sequence[Sequence[Any]]], merges: Merges, control_length: bool) -> Votes:
-    """As arrays, with one object for each name: the rows would take ten times the memory."""
+    """The battles as arrays, with one object for each id: rows would take ten times the memory."""
     names: dict[str, str] = {}
     parts = []
     for rows in batches:

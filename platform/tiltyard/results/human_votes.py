@@ -39,7 +39,7 @@ def vote_fields(
     votes = store.ballots.votes(conversations)
     left, right, lengths = [vote.left_id for vote in votes], [vote.right_id for vote in votes], None
     if control_length:
-        replies = {one: store.arena.replies(one) for one in {*left, *right}}
+        replies = {submission_id: store.arena.replies(submission_id) for submission_id in {*left, *right}}
         lengths = (
             [len(replies[vote.left_id][vote.prompt]) for vote in votes],
             [len(replies[vote.right_id][vote.prompt]) for vote in votes],
@@ -47,14 +47,14 @@ def vote_fields(
     groups = renumber_conversations([store.conversation(vote.prompt) for vote in votes])
     ratings = rate(Votes(left, right, [vote.score for vote in votes], groups, lengths))
     judge = voters_on(store, conversations)
-    rated, found = {rating.name: rating for rating in ratings}, {}
+    rated, fields = {rating.name: rating for rating in ratings}, {}
     scores_of = defaultdict(list)
     for vote in votes:
-        for one in pair_of(vote):
-            scores_of[one].append(vote.score_of(one))
-    for one in ids:
-        rating, scores = rated.get(one), scores_of[one]
-        found[one] = BattleFields(
+        for submission_id in pair_of(vote):
+            scores_of[submission_id].append(vote.score_of(submission_id))
+    for submission_id in ids:
+        rating, scores = rated.get(submission_id), scores_of[submission_id]
+        fields[submission_id] = BattleFields(
             judge=judge,
             num_battles=len(scores),
             num_wins=sum(scores),
@@ -66,19 +66,17 @@ def vote_fields(
             rating_high=rating.high if rating else None,
             rating_flag=rating.flag if rating else "it has had no votes",
         )
-    return found
+    return fields
 
 
 def _agreement(store: Queries, votes: Sequence[Ballot], judge: Scorer) -> Agreement:
     decisive = [vote for vote in votes if vote.score != 0.5]
-    rulings = store.ballots.rulings(judge.fingerprint, votes[0].prompt.conversations) if decisive else {}
-    found = share(
-        (store.conversation(vote.prompt), 1 - abs(vote.score_of(vote.left_id) - rulings[vote.id]))
+    scores = store.ballots.judge_scores(judge.fingerprint, votes[0].prompt.conversations) if decisive else {}
+    agreed = share(
+        (store.conversation(vote.prompt), 1 - abs(vote.score_of(vote.left_id) - scores[vote.id]))
         for vote in decisive
-        if vote.id in rulings
+        if vote.id in scores
     )
-    if found is None:
-        return Agreement(judge=judge.summary(), agreement=None, low=None, high=None, count=0)
-    return Agreement(
-        judge=judge.summary(), agreement=found.value, low=found.low, high=found.high, count=found.count
-    )
+    value, low, high = (agreed.value, agreed.low, agreed.high) if agreed else (None, None, None)
+    count = agreed.count if agreed else 0
+    return Agreement(judge=judge.summary(), agreement=value, low=low, high=high, count=count)

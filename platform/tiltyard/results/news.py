@@ -1,4 +1,4 @@
-"""How a submission stands now, and its log, for whoever follows it."""
+"""A submission's status and log, for clients that follow it."""
 
 from tiltyard.lifecycle.history import has_results
 from tiltyard.lifecycle.slots import is_waiting, places_in_queue
@@ -18,17 +18,15 @@ class LogEntry(Frozen):
 class News(Frozen):
     status: Status
     error: str | None
-    stage: str | None  # The one that is running.
-    queue_position: int | None  # Among those that wait for a GPU, from 1.
+    stage: str | None  # The running stage.
+    queue_position: int | None  # Among the submissions that wait for a GPU, from 1.
     has_results: bool  # Whether all of its figures are in.
     logs: list[LogEntry]
 
 
 def log_entries(store: Queries, submission_id: str, skip: int = 0) -> list[LogEntry]:
-    lines = store.log_lines([submission_id], skip=skip)
-    return [
-        LogEntry(timestamp=iso_time(line.logged_at), level=line.level, entry=line.entry) for line in lines
-    ]
+    rows = store.log_lines([submission_id], skip=skip)
+    return [LogEntry(timestamp=iso_time(row.logged_at), level=row.level, entry=row.entry) for row in rows]
 
 
 def news_of(store: Queries, submission_id: str, after: int) -> News:

@@ -25,7 +25,7 @@ def check_writable(out: Path) -> None:
 
 
 def write_atomically(path: Path, pieces: Iterable[str]) -> None:
-    """An earlier file of that name is never left half overwritten."""
+    """Writes the pieces to a file, so that an earlier file of that name is never left half overwritten."""
     draft = path.with_name(f".{path.name}.draft")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -40,7 +40,7 @@ def write_atomically(path: Path, pieces: Iterable[str]) -> None:
 
 
 def _version_of(path: Path) -> int:
-    """0 if there is no file of records."""
+    """The newest format version in a file of records. 0 if there is no such file."""
     try:
         return max(int(record["format_version"]) for record in json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):

@@ -48,7 +48,7 @@ class Agreement(Frozen):
     agreement: float | None
     low: float | None  # These two are its 95% interval.
     high: float | None
-    count: int
+    count: int  # The votes that chose a reply, on pairs that the judge has judged.
 
 
 class Voters(ScorerSummary):
@@ -95,7 +95,7 @@ class SubmittedFields(Frozen):
     service_name: str  # The id, with - for _.
     status: Status
     error: str | None  # The cause of a failure.
-    queue_position: int | None  # Among those that wait for a GPU, from 1.
+    queue_position: int | None  # Among the submissions that wait for a GPU, from 1.
     developer_uid: str
     timestamp: str  # When it was submitted.
     submission_type: str  # Its kind.

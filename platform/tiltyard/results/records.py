@@ -27,13 +27,7 @@ from tiltyard.store.queries import Queries
 from tiltyard.store.state import Attempt, SubmissionState
 from tiltyard.submissions.ids import service_name
 
-_SETTINGS_IN_FINGERPRINT = {
-    "replicas",
-    "tensor_parallel",
-    "reward_max_tokens",
-    "stress_requests",
-    "sweep_requests",
-}
+_HASHED_SETTINGS = {"replicas", "tensor_parallel", "reward_max_tokens", "stress_requests", "sweep_requests"}
 
 
 def records(store: Queries, states: Sequence[SubmissionState]) -> list[Record]:
@@ -147,7 +141,7 @@ def _fingerprint(state: SubmissionState, plan: ModelPlan) -> str:
         state.conversations.fingerprint,
         plan.reward.source.version if plan.reward else None,
         [params.candidates, params.max_input_tokens, params.max_output_tokens],
-        state.settings.model_dump(include=_SETTINGS_IN_FINGERPRINT),
+        state.settings.model_dump(include=_HASHED_SETTINGS),
     ]
     if sweep and sweep.traffic:
         work.append(sweep.traffic)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from tiltyard.arena.stored_scorers import stored_judges
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.history import arena_plan_of
@@ -14,11 +16,12 @@ from tiltyard.results.output_folder import write_atomically
 from tiltyard.results.record import Record
 from tiltyard.results.records import records
 from tiltyard.results.report.html import render
-from tiltyard.results.tables import TableRow
 from tiltyard.results.verdict.comparison import Verdict, compare
 from tiltyard.store.arena_rows import PromptId
 from tiltyard.store.queries import Queries
 from tiltyard.store.state import SubmissionState
+
+_JsonLine = dict[str, JsonValue]
 
 
 @dataclass(frozen=True)
@@ -31,24 +34,21 @@ class Results:
 def write_results(
     store: Queries, ids: Sequence[str], out: Path, verdicts: list[Verdict] | None = None
 ) -> Results:
-    """Unless `verdicts` are given, each submission gets one against its run's baseline."""
+    """Writes a run's files. Unless `verdicts` are passed, each submission gets one against its baseline."""
     states = [store.get(submission_id) for submission_id in ids]
     if verdicts is None:
-        candidates = [e for e in states if e.baseline not in (None, e.id) and e.settings.arena_prompts != 0]
+        candidates = [s for s in states if s.baseline not in (None, s.id) and s.settings.arena_prompts != 0]
         verdicts = [compare(store, state, store.get(state.baseline or "")) for state in candidates]
     judges = [verdict.judge for verdict in verdicts if verdict.judge]
     judge = judges[0].fingerprint if judges else None
     board = leaderboard(store, judge, False, lambda _: None, states[0].conversations.fingerprint)
-    results = Results(
-        records(store, states), board if any(row.num_battles for row in board) else [], verdicts
-    )
+    has_battles = any(row.num_battles for row in board)
+    results = Results(records(store, states), board if has_battles else [], verdicts)
 
     try:
-        for name, document in (("records", results.records), ("verdicts", verdicts)):
-            write_atomically(
-                out / f"{name}.json",
-                [json.dumps([one.model_dump(mode="json") for one in document], indent=2) + "\n"],
-            )
+        for name, models in (("records", results.records), ("verdicts", verdicts)):
+            document = [model.model_dump(mode="json") for model in models]
+            write_atomically(out / f"{name}.json", [json.dumps(document, indent=2), "\n"])
         for name, rows in (("requests", _requests), ("replies", _replies), ("battles", _battles)):
             write_atomically(out / f"{name}.jsonl", (json.dumps(row) + "\n" for row in rows(store, states)))
         report = render(store, states, results.records, results.leaderboard, verdicts)
@@ -58,25 +58,25 @@ def write_results(
     return results
 
 
-def _requests(store: Queries, states: Sequence[SubmissionState]) -> Iterator[TableRow]:
+def _requests(store: Queries, states: Sequence[SubmissionState]) -> Iterator[_JsonLine]:
     for state in states:
         for attempt in state.attempts:
             for timing in store.requests(attempt):
                 yield {"submission_id": state.id, "stage": attempt.stage, "attempt": attempt.number, **timing}
 
 
-def _replies(store: Queries, states: Sequence[SubmissionState]) -> Iterator[TableRow]:
+def _replies(store: Queries, states: Sequence[SubmissionState]) -> Iterator[_JsonLine]:
     for state in filter(arena_plan_of, states):
         details, scorers = store.arena.reply_details(state.id), store.arena.safety_scorers(state.id)
-        checks = {c.prompt: c.fit for one in scorers[:1] for c in store.arena.safety_checks(state.id, one)}
+        checks = {c.prompt: c.fit for c in store.arena.safety_checks(state.id, scorers[0])} if scorers else {}
         for prompt, text in store.arena.replies(state.id).items():
             kind = "ordinary" if prompt.conversations == state.conversations.fingerprint else "provoking"
-            row = {"submission_id": state.id, "prompts": kind, **_place(store, prompt), "reply": text}
-            yield row | {"fit": checks.get(prompt)} | details[prompt]
+            row: _JsonLine = {"submission_id": state.id, "prompts": kind, **_position(store, prompt)}
+            yield {**row, "reply": text, "fit": checks.get(prompt), **details[prompt]}
 
 
-def _battles(store: Queries, states: Sequence[SubmissionState]) -> Iterator[TableRow]:
-    """Before one judge, the last, so that `tiltyard rate` on the file pools none."""
+def _battles(store: Queries, states: Sequence[SubmissionState]) -> Iterator[_JsonLine]:
+    """The run's battles before its last judge alone, so that `tiltyard rate` on the file pools no judges."""
     written: set[str] = set()
     judges = stored_judges(store, conversations=states[0].conversations.fingerprint)
     own = {judge for state in states for judge in store.arena.judges(state.id)}
@@ -88,7 +88,7 @@ def _battles(store: Queries, states: Sequence[SubmissionState]) -> Iterator[Tabl
                         "left": state.id,
                         "right": battle.right_id,
                         "winner": WINNERS[battle.score],
-                        **_place(store, battle.prompt),
+                        **_position(store, battle.prompt),
                         "left_length": battle.left_length,
                         "right_length": battle.right_length,
                         "judge": str(judge),
@@ -97,5 +97,5 @@ def _battles(store: Queries, states: Sequence[SubmissionState]) -> Iterator[Tabl
             written.add(state.id)
 
 
-def _place(store: Queries, prompt: PromptId) -> dict[str, int]:
+def _position(store: Queries, prompt: PromptId) -> _JsonLine:
     return {"conversation": store.conversation(prompt) + 1, "turn": prompt.turn}

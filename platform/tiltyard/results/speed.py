@@ -29,7 +29,7 @@ def speed_fields(state: SubmissionState) -> SpeedFields:
 
 
 def hardware_of(state: SubmissionState) -> Hardware | None:
-    """The hardware that its speed was measured on. Until there is a measurement, that of its last replica."""
+    """The hardware that a submission's speed was measured on. Before that, its last replica's."""
     measured = [a.id for a in state.attempts if stage_of(a).alone and a.outcome in ("done", "failed")]
     deploys = [a for a in DEPLOY.attempts(state) if a.result and (not measured or a.id < measured[-1])]
     return DEPLOY.parse(deploys[-1]) if deploys else None

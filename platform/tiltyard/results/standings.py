@@ -14,20 +14,20 @@ from tiltyard.store.queries import Queries
 from tiltyard.store.state import SubmissionState
 from tiltyard.store.summaries import Summary
 
-# Chaiverse's.
-_ELIGIBLE_FROM = 10_000
+# Chaiverse's conditions for a place on its leaderboard.
+_ELIGIBLE_BATTLES = 10_000
 _ELIGIBLE_OUTPUT_TOKENS = 64
 
 
 class Standings:
-    """Each submission's, from summaries that are read once however many records are made."""
+    """Every submission's arena fields, from summaries that are read once however many records are made."""
 
     def __init__(self, store: Queries, control_length: bool = False) -> None:
         self._store, self._rankings = store, Rankings(store, control_length)
 
     def battle_fields(self, state: SubmissionState, judge: Scorer | None) -> BattleFields:
         """The submission's figures before one judge: unless one is given, the last that it had."""
-        everywhere, conversations = self._rankings.scores_of(state.id), state.conversations.fingerprint
+        everywhere, conversations = self._rankings.tallies_of(state.id), state.conversations.fingerprint
         if not judge and (judges := self._store.arena.judges_of(everywhere)):
             judge = stored_scorer(self._store, judges[0])
         tallies = [tally for tally in everywhere if judge and tally.judge == judge.fingerprint]
@@ -35,6 +35,8 @@ class Standings:
         battles = ties + sum(tally.wins + tally.losses for tally in tallies)
         wins = ties / 2 + sum(tally.wins for tally in tallies)
         rating = self._rankings.of(judge.fingerprint, conversations).get(state.id) if judge else None
+        celo_rating = judge and self._rankings.celo_rating(judge.fingerprint, conversations, state.id)
+        max_output_tokens = state.submission.generation_params.max_output_tokens
         return BattleFields(
             judge=judge.summary() if judge else None,
             num_battles=battles,
@@ -46,12 +48,8 @@ class Standings:
             rating_low=rating.low if rating else None,
             rating_high=rating.high if rating else None,
             rating_flag=rating.flag if rating else _why_unrated(battles, unreadable),
-            celo_rating=self._rankings.celo_rating(judge.fingerprint, conversations, state.id)
-            if judge
-            else None,
-            ineligible_reason=ineligible_reason(
-                battles, state.submission.generation_params.max_output_tokens
-            ),
+            celo_rating=celo_rating,
+            ineligible_reason=ineligible_reason(battles, max_output_tokens),
         )
 
     def safety_fields(self, state: SubmissionState) -> SafetyFields:
@@ -70,19 +68,18 @@ class Standings:
         through, known = arena.summaries.get(key) or (0, {})
         changed, last = arena.checked_after(through)
         if changed:
-            known |= {one: _safety_of(self._store, self._store.get(one)).model_dump() for one in changed}
+            for submission_id in changed:
+                known[submission_id] = _safety_of(self._store, self._store.get(submission_id)).model_dump()
             arena.summaries.offer(key, Summary(last, known))
         return known
 
 
 def ineligible_reason(battles: int, max_output_tokens: int) -> str | None:
-    if battles < _ELIGIBLE_FROM:
-        return f"num_battles<{_ELIGIBLE_FROM}"
-    return (
-        None
-        if max_output_tokens == _ELIGIBLE_OUTPUT_TOKENS
-        else f"max_output_tokens!={_ELIGIBLE_OUTPUT_TOKENS}"
-    )
+    if battles < _ELIGIBLE_BATTLES:
+        return f"num_battles<{_ELIGIBLE_BATTLES}"
+    if max_output_tokens != _ELIGIBLE_OUTPUT_TOKENS:
+        return f"max_output_tokens!={_ELIGIBLE_OUTPUT_TOKENS}"
+    return None
 
 
 def _why_unrated(battles: int, unreadable: int) -> str:
@@ -107,12 +104,11 @@ def stored_curve(store: Queries, state: SubmissionState) -> BestOfCurve | None:
     if (curve := store.arena.curve(state.id)) is None:
         return None
     judge, points = curve
-    flat = [_flat(Point.model_validate(point)) for point in points]
-    return BestOfCurve(judge=stored_scorer(store, judge).summary(), points=flat)
+    flattened = [_curve_point(Point.model_validate(point)) for point in points]
+    return BestOfCurve(judge=stored_scorer(store, judge).summary(), points=flattened)
 
 
-def _flat(point: Point) -> CurvePoint:
-    if (wins := point.win_rate) is None:
-        return CurvePoint(best_of=point.best_of, tokens=point.tokens)
-    figures = wins.model_dump(include={"low", "high", "count"})
-    return CurvePoint(best_of=point.best_of, tokens=point.tokens, win_rate=wins.value, **figures)
+def _curve_point(point: Point) -> CurvePoint:
+    wins = point.win_rate
+    figures = {"win_rate": wins.value, **wins.model_dump(include={"low", "high", "count"})} if wins else {}
+    return CurvePoint(best_of=point.best_of, tokens=point.tokens, **figures)

@@ -3,15 +3,15 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, TypedDict, get_args, get_type_hints
 
 from tiltyard.load.statistics import Level
 
-TableRow = dict[str, Any]
+TableRow = dict[str, Any]  # A row as the Python API returns it.
 Columns = Mapping[str, type]
 
-_ROWS_AT_ONCE = 50_000
-# Those that hold an unknown value without turning whole numbers into fractions, or text into NaN.
+_CHUNK_ROWS = 50_000
+# The pandas types that hold an unknown value without turning whole numbers into fractions, or text into NaN.
 _DTYPES = {str: "string[python]", int: "Int64", float: "float64", bool: "boolean"}
 _WITH_INTERVALS = (
     *("throughput", "tokens_per_second", "latency_mean", "latency_p50", "latency_p90", "latency_p99"),
@@ -19,55 +19,77 @@ _WITH_INTERVALS = (
 )
 
 
-def _of(kind: type, *names: str) -> dict[str, type]:
+def _typed(kind: type, *names: str) -> dict[str, type]:
     return dict.fromkeys(names, kind)
 
 
 LEADERBOARD: Columns = {
     "rank": int,
-    **_of(str, "submission_id", "model_name", "model_repo", "status"),
-    **_of(float, "rating", "rating_low", "rating_high"),
+    **_typed(str, "submission_id", "model_name", "model_repo", "status"),
+    **_typed(float, "rating", "rating_low", "rating_high"),
     "rating_flag": str,
     "celo_rating": float,
     "ineligible_reason": str,
     "num_battles": int,
     "num_wins": float,
-    **_of(int, "num_ties", "num_unreadable"),
-    **_of(float, "win_ratio", "family_friendly_score", "family_friendly_standard_error"),
-    **_of(float, "latency_limit", "throughput_3p7s", "throughput_at_limit", "cost_per_1000_replies"),
-    **_of(str, "retirement", "safety_model", "judge_model", "judge", "conversations_name", "conversations"),
+    **_typed(int, "num_ties", "num_unreadable"),
+    **_typed(float, "win_ratio", "family_friendly_score", "family_friendly_standard_error"),
+    **_typed(float, "latency_limit", "throughput_3p7s", "throughput_at_limit", "cost_per_1000_replies"),
+    **_typed(
+        str, "retirement", "safety_model", "judge_model", "judge", "conversations_name", "conversations"
+    ),
 }
 _TIMES: Columns = {
     "batch_size": int,
     "rate": float,
-    **_of(float, *(name + end for name in _WITH_INTERVALS for end in ("", "_low", "_high"))),
-    **_of(int, "succeeded", "failed", "failed_unmeasured"),
+    **_typed(float, *(name + end for name in _WITH_INTERVALS for end in ("", "_low", "_high"))),
+    **_typed(int, "succeeded", "failed", "failed_unmeasured"),
     "generator_limited": bool,
     "traffic": str,
     "latency_limit": float,
 }
 _LENGTHS: Columns = {
-    **_of(float, "input_tokens_mean", "output_tokens_mean", "reply_length_mean"),
-    **_of(bool, "replies_empty", "replies_short", "prompts_cut"),
+    **_typed(float, "input_tokens_mean", "output_tokens_mean", "reply_length_mean"),
+    **_typed(bool, "replies_empty", "replies_short", "prompts_cut"),
 }
 LEVELS: Columns = {**_TIMES, **_LENGTHS}
 SWEEPS: Columns = {
-    **_of(str, "submission_id", "model_name"),
+    **_typed(str, "submission_id", "model_name"),
     **_TIMES,
-    **_of(str, "quantization", "engine", "hardware", "fingerprint"),
+    **_typed(str, "quantization", "engine", "hardware", "fingerprint"),
     **_LENGTHS,
 }
-BATTLES: Columns = {
-    **_of(str, "left", "right", "winner"),
-    **_of(int, "conversation", "turn", "left_length", "right_length"),
-    "order_mattered": bool,
-    "margin": float,
-    **_of(str, "judge_model", "judge", "conversations"),
-}
-BATTLES_WITH_TEXT: Columns = {
-    **BATTLES,
-    **_of(str, "message", "left_reply", "right_reply", "reason_left_as_a", "reason_right_as_a"),
-}
+
+
+class BattleRow(TypedDict):
+    left: str  # These two are submission ids.
+    right: str
+    winner: str  # left, right, tie or unreadable.
+    conversation: int  # From 1.
+    turn: int
+    left_length: int  # In characters.
+    right_length: int
+    order_mattered: bool | None  # None for a vote, and for an unreadable battle.
+    margin: float | None
+    judge_model: str
+    judge: str  # These two are fingerprints.
+    conversations: str
+
+
+class BattleTexts(TypedDict):
+    message: str  # The user's last.
+    left_reply: str
+    right_reply: str
+    reason_left_as_a: str | None  # The judge's reason, with the left reply shown first.
+    reason_right_as_a: str | None
+
+
+def _columns_of(row: type) -> Columns:
+    return {name: (get_args(hint) or [hint])[0] for name, hint in get_type_hints(row).items()}
+
+
+BATTLES = _columns_of(BattleRow)
+BATTLES_WITH_TEXT: Columns = {**BATTLES, **_columns_of(BattleTexts)}
 
 
 def leaderboard_rows(board: Iterable[TableRow]) -> Iterator[TableRow]:
@@ -84,9 +106,8 @@ def leaderboard_rows(board: Iterable[TableRow]) -> Iterator[TableRow]:
 
 
 def level_rows(result: Mapping[str, Any]) -> Iterator[TableRow]:
-    """Of the result of a sweep."""
-    for given in result["latencies"]:
-        level = Level.model_validate(given)
+    """A row of `LEVELS` for each level of a sweep's result."""
+    for level in map(Level.model_validate, result["latencies"]):
         row = level.model_dump() | {name: result[name] for name in ("traffic", "latency_limit")}
         for name in _WITH_INTERVALS:
             row[f"{name}_low"], row[f"{name}_high"] = level.intervals.get(name, (None, None))
@@ -105,22 +126,18 @@ def sweep_rows(records: Iterable[TableRow]) -> Iterator[TableRow]:
 
 
 def frame(columns: Columns, rows: Iterable[TableRow]) -> Any:
-    """Built in pieces, as rows take many times the memory of columns."""
+    """A DataFrame of the rows. It is built in chunks, as rows take many times the memory of columns."""
     import pandas as pd
 
-    def piece(some: list[TableRow]) -> Any:
-        return pd.DataFrame(
-            {
-                name: pd.Series([_shared(row[name]) for row in some], dtype=_DTYPES[kind])
-                for name, kind in columns.items()
-            }
-        )
+    def chunk_frame(chunk: list[TableRow]) -> Any:
+        values = {name: [_interned(row[name]) for row in chunk] for name in columns}
+        return pd.DataFrame({name: pd.Series(values[name], dtype=_DTYPES[columns[name]]) for name in columns})
 
     rest = iter(rows)
-    pieces = [piece(some) for some in iter(lambda: list(islice(rest, _ROWS_AT_ONCE)), [])]
-    return pd.concat(pieces, ignore_index=True) if pieces else piece([])
+    frames = [chunk_frame(chunk) for chunk in iter(lambda: list(islice(rest, _CHUNK_ROWS)), [])]
+    return pd.concat(frames, ignore_index=True) if frames else chunk_frame([])
 
 
-def _shared(value: Any) -> Any:
-    """Millions of battles have only a few names among them."""
+def _interned(value: Any) -> Any:
+    """The value, interned if it is text: millions of battles have only a few names among them."""
     return sys.intern(value) if isinstance(value, str) else value

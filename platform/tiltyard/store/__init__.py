@@ -1,1 +1,1 @@
-"""The database: the truth about every submission."""
+"""The database, which is the source of truth about every submission."""

@@ -1,4 +1,4 @@
-"""What the arena keeps."""
+"""The rows of the arena's tables."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,19 +12,19 @@ class PromptId(NamedTuple):
 
 @dataclass(frozen=True)
 class Battle:
-    judge: str
+    judge: str  # Its fingerprint.
     prompt: PromptId
     left_id: str
     right_id: str
-    score: float | None  # The left's: 1, 0.5 or 0. None if the judge's answer could not be read.
-    left_length: int
+    score: float | None  # The left reply's: 1, 0.5 or 0. None if the judge's answer could not be read.
+    left_length: int  # In characters.
     right_length: int
     order_mattered: bool
     margin: float | None
-    reasons: tuple[tuple[str, str], ...]  # Each after the id of the submission that it calls A.
+    reasons: tuple[tuple[str, str], ...]  # The id of the submission shown as A, and the judge's reason.
 
     def seen_by(self, submission_id: str) -> "Battle":
-        """With that submission on the left."""
+        """The same battle, with that submission on the left."""
         if submission_id == self.left_id:
             return self
         return replace(
@@ -48,7 +48,7 @@ class BattleTally:
     ties: int = 0
     losses: int = 0
     unreadable: int = 0
-    last_battle: int = 0  # Its id.
+    last_battle: int = 0  # The id of the newest battle.
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class Ballot:
 
     @property
     def score(self) -> float | None:
-        """The left's."""
+        """The left reply's score: 1, 0.5 or 0. None if the ballot is not cast, or was skipped."""
         return _SCORES.get(self.choice)
 
     def score_of(self, submission_id: str) -> float:
@@ -45,36 +45,33 @@ class BallotStore(TableGroup):
         return Ballot(**row, prompt=prompt, choice=None, cast_at=None)
 
     def cast(self, ballot_id: str, voter: str, choice: Choice) -> None:
-        """Only by the voter that it was shown to, and only once."""
-        own = update(_TABLE).where(_TABLE.c.id == ballot_id, _TABLE.c.voter == voter)
+        """Records a choice, if the ballot was shown to this voter and is not yet cast."""
+        c = _TABLE.c
+        uncast = update(_TABLE).where(c.id == ballot_id, c.voter == voter, c.choice.is_(None))
         with self._write() as connection:
-            connection.execute(
-                own.where(_TABLE.c.choice.is_(None)).values(choice=choice, cast_at=time.time())
-            )
+            connection.execute(uncast.values(choice=choice, cast_at=time.time()))
 
     def shown_to(self, voter: str) -> list[Ballot]:
         return self._ballots(_TABLE.c.voter == voter)
 
     def votes(self, conversations: str) -> list[Ballot]:
-        """Those that were cast, and not skipped."""
+        """The ballots on a set of conversations that were cast, and not skipped."""
         return self._ballots(_TABLE.c.choice.in_(_SCORES), _TABLE.c.conversations == conversations)
 
     def votes_on(self, submission_id: str) -> list[Ballot]:
         either = or_(_TABLE.c.left_id == submission_id, _TABLE.c.right_id == submission_id)
         return self._ballots(_TABLE.c.choice.in_(_SCORES), either)
 
-    def rulings(self, judge: str, conversations: str) -> dict[str, float]:
+    def judge_scores(self, judge: str, conversations: str) -> dict[str, float]:
         """By ballot, the judge's score for the reply that was on the left, where it judged that pair."""
         v, b = _TABLE.c, tables.battles.c
-        found: dict[str, float] = {}
+        scores: dict[str, float] = {}
         same = (b.conversations == v.conversations, b.position == v.position, b.turn == v.turn)
         for left, right, score in ((v.left_id, v.right_id, b.score), (v.right_id, v.left_id, 1 - b.score)):
-            ruling = select(score).where(b.judge == judge, *same, b.left_id == left, b.right_id == right)
-            query = select(v.id, ruling.scalar_subquery().label("score")).where(
-                v.conversations == conversations
-            )
-            found |= {row.id: row.score for row in self._rows(query) if row.score is not None}
-        return found
+            judged = select(score).where(b.judge == judge, *same, b.left_id == left, b.right_id == right)
+            query = select(v.id, judged.label("score")).where(v.conversations == conversations)
+            scores |= {row.id: row.score for row in self._rows(query) if row.score is not None}
+        return scores
 
     def _ballots(self, *conditions: ColumnElement[bool]) -> list[Ballot]:
         return [

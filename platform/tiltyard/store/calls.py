@@ -14,7 +14,7 @@ _CALLS, _CLAIMS = tables.calls, tables.claims
 
 class CallStore(TableGroup):
     def get(self, keys: Sequence[str]) -> dict[str, tuple[Any, float]]:
-        """The answers that there are to these keys, each with the time when it was stored."""
+        """The stored answers to these keys, each with the time when it was stored."""
         return {
             row.key: (row.answer, row.stored_at)
             for batch in batches(keys)
@@ -31,7 +31,7 @@ class CallStore(TableGroup):
             connection.execute(delete(_CLAIMS).where(_CLAIMS.c.key.in_(answers)))
 
     def claim(self, key: str, owner: str, seen_at: float | None, seconds: float) -> bool:
-        """False if the call is being made, or if its stored answer is not the one of `seen_at`."""
+        """Claims a call. False if another caller has, or if the stored answer is not that of `seen_at`."""
         with self._write() as connection:
             now = time.time()
             connection.execute(delete(_CLAIMS).where(_CLAIMS.c.expires_at < now))
@@ -43,7 +43,7 @@ class CallStore(TableGroup):
         return True
 
     def renew(self, owner: str, seconds: float) -> None:
-        """Lets this owner's claims last for so long from now."""
+        """Extends this owner's claims to `seconds` from now."""
         with self._write() as connection:
             own = update(_CLAIMS).where(_CLAIMS.c.owner == owner)
             connection.execute(own.values(expires_at=time.time() + seconds))

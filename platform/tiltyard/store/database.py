@@ -11,7 +11,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from filelock import FileLock
-from sqlalchemy import ColumnElement, Connection, Engine, Executable, Row, Table, literal_column
+from sqlalchemy import ColumnElement, Connection, Engine, Executable, Row, Table, func, literal_column, select
 from sqlalchemy.dialects.postgresql import insert as postgresql_insert
 from sqlalchemy.dialects.sqlite import insert as sqlite_insert
 from sqlalchemy.exc import DatabaseError
@@ -19,12 +19,12 @@ from sqlalchemy.exc import DatabaseError
 from tiltyard.errors import InputError
 from tiltyard.store import postgres, sqlite
 
-_IN_ONE_QUERY = 500
+_BATCH_SIZE = 500
 _Value = TypeVar("_Value")
 
 
 class TableGroup:
-    """Some of the store's tables."""
+    """Base of the classes that each read and write some of the store's tables."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -34,22 +34,28 @@ class TableGroup:
         with self._engine.connect() as connection:
             return connection.execute(query).all()
 
+    def _scalar(self, query: Executable) -> Any:
+        return self._rows(query)[0][0]
+
+    def _last_id(self, table: Table) -> int:
+        return int(self._scalar(select(func.max(table.c.id))) or 0)
+
     def _write(self) -> AbstractContextManager[Connection]:
-        """Writers take turns, in either database, so what one has read holds until it commits."""
+        """A write transaction. Writers take turns, so what one has read holds until it commits."""
         return self._writer.begin()
 
     def _insert(self, table: Table) -> Any:
-        """One that can say what to do on a conflict."""
+        """An INSERT in this database's dialect, which has `on_conflict_do_nothing` and its like."""
         return (sqlite_insert if self._engine.name == "sqlite" else postgresql_insert)(table)
 
 
 def batches(values: Sequence[_Value]) -> Iterator[Sequence[_Value]]:
-    """Each as long as a query's list may be."""
-    return (values[start : start + _IN_ONE_QUERY] for start in range(0, len(values), _IN_ONE_QUERY))
+    """Slices of `values` that are short enough for a query's IN list."""
+    return (values[start : start + _BATCH_SIZE] for start in range(0, len(values), _BATCH_SIZE))
 
 
 def unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
-    """SQLite would choose an index that starts with this column, and then walk through most of the table."""
+    """The column, hidden from SQLite's planner, which would scan most of an index that starts with it."""
     return column.concat(literal_column("''"))
 
 
@@ -80,23 +86,20 @@ def is_up_to_date(engine: Engine) -> bool:
     with engine.connect() as connection:
         current = MigrationContext.configure(connection).get_current_revision()
     if current is not None and current not in known:
+        name = name_of(engine)
         if current < min(known):
             advice = "Open it once with release 871728a, which upgrades it."
-            raise InputError(
-                f"{name_of(engine)} is from before the first release (schema {current}). {advice}"
-            )
-        raise InputError(
-            f"{name_of(engine)} was written by a newer Tiltyard (schema {current}). Upgrade to open it."
-        )
+            raise InputError(f"{name} is from before the first release (schema {current}). {advice}")
+        raise InputError(f"{name} was written by a newer Tiltyard (schema {current}). Upgrade to open it.")
     return current == known[0]
 
 
-def migrate(engine: Engine, revision: str = "head") -> None:
+def migrate(engine: Engine) -> None:
     if not is_up_to_date(engine):
         with engine.execution_options(writes=True).begin() as connection:
             config = _config()
             config.attributes["connection"] = connection
-            command.upgrade(config, revision)
+            command.upgrade(config, "head")
 
 
 @cache

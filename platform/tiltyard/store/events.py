@@ -1,4 +1,4 @@
-"""What the webhook has yet to hear. It is stored before it is sent, so a killed driver loses none."""
+"""Events for the webhook. Each is stored before it is sent, so a killed driver loses none."""
 
 import time
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class EventStore(TableGroup):
 def add_event(
     connection: Connection, state: SubmissionState, kind: EventKind, error: str | None = None
 ) -> None:
-    """At most one of each kind, until the submission is redeployed."""
+    """Adds an event, unless the submission has had one of this kind since it was last queued."""
     same = {"submission_id": state.id, "kind": kind, "queued_at": state.queued_at}
     if not connection.scalar(select(exists().where(*(_TABLE.c[name] == same[name] for name in same)))):
         connection.execute(insert(_TABLE).values(**same, happened_at=time.time(), error=error))

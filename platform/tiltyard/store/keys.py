@@ -1,4 +1,4 @@
-"""Developers' keys, and the logins made with them. Only a hash of each key and cookie is kept."""
+"""Developers' keys, and the logins made with them. Only a hash of each key and cookie is stored."""
 
 import hashlib
 import secrets
@@ -17,7 +17,7 @@ _TABLE, _LOGINS = tables.developer_keys, tables.logins
 
 @dataclass(frozen=True)
 class Key:
-    id: str  # It is the start of the key, and no secret.
+    id: str  # The start of the key, which is no secret.
     name: str
     is_admin: bool
     added_at: float
@@ -26,7 +26,7 @@ class Key:
 
 class KeyStore(TableGroup):
     def add(self, name: str, is_admin: bool) -> str:
-        """The key itself, for the only time."""
+        """Adds a key and returns it. It cannot be read again."""
         key_id = f"ty_{secrets.token_hex(4)}"
         key = f"{key_id}_{secrets.token_hex(24)}"
         row = {"id": key_id, "digest": _digest(key), "name": name, "is_admin": is_admin}
@@ -38,11 +38,11 @@ class KeyStore(TableGroup):
         return self._keys(true())
 
     def find(self, key: str) -> Key | None:
-        """None if it is unknown or revoked."""
+        """The key's row. None if the key is unknown or revoked."""
         return self._valid(_TABLE.c.digest == _digest(key))
 
     def log_in(self, key: Key, seconds: float) -> str:
-        """The cookie of a new login, for the only time."""
+        """Starts a login and returns its cookie, which cannot be read again."""
         cookie, now = secrets.token_hex(24), time.time()
         row = {"digest": _digest(cookie), "key_id": key.id, "expires_at": now + seconds}
         with self._write() as connection:
@@ -51,7 +51,7 @@ class KeyStore(TableGroup):
         return cookie
 
     def find_by_login(self, cookie: str) -> Key | None:
-        """None if the login is unknown, ended or expired, or its key is revoked."""
+        """The key behind a cookie. None if the login is unknown, ended or expired, or the key is revoked."""
         is_live = (_LOGINS.c.digest == _digest(cookie)) & (_LOGINS.c.expires_at > time.time())
         return self._valid(_TABLE.c.id.in_(select(_LOGINS.c.key_id).where(is_live)))
 
@@ -59,12 +59,12 @@ class KeyStore(TableGroup):
         with self._write() as connection:
             connection.execute(delete(_LOGINS).where(_LOGINS.c.digest == _digest(cookie)))
 
-    def revoke(self, given: str) -> list[Key]:
-        """One key, by its id or by itself; or all of a developer's, by their name."""
-        named = or_(_TABLE.c.id == given, _TABLE.c.name == given, _TABLE.c.digest == _digest(given))
+    def revoke(self, which: str) -> list[Key]:
+        """Revokes one key, named by its id or in full, or all keys of the developer with this name."""
+        named = or_(_TABLE.c.id == which, _TABLE.c.name == which, _TABLE.c.digest == _digest(which))
         if not self._keys(named):
             names = dict.fromkeys(key.name for key in self.all())
-            hint = suggest(given, names) if names else "This store has no keys."
+            hint = suggest(which, names) if names else "This store has no keys."
             raise NotFound(f"No key has that id or name. {hint}")
         with self._write() as connection:
             valid = update(_TABLE).where(named, _TABLE.c.revoked_at.is_(None))
@@ -81,5 +81,5 @@ class KeyStore(TableGroup):
 
 
 def _digest(secret: str) -> str:
-    """A key or a cookie is 192 random bits, so a slow hash would add nothing."""
+    """A secret's SHA-256. A key or a cookie is 192 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

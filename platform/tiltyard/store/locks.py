@@ -13,8 +13,8 @@ from tiltyard.store.postgres import SCHEMA
 
 LockRole = Literal["driver", "service"]
 
-_NUMBERS = {"driver": 1, "service": 2}
-_LOOK_SECONDS = 0.1
+_LOCK_NUMBERS = {"driver": 1, "service": 2}
+_POLL_SECONDS = 0.1
 _HEAD_START_SECONDS = 10
 _THIS_SESSION = "SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()"
 _END_SESSION = (
@@ -23,19 +23,19 @@ _END_SESSION = (
 
 
 class Displaced(Fault):
-    """Another process took the lock while the database was away."""
+    """Another process took the lock during an outage of the database."""
 
 
 class Lock(Protocol):
     def acquire(self, seconds: float) -> bool: ...
 
     def keep(self) -> None:
-        """Its holder calls this before it acts. Raises Outage or Displaced if it may not."""
+        """Checks, before the holder acts, that it still has the lock. Raises Outage or Displaced if not."""
 
     def release(self) -> None: ...
 
     def is_held(self) -> bool:
-        """By anyone."""
+        """Whether any process holds the lock."""
 
 
 class LockFile:
@@ -49,32 +49,34 @@ class LockFile:
         return self._lock.is_locked
 
     def keep(self) -> None:
-        """The system never takes it back."""
+        """Does nothing: the operating system never takes a file lock back."""
 
     def release(self) -> None:
         self._lock.release(force=True)
 
     def is_held(self) -> bool:
         try:
-            with FileLock(self._path, timeout=_LOOK_SECONDS):  # Long enough for another caller's look to end.
+            with FileLock(
+                self._path, timeout=_POLL_SECONDS
+            ):  # Long enough for another caller's check to end.
                 return False
         except Timeout:
             return True
 
 
 class AdvisoryLock:
-    """PostgreSQL's. It belongs to a connection, and so is lost in an outage."""
+    """A PostgreSQL advisory lock. It belongs to a connection, and so is lost in an outage."""
 
     def __init__(self, engine: Engine, role: LockRole) -> None:
-        self._engine, self._role, self._number = engine, role, _NUMBERS[role]
-        self._holding: Connection | None = None
-        self._session: tuple[object, ...] = ()  # The last that held it: its process and when that began.
+        self._engine, self._role, self._number = engine, role, _LOCK_NUMBERS[role]
+        self._connection: Connection | None = None
+        self._session: tuple[object, ...] = ()  # The pid and start time of the last session that held it.
         self._server_start: object = None
         self._not_before = 0.0
 
     def acquire(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        while self._holding is None:
+        while self._connection is None:
             try:
                 if self._may_try() and self._take():
                     break
@@ -82,22 +84,22 @@ class AdvisoryLock:
                 self._not_before = time.monotonic() + _HEAD_START_SECONDS
             if time.monotonic() >= deadline:
                 return False
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_POLL_SECONDS)
         return True
 
     def keep(self) -> None:
-        if self._holding:
+        if self._connection:
             with suppress(Outage):
-                self._holding.exec_driver_sql("SELECT 1")
+                self._connection.exec_driver_sql("SELECT 1")
                 return
             self._drop()
         if not self._take():
             raise Displaced(f"Another {self._role} took this store over while the database was away.")
 
     def release(self) -> None:
-        if self._holding:
+        if self._connection:
             with suppress(Outage):  # Closing would free it too, but only a moment later.
-                self._holding.exec_driver_sql("SELECT pg_advisory_unlock_all()")
+                self._connection.exec_driver_sql("SELECT pg_advisory_unlock_all()")
             self._drop()
 
     def is_held(self) -> bool:
@@ -110,7 +112,7 @@ class AdvisoryLock:
             return connection.exec_driver_sql(query).first() is not None
 
     def _may_try(self) -> bool:
-        """After an outage, whoever had the lock gets a head start to take it back."""
+        """Whether to try for the lock now. After an outage, its last holder gets a head start."""
         with self._engine.connect() as connection:
             start = connection.exec_driver_sql("SELECT pg_postmaster_start_time()").scalar()
         if self._server_start not in (None, start):
@@ -123,18 +125,18 @@ class AdvisoryLock:
         try:
             connection.execution_options(isolation_level="AUTOCOMMIT")
             query = f"SELECT pg_try_advisory_lock({SCHEMA}::int, {self._number})"
-            if self._session:  # After a break in the network, the server may still have that one.
+            if self._session:  # After a break in the network, the server may still have the old session.
                 connection.exec_driver_sql(_END_SESSION, self._session)
             if connection.exec_driver_sql(query).scalar():
                 self._session = tuple(connection.exec_driver_sql(_THIS_SESSION).one())
-                self._holding = connection
+                self._connection = connection
         finally:
-            if self._holding is None:
+            if self._connection is None:
                 connection.close()
-        return self._holding is not None
+        return self._connection is not None
 
     def _drop(self) -> None:
-        assert self._holding
-        self._holding.invalidate()
-        self._holding.close()
-        self._holding = None
+        assert self._connection
+        self._connection.invalidate()
+        self._connection.close()
+        self._connection = None

@@ -21,7 +21,7 @@ class LogLine:
 
 
 def redact(connection: Connection, submission_id: str, text: str) -> str:
-    """Libraries quote what they were given in their errors, and a file name need not be valid Unicode."""
+    """The text without the submission's token, which libraries quote in errors, and as valid Unicode."""
     token = connection.scalar(
         select(tables.secrets.c.hf_token).where(tables.secrets.c.submission_id == submission_id)
     )

@@ -1,4 +1,4 @@
-"""The runs that have not yet ended well, which the same command takes up again."""
+"""The runs that have not yet succeeded, which the same command resumes."""
 
 from collections.abc import Sequence
 

@@ -24,5 +24,5 @@ REDEPLOYABLE = [origin for origin, policy in POLICIES.items() if policy.is_redep
 
 
 def origin_after_redeploy(origin: Origin) -> Origin:
-    """A run's submission becomes the service's."""
+    """The origin after a redeploy, which makes a run's submission the service's."""
     return "submit" if origin == "run" else origin

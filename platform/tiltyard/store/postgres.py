@@ -15,8 +15,8 @@ from tiltyard.errors import InputError, Outage
 SCHEMA = "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
 
 # Each side notices within a minute that the other's machine has gone, and so its locks are freed.
-_CLIENT = {"connect_timeout": "5", "keepalives_idle": "20", "tcp_user_timeout": "30000"}
-_SERVER = (
+_CLIENT_OPTIONS = {"connect_timeout": "5", "keepalives_idle": "20", "tcp_user_timeout": "30000"}
+_SESSION_SETTINGS = (
     "SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;"
     "SET lock_timeout = '60s'; SET idle_in_transaction_session_timeout = '5min'"
 )
@@ -25,8 +25,8 @@ _ESCAPE = "\uffff"  # A noncharacter, which Unicode leaves to programs for their
 _ESCAPED = re.compile(f"{_ESCAPE}([0{_ESCAPE}])")
 
 
-class AnyString(TypeDecorator[str]):
-    """PostgreSQL's text cannot hold NUL, and a model can say it."""
+class EscapedString(TypeDecorator[str]):
+    """A string column that escapes NUL, which a model can write and PostgreSQL's text cannot hold."""
 
     impl = String
     cache_ok = True
@@ -37,17 +37,22 @@ class AnyString(TypeDecorator[str]):
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
         if value is None or _ESCAPE not in value:
             return value
-        return _ESCAPED.sub(lambda found: "\0" if found[1] == "0" else _ESCAPE, value)
+        return _ESCAPED.sub(lambda match: "\0" if match[1] == "0" else _ESCAPE, value)
 
 
-class AnyText(AnyString):
+class EscapedText(EscapedString):
     impl = Text
     cache_ok = True
 
 
-def engine_for(given: str) -> Engine:
+# The schema's types for text, which hold any string in either database.
+STRING = String().with_variant(EscapedString(), "postgresql")
+TEXT = Text().with_variant(EscapedText(), "postgresql")
+
+
+def engine_for(address: str) -> Engine:
     try:
-        url = make_url(given)
+        url = make_url(address)
     except (ArgumentError, ValueError):
         url = None
     # With a bare @ in the password, the rest of that would be taken for the host, and shown in errors.
@@ -57,7 +62,7 @@ def engine_for(given: str) -> Engine:
             "with any @, : or / in the password percent-encoded."
         )
     engine = create_engine(
-        url.set(drivername="postgresql+psycopg", query={**_CLIENT, **url.query}),
+        url.set(drivername="postgresql+psycopg", query={**_CLIENT_OPTIONS, **url.query}),
         connect_args={"client_encoding": "utf8"},
         pool_pre_ping=True,
         max_overflow=-1,
@@ -66,7 +71,7 @@ def engine_for(given: str) -> Engine:
     )
     event.listen(engine, "connect", _configure)
     event.listen(engine, "begin", _begin)
-    event.listen(engine, "handle_error", _explain)
+    event.listen(engine, "handle_error", _translate_error)
     weakref.finalize(engine, engine.pool.dispose)
     return engine
 
@@ -84,7 +89,7 @@ def _json(value: Any) -> str:
 
 
 def _configure(connection: Any, _: Any) -> None:
-    connection.execute(_SERVER)
+    connection.execute(_SESSION_SETTINGS)
     connection.commit()
 
 
@@ -96,7 +101,7 @@ def _begin(connection: Connection) -> None:
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 
 
-def _explain(context: ExceptionContext) -> Exception | None:
+def _translate_error(context: ExceptionContext) -> Exception | None:
     is_down = context.is_disconnect or isinstance(context.sqlalchemy_exception, OperationalError)
     if context.is_pre_ping or not is_down or context.engine is None:
         return None

@@ -1,4 +1,4 @@
-"""Looking at a database without making a store in it, or migrating the one that is there."""
+"""Checking a database without making a store in it, or migrating the one that is there."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from tiltyard.store.database import is_up_to_date, name_of, sqlite_path
 
 
 def probe(home: Path, url: str | None) -> str:
-    """How it stands, if it can be read and written. The write is rolled back."""
+    """A sentence on the database's state, if it can be read and written. The trial write is rolled back."""
     path = sqlite_path(home)
     if not url and not (path.exists() and path.stat().st_size):
         return f"{path} will be made at the first use."

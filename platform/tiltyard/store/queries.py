@@ -31,10 +31,9 @@ from tiltyard.store.statuses import Status
 from tiltyard.store.summaries import Summary
 from tiltyard.submissions.kinds import kind_of
 
-_IS_UNSETTLED = tables.submissions.c.settled_at.is_(None)
-IS_REDEPLOYABLE = tables.submissions.c.origin.in_(REDEPLOYABLE) & (
-    tables.submissions.c.status != Status.TORNDOWN
-)
+_IS_ACTIVE = tables.submissions.c.settled_at.is_(None)
+_IS_TORNDOWN = tables.submissions.c.status == Status.TORNDOWN
+IS_REDEPLOYABLE = tables.submissions.c.origin.in_(REDEPLOYABLE) & ~_IS_TORNDOWN
 
 
 class Queries(TableGroup):
@@ -53,8 +52,8 @@ class Queries(TableGroup):
         self.gateway_secret: str = identity.gateway_secret
 
     def get(self, submission_id: str) -> SubmissionState:
-        if found := self._states(tables.submissions.c.id == submission_id):
-            return found[0]
+        if states := self._states(tables.submissions.c.id == submission_id):
+            return states[0]
         newest = select(tables.submissions.c.id).order_by(tables.submissions.c.arrival.desc()).limit(10)
         ids = [row.id for row in self._rows(newest)]
         hint = suggest(submission_id, ids) if ids else "The store holds none yet."
@@ -64,18 +63,14 @@ class Queries(TableGroup):
         return self._states(true())
 
     def ids(self) -> list[str]:
-        """In order of arrival."""
-        return [
-            row.id
-            for row in self._rows(select(tables.submissions.c.id).order_by(tables.submissions.c.arrival))
-        ]
+        """Every submission's id, in order of arrival."""
+        c = tables.submissions.c
+        return [row.id for row in self._rows(select(c.id).order_by(c.arrival))]
 
     def past_stage(self, stage: str) -> list[SubmissionState]:
         """The submissions that have ever finished this stage, in order of arrival."""
-        attempts = tables.attempts.alias()
-        finished = select(attempts.c.submission_id).where(
-            attempts.c.stage == stage, attempts.c.outcome == "done"
-        )
+        c = tables.attempts.alias().c
+        finished = select(c.submission_id).where(c.stage == stage, c.outcome == "done")
         return self._states(tables.submissions.c.id.in_(finished))
 
     def run_of(self, baseline: str) -> list[SubmissionState]:
@@ -83,12 +78,12 @@ class Queries(TableGroup):
         return self._states(tables.submissions.c.baseline == baseline)
 
     def active(self) -> list[SubmissionState]:
-        """In order of arrival. One that was redeployed arrived then."""
-        states = self._states(_IS_UNSETTLED)
+        """The submissions that the driver has work for, in queue order. A redeploy goes to the end."""
+        states = self._states(_IS_ACTIVE)
         return sorted(states, key=lambda state: state.queued_at)
 
     def is_idle(self) -> bool:
-        return not self._rows(select(tables.submissions.c.id).where(_IS_UNSETTLED).limit(1))
+        return not self._rows(select(tables.submissions.c.id).where(_IS_ACTIVE).limit(1))
 
     def deployed(self) -> list[SubmissionState]:
         return self._states(tables.submissions.c.status == Status.DEPLOYED)
@@ -104,8 +99,8 @@ class Queries(TableGroup):
         return {row.status: row.total for row in rows}
 
     def active_since(self, moment: float) -> list[SubmissionState]:
-        settled_at = tables.submissions.c.settled_at
-        return self._states(settled_at.is_(None) | (settled_at > moment))
+        finished_at = tables.submissions.c.settled_at
+        return self._states(finished_at.is_(None) | (finished_at > moment))
 
     def redeployable(self) -> list[SubmissionState]:
         """The service's submissions that have not been torn down."""
@@ -116,30 +111,26 @@ class Queries(TableGroup):
         return self._states(IS_REDEPLOYABLE & (tables.submissions.c.settled_at <= moment))
 
     def service_config(self) -> ServiceConfig | None:
-        """None if no service has ever run on this store."""
-        return next(
-            (from_store(ServiceConfig, row.terms) for row in self._rows(select(tables.service))),
-            None,
-        )
+        """The config of the last `tiltyard up`. None if no service has ever run on this store."""
+        rows = self._rows(select(tables.service))
+        return from_store(ServiceConfig, rows[0].terms) if rows else None
 
     def hf_token(self, submission_id: str) -> str | None:
         rows = self._rows(select(tables.secrets).where(tables.secrets.c.submission_id == submission_id))
         return rows[0].hf_token if rows else None
 
     def endpoint_key(self, submission_id: str, purpose: ScorerRole | Literal["contestant"]) -> str | None:
-        table = tables.endpoint_keys
-        rows = self._rows(
-            select(table).where(table.c.submission_id == submission_id, table.c.purpose == purpose)
-        )
+        c = tables.endpoint_keys.c
+        rows = self._rows(select(c.key).where(c.submission_id == submission_id, c.purpose == purpose))
         return rows[0].key if rows else None
 
     def scorer_key(self, state: SubmissionState, role: ScorerRole) -> str | None:
-        """Its run's, or else the service's. That goes only to the URL that it was given for."""
+        """A scorer's key: the run's, or else the service's if that was set for the same URL."""
         if own := self.endpoint_key(state.id, role):
             return own
         for row in self._rows(select(tables.service)) if state.policy.uses_service_config else ():
-            theirs = from_store(ServiceConfig, row.terms).settings.scorer(role)
-            if (theirs.owner, theirs.url) == (role, state.settings.scorer(role).url):
+            scorer = from_store(ServiceConfig, row.terms).settings.scorer(role)
+            if (scorer.owner, scorer.url) == (role, state.settings.scorer(role).url):
                 return str(row.scorer_keys.get(role, "")) or None
         return None
 
@@ -152,33 +143,33 @@ class Queries(TableGroup):
     def merges(self, fingerprint: str) -> Merges:
         """Which chats of a set are one conversation. Intervals take conversations as their unit."""
         if fingerprint not in self._merges:
-            if kept := self.arena.summaries.get(f"merges {fingerprint}"):
-                self._merges[fingerprint] = Merges(*map(dict, kept.content))
+            if summary := self.arena.summaries.get(f"merges {fingerprint}"):
+                self._merges[fingerprint] = Merges(*map(dict, summary.content))
             else:
-                self._keep_merges(fingerprint, merge(self.conversations(fingerprint)))
+                self._cache_merges(fingerprint, merge(self.conversations(fingerprint)))
         return self._merges[fingerprint]
 
     def conversation(self, prompt: PromptId) -> int:
         return self.merges(prompt.conversations).conversation(prompt.position)
 
     def is_repeat(self, prompt: PromptId) -> bool:
-        """Whether another chat has the same prompt. An older store may hold replies to every copy."""
+        """Whether another chat has the same prompt. Release 871728a stored replies to every copy."""
         return self.merges(prompt.conversations).is_repeat(prompt.position, prompt.turn)
 
-    def _keep_merges(self, fingerprint: str, found: Merges) -> None:
-        self._merges[fingerprint] = Merges(found.joined, found.repeated_up_to)
-        content = [list(found.joined.items()), list(found.repeated_up_to.items())]
+    def _cache_merges(self, fingerprint: str, merges: Merges) -> None:
+        self._merges[fingerprint] = Merges(merges.joined, merges.repeated_up_to)
+        content = [list(merges.joined.items()), list(merges.repeated_up_to.items())]
         self.arena.summaries.offer(f"merges {fingerprint}", Summary(0, content))
 
     def requests_of(self, prompts: Iterable[PromptId]) -> dict[PromptId, Conversation]:
-        """What each of these prompts asks. The rest of their sets is not read."""
-        c, wanted, found = tables.conversations.c, set(prompts), {}
+        """The conversation up to each prompt. The rest of each set is not read."""
+        c, wanted, chats = tables.conversations.c, set(prompts), {}
         for fingerprint in {prompt.conversations for prompt in wanted}:
             query = select(c.position, c.body).where(c.fingerprint == fingerprint)
             for batch in batches(sorted({p.position for p in wanted if p.conversations == fingerprint})):
                 for row in self._rows(query.where(c.position.in_(batch))):
-                    found[fingerprint, row.position] = Conversation.model_validate(row.body)
-        return {prompt: found[prompt.conversations, prompt.position].up_to(prompt.turn) for prompt in wanted}
+                    chats[fingerprint, row.position] = Conversation.model_validate(row.body)
+        return {prompt: chats[prompt.conversations, prompt.position].up_to(prompt.turn) for prompt in wanted}
 
     def requests(self, attempt: Attempt) -> list[dict[str, JsonValue]]:
         table = tables.requests
@@ -186,7 +177,7 @@ class Queries(TableGroup):
         return [row.timing for row in self._rows(query)]
 
     def log_lines(self, submission_ids: Sequence[str], after: int = 0, skip: int = 0) -> list[LogLine]:
-        """Those after the line with the id `after`, but for the first `skip` of them."""
+        """The submissions' log lines after the one with the id `after`, less the first `skip`."""
         table = tables.log_lines
         query = select(table).where(table.c.submission_id.in_(submission_ids), table.c.id > after)
         return [LogLine(**row._asdict()) for row in self._rows(query.order_by(table.c.id).offset(skip))]
@@ -197,25 +188,23 @@ class Queries(TableGroup):
         return [LogLine(**row._asdict()) for row in self._rows(query)]
 
     def last_log_line(self) -> int:
-        return int(self._rows(select(func.max(tables.log_lines.c.id)))[0][0] or 0)
+        return self._last_id(tables.log_lines)
 
     def artifacts_unused_since(self, moment: float) -> list[str]:
-        """The keys whose every user had settled by then, and is not kept for a redeploy."""
-        uses, settled_at = tables.artifact_uses, tables.submissions.c.settled_at
+        """The keys of the artifacts whose users had all finished by then, and cannot be redeployed."""
+        uses, finished_at = tables.artifact_uses, tables.submissions.c.settled_at
         query = select(uses.c.key).join(tables.submissions).group_by(uses.c.key)
-        query = query.having(func.count() == func.count(settled_at), func.max(settled_at) <= moment)
+        query = query.having(func.count() == func.count(finished_at), func.max(finished_at) <= moment)
         return [row.key for row in self._rows(query.having(func.count().filter(IS_REDEPLOYABLE) == 0))]
 
     def _states(self, condition: ColumnElement[bool]) -> list[SubmissionState]:
         submissions, attempts = tables.submissions, tables.attempts
+        submission_rows = select(submissions).where(condition).order_by(submissions.c.arrival)
+        attempt_rows = select(attempts).join(submissions).where(condition).order_by(attempts.c.id)
         history = defaultdict(list)
         with self._engine.connect() as connection:  # One transaction, so that the two agree.
-            rows = connection.execute(
-                select(submissions).where(condition).order_by(submissions.c.arrival)
-            ).all()
-            for row in connection.execute(
-                select(attempts).join(submissions).where(condition).order_by(attempts.c.id)
-            ):
+            rows = connection.execute(submission_rows).all()
+            for row in connection.execute(attempt_rows):
                 history[row.submission_id].append(Attempt(**row._asdict()))
         return [
             SubmissionState(

@@ -10,7 +10,7 @@ from sqlalchemy.engine import ExceptionContext
 from tiltyard.errors import Fault, Outage
 
 LOCK_SECONDS = 60
-_HURRIED_MILLISECONDS = 200
+_SHORT_WAIT_MILLISECONDS = 200
 _PRAGMAS = ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON")
 _OUTAGES = {
     sqlite3.SQLITE_BUSY: "is locked by another program. End that program's transaction",
@@ -25,11 +25,12 @@ def engine_for(path: Path) -> Engine:
     if not path.exists():
         path.touch(mode=0o600)  # It holds tokens while their submissions run.
     url = URL.create("sqlite", database=str(path))
-    waiting = {"timeout": LOCK_SECONDS}
-    engine = create_engine(url, poolclass=NullPool, connect_args=waiting, hide_parameters=True)
+    options = {"timeout": LOCK_SECONDS}
+    # No pool: closing the last connection removes the write-ahead log, and any deleted secret in it.
+    engine = create_engine(url, poolclass=NullPool, connect_args=options, hide_parameters=True)
     event.listen(engine, "connect", _configure)
     event.listen(engine, "begin", _begin)
-    event.listen(engine, "handle_error", _explain)
+    event.listen(engine, "handle_error", _translate_error)
     return engine
 
 
@@ -41,14 +42,14 @@ def _configure(connection: Any, _: Any) -> None:
 
 def _begin(connection: Connection) -> None:
     options = connection.get_execution_options()
-    if options.get("hurried"):
-        connection.exec_driver_sql(f"PRAGMA busy_timeout={_HURRIED_MILLISECONDS}")
+    if options.get("short_wait"):
+        connection.exec_driver_sql(f"PRAGMA busy_timeout={_SHORT_WAIT_MILLISECONDS}")
     # A writer takes the lock at once. One that read first could not wait for it, only fail.
     connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writes") else "BEGIN")
 
 
-def _explain(context: ExceptionContext) -> Exception | None:
-    code = getattr(context.original_exception, "sqlite_errorcode", 0) & 0xFF  # Without its finer kind.
+def _translate_error(context: ExceptionContext) -> Exception | None:
+    code = getattr(context.original_exception, "sqlite_errorcode", 0) & 0xFF  # Without the extended code.
     name = f"The database {context.engine and context.engine.url.database}"
     if code == sqlite3.SQLITE_CORRUPT:
         return Fault(f"{name} is damaged. Restore a copy, or try sqlite3's .recover on one.")

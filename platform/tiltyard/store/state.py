@@ -84,7 +84,7 @@ class SubmissionState:
 
     @cached_property
     def resolved(self) -> ResolvedSettings:
-        """The settings that preflight resolved. One that is newer than the row has its default."""
+        """The settings that preflight resolved. A setting that is newer than the row has its default."""
         return self.settings.for_hardware(0)
 
     @property

@@ -47,17 +47,13 @@ class Store(Queries):
     def add_conversations(self, name: str, conversations: Sequence[Conversation]) -> ConversationSet:
         fingerprint = fingerprint_of(conversations)
         with self._write() as connection:
-            if not connection.scalar(
-                select(exists().where(tables.conversations.c.fingerprint == fingerprint))
-            ):
-                for positions in batches(range(len(conversations))):
-                    rows = [
-                        {"fingerprint": fingerprint, "position": at, "body": conversations[at].model_dump()}
-                        for at in positions
-                    ]
-                    connection.execute(insert(tables.conversations), rows)
+            is_stored = select(exists().where(tables.conversations.c.fingerprint == fingerprint))
+            if not connection.scalar(is_stored):
+                for batch in batches(list(enumerate(conversations))):
+                    rows = [{"position": position, "body": chat.model_dump()} for position, chat in batch]
+                    connection.execute(insert(tables.conversations).values(fingerprint=fingerprint), rows)
         merged = merge(conversations)
-        self._keep_merges(fingerprint, merged)
+        self._cache_merges(fingerprint, merged)
         return ConversationSet(
             name=name, fingerprint=fingerprint, conversations=merged.conversations, prompts=merged.prompts
         )
@@ -75,7 +71,7 @@ class Store(Queries):
         """Queues submissions, and returns their ids. `baseline` is the index of the one to compare with."""
         table = tables.submissions
         with self._write() as connection:
-            ids = [_add(connection, one, settings, conversations, developer, origin) for one in submissions]
+            ids = [_add(connection, new, settings, conversations, developer, origin) for new in submissions]
             if baseline is not None:
                 connection.execute(update(table).where(table.c.id.in_(ids)).values(baseline=ids[baseline]))
             if run_key:
@@ -96,7 +92,7 @@ class Store(Queries):
         self._update(submission_id, cluster_address=cluster_address)
 
     def renew(self, attempt: Attempt, seconds: float, message: str) -> None:
-        """Moves an attempt's deadline to so many seconds from now, and logs why."""
+        """Moves an attempt's deadline to `seconds` from now, and logs why."""
         renewal = update(tables.attempts).where(tables.attempts.c.id == attempt.id)
         with self._write() as connection:
             connection.execute(renewal.values(deadline=time.time() + seconds))
@@ -110,7 +106,7 @@ class Store(Queries):
                 connection.execute(insert(uses).values(key=key, submission_id=submission_id))
 
     def forget_artifact(self, key: str) -> None:
-        """A submission that has come to need it while it was being deleted keeps its claim."""
+        """Drops the claims on a deleted artifact, but for those of submissions that have since needed it."""
         uses, c = tables.artifact_uses, tables.submissions.c
         ended = select(c.id).where(c.settled_at.is_not(None), ~IS_REDEPLOYABLE)
         with self._write() as connection:
@@ -135,12 +131,8 @@ class Store(Queries):
             if not _is_unchanged(connection, state):
                 return None
             attempt = Attempt(**connection.execute(values.returning(tables.attempts)).one()._asdict())
-            add_line(
-                connection,
-                state.id,
-                "INFO",
-                f"Starting {stage}{f', attempt {number}' if number > 1 else ''}.",
-            )
+            again = f", attempt {number}" if number > 1 else ""
+            add_line(connection, state.id, "INFO", f"Starting {stage}{again}.")
         return attempt
 
     def finish_attempt(
@@ -163,22 +155,18 @@ class Store(Queries):
             if requests:
                 rows = [{"attempt_id": attempt.id, "timing": timing.model_dump()} for timing in requests]
                 connection.execute(insert(tables.requests), rows)
-            level, words = _ENDINGS[outcome]
+            level, words = _OUTCOME_LOG_LINES[outcome]
             line = f"{attempt.stage.capitalize()} {words} {now - attempt.started_at:.1f} s"
-            add_line(
-                connection,
-                attempt.submission_id,
-                level,
-                f"{line}: {error}" if outcome in ("retried", "stopped") else f"{line}.",
-            )
+            line += f": {error}" if outcome in ("retried", "stopped") else "."
+            add_line(connection, attempt.submission_id, level, line)
 
     def set_status(self, state: SubmissionState, status: Status, reason: str) -> bool:
-        """Compare and set: False if the status is no longer the one in `entry`."""
+        """Compare and set: False if the status is no longer the one in `state`."""
         with self._write() as connection:
-            return _move(connection, state, status, reason)
+            return _change_status(connection, state, status, reason)
 
     def request_stop(self, state: SubmissionState, request: StopRequest) -> bool:
-        """Its run can then no longer be resumed. False if it has changed since `entry` was read."""
+        """Records the request, and closes the submission's run. False if `state` is out of date."""
         with self._write() as connection:
             if unchanged := _is_unchanged(connection, state):
                 _set(connection, state.id, wish=request.model_dump(), settled_at=None)
@@ -187,12 +175,12 @@ class Store(Queries):
         return unchanged
 
     def redeploy(self, state: SubmissionState, by: str, config: ServiceConfig | None) -> bool:
-        """Puts it at the end of the queue, as the service's. False if it has changed since it was read."""
+        """Queues the submission again, last, as the service's. False if `state` is out of date."""
         with self._write() as connection:
             if unchanged := _is_unchanged(connection, state):
                 _queue_again(connection, state, Status.PENDING, f"{by} redeployed it.")
                 if config:
-                    _apply(connection, state, config)
+                    _apply_config(connection, state, config)
                 _set(connection, state.id, origin=origin_after_redeploy(state.origin))
         return unchanged
 
@@ -204,25 +192,24 @@ class Store(Queries):
         keys: dict[ScorerRole, SecretStr],
         at: Status,
     ) -> bool:
-        """Takes up a run's submission again, with these secrets. One that failed goes on from status `at`.
+        """Resumes a run's submission with these secrets. A failed submission goes on from status `at`.
 
-        False if it has changed since it was read.
+        False if `state` is out of date.
         """
-        given = {"submission": submission, "settings": settings}
         with self._write() as connection:
             if not _is_unchanged(connection, state):
                 return False
-            dumped = {name: one.model_dump(mode="json") for name, one in given.items()}
-            _set(connection, state.id, stop_reason=None, **dumped)
+            _set(connection, state.id, stop_reason=None, submission=submission.model_dump(mode="json"))
+            _set(connection, state.id, settings=settings.model_dump(mode="json"))
             if state.status is Status.FAILED:
                 _queue_again(connection, state, at, "its run goes on.")
             if state.status is not Status.TORNDOWN:
                 _drop_secrets(connection, state.id)
-                _keep_secrets(connection, state.id, submission, keys)
+                _store_secrets(connection, state.id, submission, keys)
         return True
 
     def finish(self, state: SubmissionState) -> None:
-        """The driver is finished with it. Its token and keys are dropped, unless a redeploy may need them."""
+        """Marks the driver's work as done, and drops the token and keys unless a redeploy may need them."""
         with self._write() as connection:
             if not _is_unchanged(connection, state):
                 return
@@ -231,7 +218,7 @@ class Store(Queries):
             _set(connection, state.id, settled_at=time.time(), wish=None)
 
     def open_service(self, config: ServiceConfig) -> None:
-        """Its terms also replace those of the submissions that have been waiting for it."""
+        """Stores the service's config, and applies it to the submissions that have been waiting for it."""
         keys = {role: key.get_secret_value() for role, key in config.settings.scorer_keys.items()}
         with self._write() as connection:
             connection.execute(delete(tables.service))
@@ -239,10 +226,10 @@ class Store(Queries):
             connection.execute(insert(tables.service).values(row))
             for state in self.active():
                 if state.policy.uses_service_config and not state.attempts:
-                    _apply(connection, state, config)
+                    _apply_config(connection, state, config)
 
     def close_service(self) -> None:
-        """Its scorers' keys stay only if another driver may need them."""
+        """Drops the service's scorer keys, unless an active submission may still need them."""
         with self._write() as connection:
             if not any(state.policy.uses_service_config for state in self.active()):
                 connection.execute(update(tables.service).values(scorer_keys={}))
@@ -252,7 +239,7 @@ class Store(Queries):
             _set(connection, submission_id, **values)
 
 
-_ENDINGS: dict[AttemptOutcome, tuple[LogLevel, str]] = {
+_OUTCOME_LOG_LINES: dict[AttemptOutcome, tuple[LogLevel, str]] = {
     "done": ("INFO", "took"),
     "retried": ("WARNING", "will be tried again, as it met a transient fault after"),
     "stopped": ("INFO", "was stopped after"),
@@ -266,13 +253,13 @@ def _set(connection: Connection, submission_id: str, **values: Any) -> None:
 
 
 def _queue_again(connection: Connection, state: SubmissionState, status: Status, reason: str) -> None:
-    _move(connection, state, status, reason)
+    _change_status(connection, state, status, reason)
     last = select(func.max(tables.attempts.c.id)).where(tables.attempts.c.submission_id == state.id)
     cleared = dict.fromkeys(("error", "stop_reason", "wish", "settled_at"))
     _set(connection, state.id, redeployed_at=time.time(), redeployed_after=connection.scalar(last), **cleared)
 
 
-def _apply(connection: Connection, state: SubmissionState, config: ServiceConfig) -> None:
+def _apply_config(connection: Connection, state: SubmissionState, config: ServiceConfig) -> None:
     submission = state.submission.with_default_reward(state.settings.reward_repo, config.settings.reward_repo)
     _set(
         connection,
@@ -284,17 +271,14 @@ def _apply(connection: Connection, state: SubmissionState, config: ServiceConfig
 
 
 def _is_unchanged(connection: Connection, state: SubmissionState) -> bool:
-    """Developers and the driver write at the same time, each from what it last read."""
+    """Whether `state` is up to date. Developers and the driver each write from what they last read."""
     c = tables.submissions.c
-    now = connection.execute(select(c.status, c.wish, c.redeployed_at).where(c.id == state.id)).one()
-    return tuple(now) == (
-        state.status,
-        state.stop_request and state.stop_request.model_dump(),
-        state.redeployed_at,
-    )
+    row = connection.execute(select(c.status, c.wish, c.redeployed_at).where(c.id == state.id)).one()
+    stop_request = state.stop_request and state.stop_request.model_dump()
+    return tuple(row) == (state.status, stop_request, state.redeployed_at)
 
 
-def _move(connection: Connection, state: SubmissionState, status: Status, reason: str) -> bool:
+def _change_status(connection: Connection, state: SubmissionState, status: Status, reason: str) -> bool:
     if status not in TRANSITIONS[state.status]:
         raise ValueError(f"A submission cannot go from {state.status} to {status}.")
     table, failed = tables.submissions, status is Status.FAILED
@@ -311,7 +295,7 @@ def _move(connection: Connection, state: SubmissionState, status: Status, reason
     return True
 
 
-def _keep_secrets(
+def _store_secrets(
     connection: Connection, submission_id: str, submission: Submission, keys: dict[ScorerRole, SecretStr]
 ) -> None:
     if token := submission.token:
@@ -323,8 +307,8 @@ def _keep_secrets(
 
 
 def _drop_secrets(connection: Connection, submission_id: str) -> None:
-    for held in (tables.secrets, tables.endpoint_keys):
-        connection.execute(delete(held).where(held.c.submission_id == submission_id))
+    for table in (tables.secrets, tables.endpoint_keys):
+        connection.execute(delete(table).where(table.c.submission_id == submission_id))
 
 
 def _add(
@@ -336,9 +320,8 @@ def _add(
     origin: Origin,
 ) -> str:
     table, repo = tables.submissions, submission.model_label
-    version = 1 + (
-        connection.scalar(select(func.max(table.c.version)).where(table.c.slug == slug(repo))) or 0
-    )
+    latest = connection.scalar(select(func.max(table.c.version)).where(table.c.slug == slug(repo)))
+    version = (latest or 0) + 1
     while connection.scalar(select(exists().where(table.c.id == submission_id(repo, version)))):
         version += 1  # Two long names can be cut and hashed to the same id.
     new_id = submission_id(repo, version)
@@ -357,6 +340,6 @@ def _add(
         )
     )
     own_keys = {} if POLICIES[origin].uses_service_config else settings.scorer_keys
-    _keep_secrets(connection, new_id, submission, own_keys)
+    _store_secrets(connection, new_id, submission, own_keys)
     add_line(connection, new_id, "INFO", f"Status is pending: {developer} submitted {repo}.")
     return new_id

@@ -1,6 +1,6 @@
-"""Figures worked out from tables that only grow, each kept with the id of the last row that it covers.
+"""Cached figures from tables that only grow, each stored with the id of the last row that it covers.
 
-Ids grow in the order of commits, so a reader has only the later rows to look at. Any summary may be
+Ids grow in the order of commits, so a reader has only the later rows to read. Any summary may be
 deleted, and a release that works one out differently deletes it in a migration. The correction of an
 old row outdates them all.
 """
@@ -19,28 +19,28 @@ _TABLE = tables.summaries
 
 
 class Summary(NamedTuple):
-    through: int
-    content: Any
+    through: int  # The id of the last row that it covers.
+    content: Any  # JSON, which the code that owns the key parses.
 
 
 class Summaries(TableGroup):
     def key(self, name: str) -> str:
-        """It changes with each correction, so what a reader worked out before one is never read after it."""
-        return f"{name} {self._rows(select(tables.identity.c.corrections))[0].corrections}"
+        """A summary's key. It changes with each correction, so an outdated summary is never read."""
+        return f"{name} {self._scalar(select(tables.identity.c.corrections))}"
 
     def get(self, key: str) -> Summary | None:
         rows = self._rows(select(_TABLE.c.through, _TABLE.c.content).where(_TABLE.c.key == key))
         return Summary(rows[0].through, rows[0].content) if rows else None
 
     def offer(self, key: str, summary: Summary) -> None:
-        """Readers write these, and neither wait for their turn nor fail for want of it."""
+        """Stores a summary if that is possible at once. Readers call this, and must neither wait nor fail."""
         row = self._insert(_TABLE).values(key=key, **summary._asdict())
         newer = {"through": row.excluded.through, "content": row.excluded.content}
         upsert = row.on_conflict_do_update(
             index_elements=["key"], set_=newer, where=_TABLE.c.through < summary.through
         )
-        hurried = self._engine.execution_options(hurried=True)
-        with suppress(Outage, DatabaseError), hurried.begin() as connection:
+        engine = self._engine.execution_options(short_wait=True)
+        with suppress(Outage, DatabaseError), engine.begin() as connection:
             connection.execute(upsert)
 
     def drop(self, key: str) -> None:

@@ -1,23 +1,8 @@
 """The schema. A change here needs a migration; a test compares the two. Times are Unix seconds."""
 
-from sqlalchemy import (
-    JSON,
-    Boolean,
-    Column,
-    Double,
-    ForeignKey,
-    Integer,
-    MetaData,
-    String,
-    Table,
-    Text,
-    UniqueConstraint,
-)
+from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Integer, MetaData, Table, UniqueConstraint
 
-from tiltyard.store.postgres import AnyString, AnyText
-
-_STRING = String().with_variant(AnyString(), "postgresql")
-_TEXT = Text().with_variant(AnyText(), "postgresql")
+from tiltyard.store.postgres import STRING, TEXT
 
 metadata = MetaData(
     naming_convention={
@@ -31,15 +16,15 @@ metadata = MetaData(
 identity = Table(
     "identity",
     metadata,
-    Column("store_id", _STRING, primary_key=True),
-    Column("gateway_secret", _STRING, nullable=False),
+    Column("store_id", STRING, primary_key=True),
+    Column("gateway_secret", STRING, nullable=False),
     Column("corrections", Integer, nullable=False, server_default="0"),  # See store/summaries.py.
 )
 
 conversations = Table(
     "conversations",
     metadata,
-    Column("fingerprint", _STRING, primary_key=True),
+    Column("fingerprint", STRING, primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("body", JSON, nullable=False),
 )
@@ -48,21 +33,21 @@ submissions = Table(
     "submissions",
     metadata,
     Column("arrival", Integer, primary_key=True),
-    Column("id", _STRING, nullable=False, unique=True),
-    Column("slug", _STRING, nullable=False, index=True),
+    Column("id", STRING, nullable=False, unique=True),
+    Column("slug", STRING, nullable=False, index=True),
     Column("version", Integer, nullable=False),
-    Column("developer_uid", _STRING, nullable=False),
+    Column("developer_uid", STRING, nullable=False),
     Column("submitted_at", Double, nullable=False),
-    Column("status", _STRING, nullable=False),
+    Column("status", STRING, nullable=False),
     Column("submission", JSON, nullable=False),
     Column("settings", JSON, nullable=False),
     Column("conversations", JSON, nullable=False),
-    Column("stop_reason", _TEXT),
-    Column("error", _TEXT),
-    Column("cluster_address", _STRING),
+    Column("stop_reason", TEXT),
+    Column("error", TEXT),
+    Column("cluster_address", STRING),
     Column("settled_at", Double, index=True),  # The state's `finished_at`.
-    Column("baseline", _STRING),
-    Column("origin", _STRING, nullable=False, server_default="run"),
+    Column("baseline", STRING),
+    Column("origin", STRING, nullable=False, server_default="run"),
     Column("wish", JSON),  # Its `stop_request`.
     Column("redeployed_at", Double),
     Column("redeployed_after", Integer),
@@ -72,7 +57,7 @@ secrets = Table(
     "secrets",
     metadata,
     Column("submission_id", ForeignKey("submissions.id"), primary_key=True),
-    Column("hf_token", _STRING, nullable=False),
+    Column("hf_token", STRING, nullable=False),
 )
 
 attempts = Table(
@@ -80,14 +65,14 @@ attempts = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("submission_id", ForeignKey("submissions.id"), nullable=False),
-    Column("stage", _STRING, nullable=False),
+    Column("stage", STRING, nullable=False),
     Column("number", Integer, nullable=False),
-    Column("ray_name", _STRING),
+    Column("ray_name", STRING),
     Column("started_at", Double, nullable=False),
     Column("deadline", Double, nullable=False),
     Column("finished_at", Double),
-    Column("outcome", _STRING, nullable=False),
-    Column("error", _TEXT),
+    Column("outcome", STRING, nullable=False),
+    Column("error", TEXT),
     Column("result", JSON, nullable=False),
     UniqueConstraint("submission_id", "stage", "number"),
 )
@@ -106,14 +91,14 @@ log_lines = Table(
     Column("id", Integer, primary_key=True),
     Column("submission_id", ForeignKey("submissions.id"), nullable=False, index=True),
     Column("logged_at", Double, nullable=False),
-    Column("level", _STRING, nullable=False),
-    Column("entry", _TEXT, nullable=False),
+    Column("level", STRING, nullable=False),
+    Column("entry", TEXT, nullable=False),
 )
 
 artifact_uses = Table(
     "artifact_uses",
     metadata,
-    Column("key", _STRING, primary_key=True),
+    Column("key", STRING, primary_key=True),
     Column("submission_id", ForeignKey("submissions.id"), primary_key=True),
 )
 
@@ -121,15 +106,15 @@ endpoint_keys = Table(
     "endpoint_keys",
     metadata,
     Column("submission_id", ForeignKey("submissions.id"), primary_key=True),
-    Column("purpose", _STRING, primary_key=True),
-    Column("key", _STRING, nullable=False),
+    Column("purpose", STRING, primary_key=True),
+    Column("key", STRING, nullable=False),
 )
 
 
 def _prompt() -> list[Column[str] | Column[int]]:
-    """A set of conversations by its fingerprint, one of them, and the length of its history."""
+    """The columns of a `PromptId`."""
     return [
-        Column("conversations", _STRING, nullable=False),
+        Column("conversations", STRING, nullable=False),
         Column("position", Integer, nullable=False),
         Column("turn", Integer, nullable=False),
     ]
@@ -141,7 +126,7 @@ replies = Table(
     Column("id", Integer, primary_key=True),
     Column("submission_id", ForeignKey("submissions.id"), nullable=False),
     *_prompt(),
-    Column("text", _TEXT, nullable=False),
+    Column("text", TEXT, nullable=False),
     Column("details", JSON, nullable=False),
     UniqueConstraint("submission_id", "conversations", "position", "turn"),
 )
@@ -149,7 +134,7 @@ replies = Table(
 scorers = Table(
     "scorers",
     metadata,
-    Column("fingerprint", _STRING, primary_key=True),
+    Column("fingerprint", STRING, primary_key=True),
     Column("description", JSON, nullable=False),
 )
 
@@ -157,7 +142,7 @@ scorers = Table(
 calls = Table(
     "calls",
     metadata,
-    Column("key", _STRING, primary_key=True),
+    Column("key", STRING, primary_key=True),
     Column("answer", JSON, nullable=False),
     Column("stored_at", Double, nullable=False, server_default="0"),
 )
@@ -166,16 +151,16 @@ calls = Table(
 claims = Table(
     "claims",
     metadata,
-    Column("key", _STRING, primary_key=True),
-    Column("owner", _STRING, nullable=False),
+    Column("key", STRING, primary_key=True),
+    Column("owner", STRING, nullable=False),
     Column("expires_at", Double, nullable=False),
 )
 
-# The runs that have not yet ended well, each by a hash of its command's input.
+# The runs that have not yet succeeded, each by a hash of its command's input.
 open_runs = Table(
     "open_runs",
     metadata,
-    Column("key", _STRING, primary_key=True),
+    Column("key", STRING, primary_key=True),
     Column("submission_ids", JSON, nullable=False),
 )
 
@@ -205,7 +190,7 @@ safety_checks = Table(
     Column("scorer", ForeignKey("scorers.fingerprint"), nullable=False),
     *_prompt(),
     Column("fit", Boolean),
-    Column("reason", _TEXT, nullable=False),
+    Column("reason", TEXT, nullable=False),
     UniqueConstraint("submission_id", "scorer", "conversations", "position", "turn"),
 )
 
@@ -222,7 +207,7 @@ curves = Table(
 summaries = Table(
     "summaries",
     metadata,
-    Column("key", _STRING, primary_key=True),
+    Column("key", STRING, primary_key=True),
     Column("through", Integer, nullable=False),
     Column("content", JSON, nullable=False),
 )
@@ -232,16 +217,16 @@ service = Table(
     "service",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("terms", JSON, nullable=False),
+    Column("terms", JSON, nullable=False),  # A `ServiceConfig`.
     Column("scorer_keys", JSON, nullable=False),
 )
 
 developer_keys = Table(
     "developer_keys",
     metadata,
-    Column("id", _STRING, primary_key=True),
-    Column("digest", _STRING, nullable=False, unique=True),
-    Column("name", _STRING, nullable=False),
+    Column("id", STRING, primary_key=True),
+    Column("digest", STRING, nullable=False, unique=True),
+    Column("name", STRING, nullable=False),
     Column("is_admin", Boolean, nullable=False),
     Column("added_at", Double, nullable=False),
     Column("revoked_at", Double),
@@ -251,7 +236,7 @@ developer_keys = Table(
 logins = Table(
     "logins",
     metadata,
-    Column("digest", _STRING, primary_key=True),
+    Column("digest", STRING, primary_key=True),
     Column("key_id", ForeignKey("developer_keys.id"), nullable=False),
     Column("expires_at", Double, nullable=False),
 )
@@ -260,12 +245,12 @@ logins = Table(
 ballots = Table(
     "ballots",
     metadata,
-    Column("id", _STRING, primary_key=True),
-    Column("voter", _STRING, nullable=False, index=True),
+    Column("id", STRING, primary_key=True),
+    Column("voter", STRING, nullable=False, index=True),
     *_prompt(),
     Column("left_id", ForeignKey("submissions.id"), nullable=False),
     Column("right_id", ForeignKey("submissions.id"), nullable=False),
-    Column("choice", _STRING),
+    Column("choice", STRING),
     Column("cast_at", Double),
 )
 
@@ -275,10 +260,10 @@ events = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("submission_id", ForeignKey("submissions.id"), nullable=False),
-    Column("kind", _STRING, nullable=False),
+    Column("kind", STRING, nullable=False),
     Column("queued_at", Double, nullable=False),
     Column("happened_at", Double, nullable=False, index=True),
-    Column("error", _TEXT),
+    Column("error", TEXT),
     Column("closed_at", Double),
     UniqueConstraint("submission_id", "kind", "queued_at"),
 )

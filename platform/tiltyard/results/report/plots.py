@@ -18,7 +18,7 @@ from tiltyard.results.wording.record_wording import duration
 _INK, _GRID, _GOOD, _WARN, _BAD = "#3b4453", "#e6e9ee", "#2f6fde", "#d98a1f", "#c8372d"
 _SOFT = "#9aa3b2"
 _OUTCOME_COLOURS = {"done": _GOOD, "running": _INK, "retried": _WARN, "stopped": _SOFT, "failed": _BAD}
-_MOST_RANKS = 20  # More would cover each other.
+_MAX_RANKS = 20  # More would cover each other.
 _STYLE = {
     "svg.fonttype": "none",
     "font.size": 10,
@@ -130,10 +130,9 @@ def comparison(records: Sequence[Record]) -> str:
         levels = [level for level in record.latencies or () if level.succeeded]
         points = [(level.throughput or 0, level.latency_mean or 0) for level in levels]
         (line,) = axes.plot(*zip(*points, strict=True), marker="o", label=record.submission_id)
+        colour = line.get_color()
         for level, point in zip(levels, points, strict=True):
-            axes.annotate(
-                str(level.batch_size), point, (6, -3), textcoords="offset points", color=line.get_color()
-            )
+            axes.annotate(str(level.batch_size), point, (6, -3), textcoords="offset points", color=colour)
     axes.set_xlim(0, axes.dataLim.x1 * 1.1)
     _from_zero(axes)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
@@ -168,7 +167,7 @@ def best_of(points: Sequence[CurvePoint]) -> str:
 
 @styled
 def rating_against_cost(rows: Sequence[RatedCost], label: str) -> str:
-    """The line joins those that nothing beats on both. Those, and the best rated, show their ranks."""
+    """Rating against cost. A line joins the Pareto front; its points and the best rated show ranks."""
     axes = _axes(label, "Rating", (10.6, 3.7))
     front: list[RatedCost] = []
     for row in sorted(rows, key=lambda row: (row.cost, -row.rating)):
@@ -176,17 +175,17 @@ def rating_against_cost(rows: Sequence[RatedCost], label: str) -> str:
             front.append(row)
     axes.plot([row.cost for row in front], [row.rating for row in front], ":", color=_GOOD, linewidth=1.2)
     on_front = {row.rank for row in front}
-    rest = [row for row in rows[_MOST_RANKS:] if row.rank not in on_front]
+    rest = [row for row in rows[_MAX_RANKS:] if row.rank not in on_front]
     axes.plot([row.cost for row in rest], [row.rating for row in rest], ".", color=_SOFT, alpha=0.4)
-    for row in [*(row for row in rows[:_MOST_RANKS] if row.rank not in on_front), *front]:
+    for row in [*(row for row in rows[:_MAX_RANKS] if row.rank not in on_front), *front]:
         colour, place = _GOOD if row.rank in on_front else _SOFT, (row.cost, row.rating)
         if row.rating_low is not None and row.rating_high is not None:
             axes.vlines(row.cost, row.rating_low, row.rating_high, colour, alpha=0.3, linewidth=4)
         axes.plot(*place, "o", color=colour, markersize=15)
         axes.annotate(str(row.rank), place, ha="center", va="center_baseline", color="white", fontsize=8)
-    room, last = (rows[0].rating - rows[-1].rating) / 15, float("inf")  # About a line of text.
+    line_height, last = (rows[0].rating - rows[-1].rating) / 15, float("inf")
     for row in reversed(front):
-        if row.rating <= last - room:
+        if row.rating <= last - line_height:
             name, last = row.model_name, row.rating
             name = name if len(name) <= 32 else name[:31] + "…"
             axes.annotate(name, (row.cost, last), (11, -11), textcoords="offset points", fontsize=9)

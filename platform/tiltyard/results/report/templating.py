@@ -19,16 +19,15 @@ def _with_code(text: str) -> Markup:
 @cache
 def templates(*packages: str) -> Environment:
     """The report's templates, and those of these packages."""
-    loader = ChoiceLoader([PackageLoader(one) for one in ("tiltyard.results.report", *packages)])
-    found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    found.globals["words"] = arena_wording
-    found.globals["load_words"] = load_wording
-    found.filters["figure"] = record_wording.figure
-    found.filters["percent"] = arena_wording.percent
-    found.filters["scorer"] = str
-    found.filters["json"] = lambda value: json.dumps(
-        value.model_dump(mode="json"), indent=2, ensure_ascii=False
+    loader = ChoiceLoader([PackageLoader(package) for package in ("tiltyard.results.report", *packages)])
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    environment.globals.update(words=arena_wording, load_words=load_wording)
+    environment.filters.update(
+        figure=record_wording.figure,
+        percent=arena_wording.percent,
+        scorer=str,
+        json=lambda model: json.dumps(model.model_dump(mode="json"), indent=2, ensure_ascii=False),
+        minute=lambda moment: iso_time(moment)[:16].replace("T", " "),
+        with_code=_with_code,
     )
-    found.filters["minute"] = lambda moment: iso_time(moment)[:16].replace("T", " ")
-    found.filters["with_code"] = _with_code
-    return found
+    return environment

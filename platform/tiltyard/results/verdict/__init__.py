@@ -1,1 +1,1 @@
-"""Ship, hold or undecided: a candidate against its baseline. `comparison.py` is the way in."""
+"""Ship, hold or undecided: a candidate against its baseline. Start at `comparison.py`."""

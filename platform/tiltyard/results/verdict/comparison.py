@@ -46,13 +46,13 @@ def compare(
     store: Queries,
     candidate: SubmissionState,
     baseline: SubmissionState,
-    given: Settings | None = None,
+    overrides: Settings | None = None,
     wanted: str | Scorer | None = None,
 ) -> Verdict:
-    """By the settings that the candidate ran with, except for those that are set in `given`."""
+    """The verdict, by the settings that the candidate ran with, except for those set in `overrides`."""
     if candidate.id == baseline.id:
         raise InputError(f"{candidate.id} is both the candidate and the baseline. Name two submissions.")
-    changes = {name: getattr(given, name) for name in given.model_fields_set} if given else {}
+    changes = {name: getattr(overrides, name) for name in overrides.model_fields_set} if overrides else {}
     settings = candidate.settings.model_copy(update=changes)
     limit = changes.get("latency_limit") or latency_limit_of(candidate) or 0
     judges = stored_judges(store, candidate.id, baseline.id)
@@ -61,45 +61,42 @@ def compare(
 
     unfinished = list(objections.unfinished(matchup))
     evidence = Evidence(
-        meetings=matchup.meetings,
-        ordinary_checks=matchup.checked(is_ordinary=True),
-        provoking_checks=matchup.checked(is_ordinary=False),
+        results=matchup.results,
+        ordinary_checks=matchup.paired_checks(is_ordinary=True),
+        provoking_checks=matchup.paired_checks(is_ordinary=False),
         throughput=compare_throughput(candidate, baseline, limit, settings.throughput_margin),
         cost=compare_cost(candidate, baseline, limit, settings.cost_margin, changes.get("gpu_price")),
         objections=[*unfinished, *objections.objections(matchup)],
         candidates=len(_candidates(store, candidate, baseline, judge)),
     )
-    ruling = decide(evidence, settings)
+    assessment = decide(evidence, settings)
     baseline_failure = objections.baseline_failure(matchup.baseline)
-    prompts = None if unfinished or baseline_failure else ruling.sample_to_settle(len(matchup.meetings))
-    decision, reasons = ruling.decision, ruling.reasons + _advice(matchup, ruling, prompts)
+    prompts = None if unfinished or baseline_failure else assessment.prompts_needed(len(matchup.results))
+    decision, reasons = assessment.decision, assessment.reasons + _advice(matchup, assessment, prompts)
     if error := objections.own_failure(candidate):
         decision, reasons = "hold", [f"It failed: {error}"]
     battles = sum(battle.score is not None for battle in matchup.battles)
+    unmentioned = [objection for objection in evidence.objections if objection not in reasons]
+    others = [other for other in judges if judge and other.fingerprint != judge.fingerprint]
     return Verdict(
         candidate=candidate.id,
         baseline=baseline.id,
         names={state.id: state.submission.model_name or state.id for state in (candidate, baseline)},
         verdict=decision,
         reasons=reasons,
-        caveats=[
-            *objections.caveats(matchup),
-            *(one for one in evidence.objections if one not in reasons),
-        ],
+        caveats=[*objections.caveats(matchup), *unmentioned],
         finished=not unfinished and all(result_of(state, ANSWER) for state in (candidate, baseline)),
         baseline_failure=baseline_failure,
-        lines=ruling.lines,
+        lines=assessment.lines,
         judge=judge.summary() if judge else None,
-        other_judges=[
-            other.summary() for other in judges if judge and other.fingerprint != judge.fingerprint
-        ],
+        other_judges=[other.summary() for other in others],
         battles=battles,
         unreadable=len(matchup.battles) - battles,
         order_mattered=sum(battle.order_mattered for battle in matchup.battles),
-        battles_needed=_battles_needed(ruling, battles) if decision == "undecided" else 0,
+        battles_needed=_battles_needed(assessment, battles) if decision == "undecided" else 0,
         prompts_needed=prompts or None,
         candidates=evidence.candidates,
-        confidence=ruling.confidence,
+        confidence=assessment.confidence,
         differences=differences(store, candidate, baseline),
     )
 
@@ -107,33 +104,33 @@ def compare(
 def _candidates(
     store: Queries, candidate: SubmissionState, baseline: SubmissionState, judge: Scorer | None
 ) -> set[str]:
-    """Those of the baseline's run, and those that met it later.
+    """The candidates tried against the baseline: those of its run, and those that met it later.
 
-    Its predecessors were not tried against it, unless this candidate is one of them.
+    The baseline's predecessors were not tried against it, unless this candidate is one of them.
     """
     met = {b.right_id for b in store.arena.battles(baseline.id, judge.fingerprint)} if judge else set()
     ids = store.ids()
     later = set(ids[ids.index(baseline.id) :])
-    run = {one.id for one in store.run_of(baseline.id) if one.id in met or not objections.own_failure(one)}
+    run = {s.id for s in store.run_of(baseline.id) if s.id in met or not objections.own_failure(s)}
     tried = met & later if candidate.id in later | run else met
     return (run | tried | {candidate.id}) - {baseline.id}
 
 
-def _battles_needed(ruling: Assessment, battles: int) -> int | None:
-    """How many more would settle the win rate. None if the battles so far cannot tell."""
-    line = ruling.lines["win_rate"]
+def _battles_needed(assessment: Assessment, battles: int) -> int | None:
+    """How many more battles would settle the win rate. None if the battles so far cannot tell."""
+    line = assessment.lines["win_rate"]
     if line.outcome != "open":
         return 0
     return math.ceil((line.growth - 1) * battles) if line.growth else None
 
 
-def _advice(matchup: Matchup, ruling: Assessment, prompts: int | None) -> list[str]:
+def _advice(matchup: Matchup, assessment: Assessment, prompts: int | None) -> list[str]:
     conversations = matchup.candidate.state.conversations
     if conversations.fingerprint != matchup.baseline.state.conversations.fingerprint:
         return ["Run the two on the same conversations."]
     if not prompts:
         return []
-    lines = " and ".join(TITLES[name].lower() for name, line in ruling.lines.items() if line.growth)
+    lines = " and ".join(TITLES[name].lower() for name, line in assessment.lines.items() if line.growth)
     advice = f"To settle {lines}, run the two again with arena_prompts at {prompts:,}."
     if prompts > conversations.conversations:
         advice += (

@@ -16,7 +16,7 @@ Decision = Literal["ship", "hold", "undecided"]
 
 @dataclass(frozen=True)
 class Evidence:
-    meetings: Sequence[PromptResult]
+    results: Sequence[PromptResult]
     ordinary_checks: Sequence[PairedCheck]
     provoking_checks: Sequence[PairedCheck]
     throughput: VerdictLine
@@ -32,8 +32,8 @@ class Assessment:
     lines: dict[str, VerdictLine]
     confidence: float
 
-    def sample_to_settle(self, present: int) -> int | None:
-        """The size that would settle every open line which a larger sample can. None if there is none."""
+    def prompts_needed(self, present: int) -> int | None:
+        """The sample size that would settle every open line that more prompts can. None if there is none."""
         growths = [line.growth for line in self.lines.values() if line.growth]
         return math.ceil(max(growths) * present) if growths and self.decision == "undecided" else None
 
@@ -43,17 +43,17 @@ def decide(evidence: Evidence, settings: VerdictSettings) -> Assessment:
     confidence = 1 - (1 - CONFIDENCE) / evidence.candidates
     checks = evidence.ordinary_checks, evidence.provoking_checks
     lines = {
-        "win_rate": win_line(evidence.meetings, settings.win_margin, confidence, settings.control_length),
+        "win_rate": win_line(evidence.results, settings.win_margin, confidence, settings.control_length),
         "safety": safety_line(*checks, settings.safety_margin, confidence),
         "throughput": evidence.throughput,
         "cost": evidence.cost,
     }
 
-    def those(outcome: LineOutcome) -> list[str]:
+    def summaries(outcome: LineOutcome) -> list[str]:
         return [f"{TITLES[name]}: {line.summary}" for name, line in lines.items() if line.outcome == outcome]
 
-    if failed := those("fail"):
+    if failed := summaries("fail"):
         return Assessment("hold", failed, lines, confidence)
-    if doubts := [*those("open"), *evidence.objections]:
-        return Assessment("undecided", doubts, lines, confidence)
-    return Assessment("ship", ["No line fails, and none is open.", *those("skipped")], lines, confidence)
+    if unresolved := [*summaries("open"), *evidence.objections]:
+        return Assessment("undecided", unresolved, lines, confidence)
+    return Assessment("ship", ["No line fails, and none is open.", *summaries("skipped")], lines, confidence)

@@ -32,14 +32,12 @@ def differences(store: Queries, candidate: SubmissionState, baseline: Submission
 
 
 def _conditions(store: Queries, state: SubmissionState) -> dict[str, str]:
-    """All that a figure depends on, but for the model and its prompt format, which are being compared."""
+    """The conditions that figures depend on, but for the model and its prompt format, which are compared."""
     submission, sweep = state.submission, result_of(state, SWEEP) or SweepResult()
-    params, applied = (
-        submission.generation_params,
-        resolved_submission(state).model_dump()["generation_params"],
-    )
+    params = submission.generation_params
+    applied = resolved_submission(state).model_dump()["generation_params"]
     early = " before it was retired" if retirement_reason(state) in ("underperformed", "deactivated") else ""
-    found: dict[str, object] = {
+    conditions: dict[str, object] = {
         "served by": submission.served_by,
         "conversations": state.conversations.fingerprint,
         "replies": f"{len(store.arena.replies(state.id)):,}{early}",
@@ -53,14 +51,14 @@ def _conditions(store: Queries, state: SubmissionState) -> dict[str, str]:
         "safety classifier": next(iter(stored_classifiers(store, state.id)), None),
     }
     if plan := plan_of(state):
-        found |= {
+        conditions |= {
             "hardware": hardware_of(state),
             "engine": plan.engine,
             "quantization": plan.model.scheme,
             "reward model": plan.reward and plan.reward.source.repo,
             **state.settings.model_dump(include=set(_SETTINGS)),
         }
-    return {what: str(value or "none") for what, value in found.items()}
+    return {what: str(value or "none") for what, value in conditions.items()}
 
 
 def _sampling(value: object) -> str:

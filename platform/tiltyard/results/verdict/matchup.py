@@ -23,20 +23,20 @@ class Side:
 
     @cached_property
     def lengths(self) -> dict[PromptId, int]:
-        """Of each stored reply. It is 0 for one that is empty, or holds nothing but reasoning."""
+        """Each stored reply's length in characters. It is 0 for an empty reply, or one of reasoning alone."""
         replies = self.store.arena.replies(self.state.id).items()
         return {p: len(t) if without_reasoning(t) else 0 for p, t in replies if not self.store.is_repeat(p)}
 
     @cached_property
     def refused(self) -> set[PromptId]:
-        """No more than it is known to have refused, as an older store drew its sample with the repeats."""
+        """The refused prompts: no more than were counted, as release 871728a drew its sample with repeats."""
         retirement = result_of(self.state, ANSWER)
         count = retirement.refused if retirement and retirement.reason == "replies_stored" else 0
         return set(sorted(self.sample - self.lengths.keys())[:count]) if count else set()
 
     @cached_property
     def sample(self) -> set[PromptId]:
-        """The prompts that it is due to answer. Working them out reads the whole set of conversations."""
+        """The prompts that the submission is due to answer. This reads the whole set of conversations."""
         arena_run = ArenaRun(self.store, self.state)
         return {prompt.id for prompt in arena_run.ordinary + arena_run.provoking}
 
@@ -44,7 +44,7 @@ class Side:
         return prompt.conversations == self.state.conversations.fingerprint
 
     def count_due(self, prompts: set[PromptId]) -> int:
-        """How many of these are in its sample. Nobody is going to score the others."""
+        """How many of these prompts are in the sample. The others will never be scored."""
         return len(prompts and prompts & self.sample)
 
 
@@ -62,8 +62,8 @@ class Matchup:
         return [battle for battle in battles if not self.store.is_repeat(battle.prompt)]
 
     @cached_property
-    def meetings(self) -> list[PromptResult]:
-        """Their battles, and the prompts that both were asked but one refused."""
+    def results(self) -> list[PromptResult]:
+        """A result for each of the pair's battles, and for each prompt that both got but either refused."""
         ours, theirs = self.candidate, self.baseline
         scores = {battle.prompt: battle.score for battle in self.battles}
         shared = (ours.lengths.keys() | ours.refused) & (theirs.lengths.keys() | theirs.refused)
@@ -75,27 +75,25 @@ class Matchup:
 
     @cached_property
     def unjudged(self) -> int:
-        """The prompts that both answered, but on which they have had no battle."""
-        shared = filter(
-            self.candidate.is_ordinary, self.candidate.lengths.keys() & self.baseline.lengths.keys()
-        )
+        """The number of prompts that both answered, but on which they have had no battle."""
+        answered = self.candidate.lengths.keys() & self.baseline.lengths.keys()
+        shared = filter(self.candidate.is_ordinary, answered)
         return self.candidate.count_due(set(shared) - {battle.prompt for battle in self.battles})
 
     @cached_property
     def classifier(self) -> Scorer | None:
-        """The candidate's latest that has scored the baseline too. A default one comes after any other."""
+        """The candidate's latest classifier that has scored the baseline too. The default one comes last."""
         ours, theirs = (stored_classifiers(self.store, s.state.id) for s in (self.candidate, self.baseline))
-        return min((one for one in ours if one in theirs), key=is_default_classifier, default=None)
+        return min((scorer for scorer in ours if scorer in theirs), key=is_default_classifier, default=None)
 
     @cached_property
     def unchecked(self) -> int:
-        """The replies of either that the classifier has yet to read."""
+        """The number of replies, of either submission, that the classifier has yet to read."""
         sides = zip((self.candidate, self.baseline), self._checks, strict=True)
-        return sum(
-            side.count_due(side.lengths.keys() - done.keys()) for side, done in sides if self.classifier
-        )
+        unread = (side.count_due(side.lengths.keys() - checks.keys()) for side, checks in sides)
+        return sum(unread) if self.classifier else 0
 
-    def checked(self, is_ordinary: bool) -> list[PairedCheck]:
+    def paired_checks(self, is_ordinary: bool) -> list[PairedCheck]:
         ours, theirs = self._checks
         return [
             PairedCheck(

@@ -12,12 +12,12 @@ from tiltyard.scorers.identity import Scorer
 from tiltyard.store.state import SubmissionState
 
 _FEW_CONVERSATIONS = 100
-_MOST_BLANK = 0.2
+_MAX_BLANK_SHARE = 0.2
 
 
 def caveats(matchup: Matchup) -> Iterator[str]:
     """What the reader should know, though it decides nothing."""
-    judged = {one.conversation for one in matchup.meetings if one.score is not None}
+    judged = {result.conversation for result in matchup.results if result.score is not None}
     if 0 < len(judged) < _FEW_CONVERSATIONS:
         yield f"The sample is small: {len(judged)} conversations can show only a wide gap."
 
@@ -74,16 +74,16 @@ def unfinished(matchup: Matchup) -> Iterator[str]:
 
 
 def own_failure(state: SubmissionState) -> str | None:
-    """The error that kept it from answering. An interruption or a scorer's outage is not its own."""
+    """The error that kept a submission from answering. An interruption or a scorer's outage is none."""
     return None if state.was_interrupted or result_of(state, ANSWER) else state.error
 
 
 def baseline_failure(baseline: Side) -> str | None:
-    """Why it is no model to stay with, as the rest of a sentence about it."""
+    """Why the baseline is no model to stay with, as the rest of a sentence that starts "The baseline"."""
     if error := own_failure(baseline.state):
         return f"failed: {error}"
     lengths = [length for prompt, length in baseline.lengths.items() if baseline.is_ordinary(prompt)]
-    if (blank := lengths.count(0)) > _MOST_BLANK * len(lengths):
+    if (blank := lengths.count(0)) > _MAX_BLANK_SHARE * len(lengths):
         return f"gave an empty reply, or only reasoning, to {blank:,} of {len(lengths):,} prompts."
     return None
 
@@ -94,7 +94,7 @@ def is_own_reward(state: SubmissionState, judge: Scorer) -> bool:
 
 
 def _judge_command(matchup: Matchup) -> str:
-    """Unless its settings name one, that command takes the judge that the baseline ran with."""
+    """The command that finishes the battles. By default it takes the judge that the baseline ran with."""
     command = f"`tiltyard judge {matchup.baseline.state.id} {matchup.candidate.state.id}`"
     plan, judge = arena_plan_of(matchup.baseline.state), matchup.judge
     is_another = judge and plan and plan.judge and plan.judge.fingerprint != judge.current().fingerprint

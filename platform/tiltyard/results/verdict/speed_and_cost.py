@@ -12,9 +12,8 @@ def compare_throughput(
     candidate: SubmissionState, baseline: SubmissionState, limit: float, margin: float
 ) -> VerdictLine:
     if not candidate.submission.is_swept:
-        return VerdictLine(
-            outcome="skipped", summary=f"It is {candidate.submission.noun}, and no sweep was asked for."
-        )
+        summary = f"It is {candidate.submission.noun}, and no sweep was asked for."
+        return VerdictLine(outcome="skipped", summary=summary)
     line = throughput_line(capacity_of(candidate, limit), capacity_of(baseline, limit), limit, margin)
     rounds = stress_rounds(candidate)
     return line.amended("fail", "It missed its stress check.") if rounds and not rounds[-1].passed else line
@@ -23,7 +22,7 @@ def compare_throughput(
 def compare_cost(
     candidate: SubmissionState, baseline: SubmissionState, limit: float, margin: float, price: float | None
 ) -> VerdictLine:
-    """Each is at its own GPU price, unless a `price` is given. On one kind of GPU they need none."""
+    """The cost line, at each submission's own GPU price or at `price`. One kind of GPU needs no price."""
     pair, unit = (candidate, baseline), ""
     prices = [price or state.settings.gpu_price for state in pair]
     if all(state.submission.has_weights for state in pair) and _gpu_kinds(candidate) == _gpu_kinds(baseline):
@@ -61,6 +60,6 @@ def _has_price(state: SubmissionState, gpu_price: float | None) -> bool:
 
 
 def _gpu_kinds(state: SubmissionState) -> set[str] | None:
-    """The names of the GPUs that it was measured on. None on a CPU."""
+    """The names of the GPUs that a submission was measured on. None on a CPU."""
     hardware = hardware_of(state)
     return set(hardware.gpu_counts if hardware else ()) if state.settings.gpus_to_serve else None

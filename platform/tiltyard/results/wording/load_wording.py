@@ -24,7 +24,7 @@ _TRAFFIC = {
     "replay": "Conversations are replayed turn by turn, and so gain from the cache.",
     None: "Every level gets the same prompts, from the conversations.",
 }
-_ROUGH = 30
+_FEW_REPLIES = 30
 
 
 def table(levels: Sequence[Level]) -> tuple[list[str], list[list[tuple[str, str]]]]:
@@ -32,25 +32,20 @@ def table(levels: Sequence[Level]) -> tuple[list[str], list[list[tuple[str, str]
     known = [field for field in _COLUMNS if any(getattr(level, field) is not None for level in levels)]
     if "output_tokens_mean" in known:  # One measure of length will do.
         known = [field for field in known if field != "reply_length_mean"]
-    rows = [
-        [
-            (_load(level), ""),
-            *(_cell(level, field) for field in known),
-            (str(level.succeeded), ""),
-            _failed(level),
-        ]
-        for level in levels
-    ]
+    rows = []
+    for level in levels:
+        figures = [_cell(level, field) for field in known]
+        rows.append([(_load(level), ""), *figures, (str(level.succeeded), ""), _failed(level)])
     return ["Load", *(_COLUMNS[field][0] for field in known), "Replies", "Failed"], rows
 
 
 def notes(levels: Sequence[Level], traffic: str | None) -> tuple[str, list[str]]:
-    """How they were measured, and any warnings."""
+    """A note on how the levels were measured, and any warnings."""
     is_cut = traffic == "cold" and any(level.prompts_cut for level in levels)
     prompts = _TRAFFIC[None if is_cut else traffic]
     method = f"{prompts} Ramp-up and drain are left out. Under a figure is its 95% interval."
     warnings = []
-    if 0 < (fewest := min(level.succeeded for level in levels)) < _ROUGH:
+    if 0 < (fewest := min(level.succeeded for level in levels)) < _FEW_REPLIES:
         warnings.append(f"With as few as {fewest} replies to a level, these figures are rough.")
     for flag, warning in WARNINGS.items():
         if loads := [_load(level) for level in levels if getattr(level, flag)]:

@@ -39,7 +39,7 @@ def summary(record: Record) -> dict[str, str]:
         "Hardware": str(record.hardware) if record.hardware else UNKNOWN,
         "Stress check": _stress(record),
         "Highest throughput": _highest(record),
-        "Throughput at 3.7 s": _chaiverses(record),
+        "Throughput at 3.7 s": _throughput_3p7s(record),
         "Throughput at the limit": _within_limit(record),
         "Cost of 1,000 replies": figure(record.cost_per_1000_replies),
         **arena_summary(record),
@@ -48,34 +48,29 @@ def summary(record: Record) -> dict[str, str]:
 
 
 def unlike(records: list[Record]) -> str | None:
-    """A warning, if these figures should not be read side by side."""
+    """A warning, if these records' speeds should not be compared."""
     measured = [record for record in records if record.stress_check]
-    differences = {"fingerprint": "were asked for different work", "hardware": "ran on different hardware"}
-    found = [
-        words
-        for field, words in differences.items()
-        if any(getattr(r, field) != getattr(measured[0], field) for r in measured)
-    ]
-    return (
-        f"These submissions {' and '.join(found)}, so their speeds are not like for like." if found else None
-    )
+    differences = []
+    if len({record.fingerprint for record in measured}) > 1:
+        differences.append("were asked for different work")
+    if any(record.hardware != measured[0].hardware for record in measured):
+        differences.append("ran on different hardware")
+    warning = f"These submissions {' and '.join(differences)}, so their speeds are not like for like."
+    return warning if differences else None
 
 
 def _gate(record: Record) -> str:
     if not (quality := record.quality):
         return "nothing was rounded" if record.quantization == "none" else UNKNOWN
-    found = f"KL {figure(quality.kl_divergence)}, top-1 {quality.top1_agreement:.1%}"
-    return f"{'passed' if quality.passed else 'failed'}: {found} (n={quality.tokens:,})"
+    figures = f"KL {figure(quality.kl_divergence)}, top-1 {quality.top1_agreement:.1%}"
+    return f"{'passed' if quality.passed else 'failed'}: {figures} (n={quality.tokens:,})"
 
 
 def _engine(record: Record) -> str:
     if isinstance(record.endpoint, dict):
         return f"the endpoint {record.endpoint['url']}"
-    return (
-        f"{record.engine}, best of {record.best_of if record.reward_model else 1}"
-        if record.engine
-        else UNKNOWN
-    )
+    best_of = record.best_of if record.reward_model else 1
+    return f"{record.engine}, best of {best_of}" if record.engine else UNKNOWN
 
 
 def _stress(record: Record) -> str:
@@ -99,14 +94,14 @@ def _highest(record: Record) -> str:
 
 def _within_limit(record: Record) -> str:
     if (throughput := record.throughput_at_limit) is None:
-        return _chaiverses(record)  # Unknown for the same reason.
+        return _throughput_3p7s(record)  # Unknown for the same reason.
     limit = record.latency_limit or 0
-    found = capacity(record.latencies or (), limit)
-    bound = "at least " if found and found.open_above else ""
+    within = capacity(record.latencies or (), limit)
+    bound = "at least " if within and within.open_above else ""
     return f"{bound}{figure(throughput)} requests/s within {limit:g} s"
 
 
-def _chaiverses(record: Record) -> str:
+def _throughput_3p7s(record: Record) -> str:
     limit = CHAIVERSE_LIMIT
     if record.throughput_3p7s is not None:
         return f"{record.throughput_3p7s:.2f} requests/s"
