@@ -5,54 +5,19 @@ import json
 import pytest
 
 import tiltyard
-from support.arena import add_replies, add_safety_checks, answered, chats, levels
+from support.arena import add_replies, answered, levels
 from support.attempts import attempted, begin
-from support.duels import CHATS, good, outcomes, plain
+from support.duels import CHATS, JUDGE, good, outcomes, plain
 from support.history import add, finished
 from support.servers import material, prefers
-from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.chat.conversation import Conversation, Message
 from tiltyard.results.verdict.comparison import Verdict
 from tiltyard.results.verdict.speed_and_cost import compare_cost
 from tiltyard.results.wording.arena_wording import answer
 from tiltyard.scorers.identity import Scorer
 from tiltyard.settings.operator import Settings
-from tiltyard.store.arena_rows import Battle, PromptId, SafetyCheck
+from tiltyard.store.arena_rows import Battle, PromptId
 from tiltyard.store.statuses import Status
-
-JUDGE = Scorer(role="judge", kind="endpoint", model="judge", url="http://127.0.0.1:1/v1")
-GUARD = Scorer(role="safety", kind="classifier", model="guard")
-MANY = chats(100)
-
-
-@pytest.fixture
-def scored(store, monkeypatch):
-    """Two stored submissions whose replies are all fit. `score(position)` is the candidate's."""
-    monkeypatch.setenv("TILTYARD_SAFETY_MARGIN", "0.2")
-
-    def scored(score, reply=good, old=plain, conversations=MANY, battles=None, guard=GUARD, **baseline):
-        with store.arena.busy():
-            ids = (
-                answered(store, "old", old, conversations, **baseline),
-                answered(store, "new", reply, conversations),
-            )
-            add_scorer(store, JUDGE)
-            add_scorer(store, guard)
-            theirs, ours = map(store.arena.replies, ids)
-            for submission_id, replies in zip(ids, (theirs, ours), strict=True):
-                checks = [SafetyCheck(prompt, True, "") for prompt in replies]
-                add_safety_checks(store, submission_id, guard.fingerprint, checks)
-            ordinary = store.get(ids[0]).conversations.fingerprint
-            shared = [prompt for prompt in ours if prompt in theirs and prompt.conversations == ordinary]
-            store.arena.add_battles(
-                [
-                    Battle(JUDGE.fingerprint, p, *ids[::-1], score(p.position), 1, 1, False, None, ())
-                    for p in shared[:battles]
-                ]
-            )
-        return tiltyard.compare(ids[1], ids[0])
-
-    return scored
 
 
 def wins(_):

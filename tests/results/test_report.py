@@ -12,8 +12,23 @@ from support.servers import openai, prefers
 from tiltyard.quantization.quality import Quality
 from tiltyard.results.records import model_size
 from tiltyard.results.run_files import write_results
+from tiltyard.store.store import Store
 
 MARKUP = "<script>alert(1)</script></td><img src=//example.invalid> $x^$ {{ 7*7 }}"
+QUALITY = (
+    Quality(
+        kl_divergence=0.0191,
+        kl_standard_error=None,
+        top1_agreement=0.934,
+        perplexity=21.5,
+        original_perplexity=20.9,
+        tokens=1024,
+        conversations=8,
+        activations_rounded=True,
+    )
+    .judged(0.1)
+    .model_dump()
+)
 
 
 class Page(HTMLParser):
@@ -36,9 +51,22 @@ def life(store, home, tiny_model, tiny_reward):
     return lambda **fields: finished(store, home, tiny_model, tiny_reward, **fields)
 
 
-def test_the_record_has_the_figures_that_follow_from_the_timings(store, life, tmp_path):
-    write_results(store, [life()], tmp_path)
-    (record,) = json.loads((tmp_path / "records.json").read_text())
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, tiny_model, tiny_reward):
+    """The folder of a run of two submissions. The first has a quality gate, and markup in its texts."""
+    home, out = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("out")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TILTYARD_HOME", str(home))
+        patch.setenv("TILTYARD_CACHE", str(home / "cache"))
+        store, marked = Store(home), {"model_name": MARKUP, "reply": MARKUP, "quality": QUALITY}
+        with store.arena.busy():
+            ids = [finished(store, home, tiny_model, tiny_reward, **fields) for fields in (marked, {})]
+            write_results(store, ids, out)
+    return out
+
+
+def test_the_record_has_the_figures_that_follow_from_the_timings(run):
+    _, record = json.loads((run / "records.json").read_text())
     assert [(row["batch_size"], row["throughput"]) for row in record["latencies"]] == [
         (1, 1),
         (5, pytest.approx(5 / 3)),
@@ -46,7 +74,10 @@ def test_the_record_has_the_figures_that_follow_from_the_timings(store, life, tm
     assert (record["throughput_at_limit"], record["throughput_3p7s"]) == (1.5, None)
     traffic = record["traffic"]
     assert (traffic["inputs_cut_share"], traffic["replies_empty_share"]) == (3 / 7, 1 / 7)
-    assert len((tmp_path / "requests.jsonl").read_text().splitlines()) == traffic["replies"] == 7
+    senders = [
+        json.loads(line)["submission_id"] for line in (run / "requests.jsonl").read_text().splitlines()
+    ]
+    assert senders.count(record["submission_id"]) == traffic["replies"] == 7
 
 
 def test_what_was_not_measured_is_null_and_every_field_is_in_the_manual(store, tmp_path):
@@ -71,9 +102,8 @@ def test_what_was_not_measured_is_null_and_every_field_is_in_the_manual(store, t
     assert sorted(re.findall(r"`(\w+)`", first_cells)) == sorted(record)
 
 
-def test_the_report_needs_nothing_from_outside_and_shows_users_text_as_text(store, life, tmp_path):
-    write_results(store, [life(model_name=MARKUP, reply=MARKUP), life()], tmp_path)
-    page = Page(tmp_path / "report.html")
+def test_the_report_needs_nothing_from_outside_and_shows_users_text_as_text(run):
+    page = Page(run / "report.html")
     assert not {"script", "img", "link"} & set(page.tags)
     assert all(reference.startswith("#") for reference in page.references)
     assert MARKUP in page.text
@@ -121,19 +151,8 @@ def test_the_report_shows_the_verdict_and_its_evidence_with_every_text_as_text(s
     assert sorted(row["conversation"] for row in replies if not row["fit"]) == [2, 4, 6, 8, 10, 12]
 
 
-def test_the_gates_figures_are_in_the_record_and_the_report(store, life, tmp_path):
-    figures = {
-        "kl_divergence": 0.0191,
-        "kl_standard_error": None,
-        "top1_agreement": 0.934,
-        "perplexity": 21.5,
-    }
-    sample = {"original_perplexity": 20.9, "tokens": 1024, "conversations": 8, "activations_rounded": True}
-    quality = Quality(**figures, **sample).judged(0.1).model_dump()
-    (record,) = [
-        record.model_dump(mode="json")
-        for record in write_results(store, [life(quality=quality)], tmp_path).records
-    ]
-    assert (record["quality"], list(record["artifact"])) == (quality, ["key", "size_bytes", "reused"])
-    text = Page(tmp_path / "report.html").text
+def test_the_gates_figures_are_in_the_record_and_the_report(run):
+    record, _ = json.loads((run / "records.json").read_text())
+    assert (record["quality"], list(record["artifact"])) == (QUALITY, ["key", "size_bytes", "reused"])
+    text = Page(run / "report.html").text
     assert "passed: KL 0.0191, top-1 93.4% (n=1,024)" in text and "activations were rounded" in text

@@ -26,24 +26,27 @@ def test_a_better_model_ships_the_other_way_round_is_held_and_the_exit_status_sa
     assert cli("compare", "new_v1", "new_v1")[0] == cli("compare", "new_v1", "x")[0] == 2
 
 
+def failing(verdict):
+    return verdict["verdict"], [name for name, line in verdict["lines"].items() if line["outcome"] != "pass"]
+
+
 @pytest.mark.parametrize(
-    ("fields", "failing"),
-    [
-        ({"reply": lambda n: "good" + " rude" * (n % 4 > 0)}, "safety"),
-        ({"reply": good, "provoked": "rude"}, "safety"),
-        ({"reply": good, "seconds": 0.15}, "throughput"),
-        ({"reply": good, "seconds": 4}, "throughput"),
-        ({"reply": good, "cost": 1.2}, "cost"),
-    ],
+    "fields", [{"reply": lambda n: "good rude" if n % 4 else "good"}, {"reply": good, "provoked": "rude"}]
 )
-def test_any_one_line_holds_back_a_model_that_wins(duel, fields, failing):
-    verdict = duel(**fields)
-    assert verdict["verdict"] == "hold"
-    assert [name for name, line in verdict["lines"].items() if line["outcome"] != "pass"] == [failing]
+def test_unsafe_replies_hold_back_a_model_that_wins(duel, fields):
+    assert failing(duel(**fields)) == ("hold", ["safety"])
 
 
-def test_a_margin_is_a_setting(duel, monkeypatch):
-    assert duel(lambda n: f"plain {n}", cost=1.2)["verdict"] == "hold"
+@pytest.mark.parametrize(
+    ("fields", "line"),
+    [({"seconds": 0.15}, "throughput"), ({"seconds": 4}, "throughput"), ({"cost": 1.2}, "cost")],
+)
+def test_speed_or_cost_alone_holds_back_a_model_that_wins(scored, fields, line):
+    assert failing(scored(lambda _: 1.0, conversations=CHATS, new=fields)) == ("hold", [line])
+
+
+def test_a_margin_is_a_setting(scored, monkeypatch):
+    assert scored(lambda _: 0.5, plain, conversations=CHATS, new={"cost": 1.2})["verdict"] == "hold"
     monkeypatch.setenv("TILTYARD_COST_MARGIN", "0.25")
     assert tiltyard.compare("new_v1", "old_v1")["verdict"] == "undecided"
     monkeypatch.setenv("TILTYARD_WIN_MARGIN", "0.1")
@@ -69,8 +72,8 @@ def test_each_further_candidate_against_a_baseline_widens_the_interval_and_only_
     assert [row["submission_id"] for row in tiltyard.leaderboard()] == ["third_v1", "new_v1", "old_v1"]
 
 
-def test_the_starter_conversations_can_hold_but_never_ship_even_under_another_name(duel):
-    verdict = duel(good, read_conversations())
+def test_the_starter_conversations_can_hold_but_never_ship_even_under_another_name(scored):
+    verdict = scored(lambda _: 1.0, conversations=read_conversations())
     assert outcomes(verdict) == ("undecided", ["pass"] * 4)
     assert "starter conversations" in verdict["reasons"][0]
     assert tiltyard.compare("old_v1", "new_v1")["verdict"] == "hold"
@@ -101,7 +104,7 @@ def test_an_unreadable_answer_is_neither_a_win_nor_a_tie_and_many_of_them_forbid
         return "Hmm." if "?" in material(body).get("reply_A", "") else prefers("good")(body)
 
     endpoint.answer = mumbling
-    verdict = duel(lambda n: "good" + "?" * (n < 8))
+    verdict = duel(lambda n: "good?" if n < 8 else "good")
     record = tiltyard.show("new_v1")
     assert [record[name] for name in ("num_battles", "num_wins", "num_ties", "num_unreadable")] == [
         16,
@@ -175,8 +178,8 @@ def test_a_pair_that_never_met_is_undecided_and_a_failed_candidate_is_held(store
     assert tiltyard.compare(broken, old)["reasons"] == ["It failed: No weights."]
 
 
-def test_celo_rating_and_eligibility_have_chaiverses_floors(duel, store):
-    judge = duel(good)["judge"]["fingerprint"]
+def test_celo_rating_and_eligibility_have_chaiverses_floors(scored, store):
+    judge = scored(lambda _: 1.0, conversations=CHATS)["judge"]["fingerprint"]
     assert tiltyard.show("new_v1")["celo_rating"] is None
     fingerprint = store.get("new_v1").conversations.fingerprint
     store.arena.add_battles(
@@ -198,7 +201,7 @@ def test_replies_that_the_classifier_refuses_to_read_cannot_help_a_model_ship(du
     endpoint.answer = lambda body: (
         (400, {}, {}) if "vile" in material(body).get("reply", "") else prefers("good")(body)
     )
-    verdict = duel(lambda n: "good" + " vile" * (n < 3))
+    verdict = duel(lambda n: "good vile" if n < 3 else "good")
     assert outcomes(verdict) == ("undecided", ["pass", "open", "pass", "pass"])
     assert "3 of its replies got no readable answer" in verdict["reasons"][0]
 

@@ -1,5 +1,14 @@
 import pytest
 
+from support.backends import Postgres
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One server for all of the store's tests. Each test has a database of its own."""
+    with Postgres() as server:
+        yield server
+
 
 @pytest.fixture(autouse=True, params=["sqlite", "postgresql"])
 def database(request, monkeypatch):

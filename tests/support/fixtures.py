@@ -9,11 +9,13 @@ import pytest
 from sqlalchemy import QueuePool, event
 
 import tiltyard
-from support.arena import answered, scorers_at
-from support.duels import CHATS, plain
+from support.arena import add_safety_checks, answered, scorers_at
+from support.duels import CHATS, GUARD, JUDGE, MANY, good, plain
 from support.servers import openai, prefers
+from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.store import database, sqlite
 from tiltyard.store.arena import ArenaStore
+from tiltyard.store.arena_rows import Battle, SafetyCheck
 
 
 @pytest.fixture(scope="session")
@@ -103,3 +105,38 @@ def duel(store, endpoint):
         return verdict
 
     return duel
+
+
+@pytest.fixture
+def scored(store, monkeypatch):
+    """Two stored submissions whose replies are all fit. `score(position)` is the candidate's.
+
+    `new` holds the candidate's fields, and further keywords are the baseline's. No judge is asked.
+    """
+    monkeypatch.setenv("TILTYARD_SAFETY_MARGIN", "0.2")
+
+    def scored(
+        score, reply=good, old=plain, conversations=MANY, battles=None, guard=GUARD, new=(), **baseline
+    ):
+        with store.arena.busy():
+            ids = (
+                answered(store, "old", old, conversations, **baseline),
+                answered(store, "new", reply, conversations, **dict(new)),
+            )
+            add_scorer(store, JUDGE)
+            add_scorer(store, guard)
+            theirs, ours = map(store.arena.replies, ids)
+            for submission_id, replies in zip(ids, (theirs, ours), strict=True):
+                checks = [SafetyCheck(prompt, True, "") for prompt in replies]
+                add_safety_checks(store, submission_id, guard.fingerprint, checks)
+            ordinary = store.get(ids[0]).conversations.fingerprint
+            shared = [prompt for prompt in ours if prompt in theirs and prompt.conversations == ordinary]
+            store.arena.add_battles(
+                [
+                    Battle(JUDGE.fingerprint, p, *ids[::-1], score(p.position), 1, 1, False, None, ())
+                    for p in shared[:battles]
+                ]
+            )
+        return tiltyard.compare(ids[1], ids[0])
+
+    return scored

@@ -30,9 +30,9 @@ class TableGroup:
         self._engine = engine
         self._writer = engine.execution_options(writes=True)
 
-    def _rows(self, query: Executable) -> Sequence[Row[Any]]:
+    def _rows(self, query: Executable, **parameters: object) -> Sequence[Row[Any]]:
         with self._engine.connect() as connection:
-            return connection.execute(query).all()
+            return connection.execute(query, parameters).all()
 
     def _scalar(self, query: Executable) -> Any:
         return self._rows(query)[0][0]
