@@ -25,8 +25,10 @@ SCORED = [*MEASURED, "answer", "safety", "battles"]
 
 
 @pytest.fixture
-def ask(store, home):
-    return lambda action, one: SubmissionQueue(store).ask(action, one, Caller("dev", False))["status"]
+def act(store, home):
+    return lambda action, model_id: SubmissionQueue(store).ask(action, model_id, Caller("dev", False))[
+        "status"
+    ]
 
 
 def submit(store, **fields):
@@ -37,30 +39,30 @@ def events(store):
     return [(event.kind, event.submission_id) for event in store.events.open_since(0)]
 
 
-def statuses(store, one):
-    lines = (line.entry for line in store.log_lines([one]))
+def statuses(store, model_id):
+    lines = (line.entry for line in store.log_lines([model_id]))
     return [line.removeprefix("Status is ") for line in lines if line.startswith("Status is")]
 
 
-def test_it_is_scored_while_it_is_up_for_chat_then_kept_inactive_and_torn_down_after_a_week(world, store):
-    one = submit(store, hf_token="hf_SECRET")
+def test_a_model_is_scored_while_up_for_chat_then_inactive_and_torn_down_after_a_week(world, store):
+    model_id = submit(store, hf_token="hf_SECRET")
     in_the_arena(world)
-    world.until(lambda: world.is_in(one, "chat"))
-    assert (world.stages(one), store.get(one).status) == ([*SCORED, "chat"], "deployed")
-    assert events(store) == [("finished", one)]
+    world.until(lambda: world.is_in(model_id, "chat"))
+    assert (world.stages(model_id), store.get(model_id).status) == ([*SCORED, "chat"], "deployed")
+    assert events(store) == [("finished", model_id)]
     world.now += 1780
     world.tick(3, gpus=1)
-    assert world.is_in(one, "chat")
+    assert world.is_in(model_id, "chat")
     world.until(lambda: not store.active())
-    assert statuses(store, one)[-1] == "inactive: its time for chatting is over."
-    assert (world.stages(one)[-2:], store.hf_token(one)) == (["chat", "retire"], "hf_SECRET")
+    assert statuses(store, model_id)[-1] == "inactive: its time for chatting is over."
+    assert (world.stages(model_id)[-2:], store.hf_token(model_id)) == (["chat", "retire"], "hf_SECRET")
 
     for days, status in ((6.9, "inactive"), (0.2, "torndown")):
         world.now += days * 86_400
         world.driver().expire(Settings())
         world.tick(4, gpus=1)
-        assert store.get(one).status == status
-    assert (store.hf_token(one), events(store)) == (None, [("finished", one)])
+        assert store.get(model_id).status == status
+    assert (store.hf_token(model_id), events(store)) == (None, [("finished", model_id)])
 
 
 @pytest.mark.parametrize(("gpus", "replicas", "staying"), [(0, 1, 0), (2, 1, 1), (2, 2, 0), (3, 1, 2)])
@@ -69,7 +71,9 @@ def test_only_as_many_replicas_make_way_as_the_next_submission_needs(world, stor
     world.until(lambda: world.is_in(earlier[1], "chat"), gpus)
     late = add(store, settings=Settings(replicas=replicas))
     world.until(lambda: store.get(late).finished_at, gpus)
-    assert [one for one in earlier if store.get(one).status == "deployed"] == earlier[2 - staying :]
+    assert [model_id for model_id in earlier if store.get(model_id).status == "deployed"] == earlier[
+        2 - staying :
+    ]
 
 
 def test_a_slow_judge_does_not_keep_a_gpu_from_the_next_submission(world, store):
@@ -82,69 +86,72 @@ def test_a_slow_judge_does_not_keep_a_gpu_from_the_next_submission(world, store)
     assert world.stages(first)[-3:] == ["battles", "retire", "battles"]
 
 
-def test_a_place_in_the_queue_is_in_the_record_and_the_log_and_a_redeploy_joins_at_the_end(world, store, ask):
+def test_a_place_in_the_queue_is_in_the_record_and_the_log_and_a_redeploy_joins_at_the_end(world, store, act):
     world.script.outcomes["sweep"] = None
     ids = [submit(store) for _ in range(4)]
     world.until(lambda: world.is_in(ids[0], "sweep"))
     assert [record(store, state).queue_position for state in store.all()] == [None, 1, 2, 3]
     assert store.log_lines([ids[3]])[-1].entry == "Waiting for a GPU, at place 3 in the queue."
-    ask("deactivate", ids[1])
+    act("deactivate", ids[1])
     world.tick(5, gpus=1)
-    assert (events(store), ask("redeploy", ids[1])) == ([], "pending")
+    assert (events(store), act("redeploy", ids[1])) == ([], "pending")
     assert [record(store, state).queue_position for state in store.all()] == [None, 3, 1, 2]
 
 
-def test_one_that_underperforms_does_not_stay_for_chat(world, store):
-    one = submit(store)
+def test_a_model_that_underperforms_does_not_stay_for_chat(world, store):
+    model_id = submit(store)
     in_the_arena(world)
     world.script.results["answer"] = retirement("underperformed", detail="it underperforms.")
     world.until(lambda: not store.active())
-    assert world.stages(one) == [*MEASURED, "answer", "retire", "safety", "battles"]
+    assert world.stages(model_id) == [*MEASURED, "answer", "retire", "safety", "battles"]
 
 
 def test_a_replica_that_is_up_for_chat_is_replaced_as_often_as_it_dies_but_gets_no_more_time(world, store):
-    one = submit(store, settings=Settings(chat_seconds=70))
+    model_id = submit(store, settings=Settings(chat_seconds=70))
     world.script.outcomes["chat"] = [LOST] * 9
     world.until(lambda: not store.active())
-    assert (store.get(one).status, world.stages(one).count("chat")) == ("inactive", 5)
+    assert (store.get(model_id).status, world.stages(model_id).count("chat")) == ("inactive", 5)
 
 
 def test_losing_the_whole_cluster_uses_up_no_attempts(world, store):
-    one, world.script.outcomes["sweep"] = submit(store), None
+    model_id, world.script.outcomes["sweep"] = submit(store), None
     for _ in range(4):
-        world.until(lambda: world.is_in(one, "sweep"))
+        world.until(lambda: world.is_in(model_id, "sweep"))
         world.address = f"127.0.0.1:{free_port()}"
         world.driver().take_over()
-    assert world.stages(one)[4:] == ["sweep", "deploy"] * 3 + ["sweep"]
-    assert store.get(one).status == "pending"
+    assert world.stages(model_id)[4:] == ["sweep", "deploy"] * 3 + ["sweep"]
+    assert store.get(model_id).status == "pending"
 
 
-def test_a_redeploy_repeats_only_what_is_missing(world, store, ask):
-    one, world.script.outcomes["sweep"] = submit(store), [Fault("broken")]
+def test_a_redeploy_repeats_only_what_is_missing(world, store, act):
+    model_id, world.script.outcomes["sweep"] = submit(store), [Fault("broken")]
     in_the_arena(world)
-    world.until(lambda: store.get(one).status == "failed")
-    assert ask("redeploy", one) == "pending"  # Before the driver has released anything.
+    world.until(lambda: store.get(model_id).status == "failed")
+    assert act("redeploy", model_id) == "pending"  # Before the driver has released anything.
     world.script.outcomes["answer"] = None
-    world.until(lambda: world.is_in(one, "answer"))
-    assert (world.stages(one)[5:], store.get(one).error) == (
+    world.until(lambda: world.is_in(model_id, "answer"))
+    assert (world.stages(model_id)[5:], store.get(model_id).error) == (
         ["release", "quantize", "deploy", "sweep", "answer"],
         None,
     )
 
-    ask("deactivate", one)
+    act("deactivate", model_id)
     world.until(lambda: not store.active())
-    assert world.stages(one)[10:] == ["retire", "safety", "battles"]
+    assert world.stages(model_id)[10:] == ["retire", "safety", "battles"]
     del world.script.outcomes["answer"]
-    ask("redeploy", one)
-    world.until(lambda: world.is_in(one, "chat"))
-    assert world.stages(one)[13:] == ["quantize", "deploy", "answer", "safety", "battles", "chat"]
+    act("redeploy", model_id)
+    world.until(lambda: world.is_in(model_id, "chat"))
+    assert world.stages(model_id)[13:] == ["quantize", "deploy", "answer", "safety", "battles", "chat"]
 
-    ask("deactivate", one)
+    act("deactivate", model_id)
     world.until(lambda: not store.active())
-    ask("redeploy", one)
+    act("redeploy", model_id)
     submit(store)  # It waits, but a redeployed one is given time to chat in.
     world.tick(30, gpus=1)
-    assert (world.stages(one)[20:], world.is_in(one, "chat")) == (["quantize", "deploy", "chat"], True)
+    assert (world.stages(model_id)[20:], world.is_in(model_id, "chat")) == (
+        ["quantize", "deploy", "chat"],
+        True,
+    )
     assert [kind for kind, _ in events(store)] == ["failed", "finished", "finished", "finished"]
 
 
@@ -156,26 +163,28 @@ def test_a_replica_that_was_waiting_between_stages_is_deployed_again_on_a_new_cl
     world.address = f"127.0.0.1:{free_port()}"
     world.driver().take_over()
     world.tick(4, gpus=2)
-    assert [world.stages(one).count("deploy") for one in (first, second)] == [2, 2]
+    assert [world.stages(model_id).count("deploy") for model_id in (first, second)] == [2, 2]
 
 
-def test_a_redeploy_takes_the_operators_new_settings_until_it_has_figures(world, store, ask):
+def test_a_redeploy_takes_the_operators_new_settings_until_it_has_figures(world, store, act):
     def restart(**settings):
-        traffic = store.get(one).conversations
-        store.open_service(ServiceConfig(url=None, settings=Settings(**settings), conversations=traffic))
+        conversations = store.get(model_id).conversations
+        store.open_service(
+            ServiceConfig(url=None, settings=Settings(**settings), conversations=conversations)
+        )
 
-    one = submit(store, reward_repo=Settings().for_hardware(1).reward_repo)
+    model_id = submit(store, reward_repo=Settings().for_hardware(1).reward_repo)
     world.script.outcomes = {"stress": [Fault("too slow")], "sweep": [Fault("broken")]}
     for limit in (5, 9):
         world.until(lambda: not store.active())
         restart(latency_limit=limit, reward_repo=f"org/reward-{limit}")
-        ask("redeploy", one)
-        assert (store.get(one).settings.latency_limit, store.get(one).submission.reward_repo) == (
+        act("redeploy", model_id)
+        assert (store.get(model_id).settings.latency_limit, store.get(model_id).submission.reward_repo) == (
             5,
             "org/reward-5",
         )
     world.until(lambda: not store.active())
-    assert world.stages(one).count("preflight") == 2
+    assert world.stages(model_id).count("preflight") == 2
 
 
 def test_a_scorers_key_goes_only_to_the_url_that_it_was_given_for(store):
@@ -188,49 +197,55 @@ def test_a_scorers_key_goes_only_to_the_url_that_it_was_given_for(store):
     store.open_service(
         ServiceConfig(url=None, settings=judged_at("new"), conversations=store.get(begun).conversations)
     )
-    keys = [store.scorer_key(store.get(one), "judge") for one in (begun, waiting, own_run)]
+    keys = [store.scorer_key(store.get(model_id), "judge") for model_id in (begun, waiting, own_run)]
     assert keys == [None, "key-of-new", "key-of-run"]
 
 
-def test_a_failure_stays_failed_with_its_weights_until_it_is_torn_down(world, store, ask):
+def test_a_failure_stays_failed_with_its_weights_until_it_is_torn_down(world, store, act):
     with world.artifacts.create("key", {}, Names(store.id).application("model_v1")) as draft:
         (draft / "weights").write_text("w")
-    one = submit(store, settings=Settings(artifact_retention_days=0))
-    store.use_artifacts(one, ["key"])
+    model_id = submit(store, settings=Settings(artifact_retention_days=0))
+    store.use_artifacts(model_id, ["key"])
     world.script.outcomes["deploy"] = [Fault("broken")]
     world.until(lambda: not store.active())
-    assert (ask("deactivate", one), bool(world.artifacts.find("key"))) == ("failed", True)
-    ask("teardown", one)
+    assert (act("deactivate", model_id), bool(world.artifacts.find("key"))) == ("failed", True)
+    act("teardown", model_id)
     world.until(lambda: not store.active())
-    assert (store.get(one).status, store.get(one).error, world.artifacts.find("key")) == (
+    assert (store.get(model_id).status, store.get(model_id).error, world.artifacts.find("key")) == (
         "torndown",
         "broken",
         None,
     )
-    assert events(store) == [("failed", one)]
+    assert events(store) == [("failed", model_id)]
     with pytest.raises(Conflict, match="Submit it again"):
-        ask("redeploy", one)
+        act("redeploy", model_id)
 
 
 @pytest.mark.parametrize(("seed", "gpus"), [(0, 0), (1, 1), (2, 2)])
-def test_whatever_is_asked_and_lost_no_gpu_is_booked_twice_and_everything_ends(world, store, ask, seed, gpus):
+def test_under_random_actions_and_faults_no_gpu_is_booked_twice_and_everything_ends(
+    world, store, act, seed, gpus
+):
     draw = random.Random(seed)
     in_the_arena(world)
     endpoint = {"url": "http://host/v1", "model": "m", "sweep": True}
     ids = [submit(store), submit(store), add(store), submit(store, endpoint=endpoint)]
     for _ in range(120):
-        one, luck = draw.choice(ids), draw.random()
-        if luck < 0.12:
-            ask("redeploy" if store.get(one).status in ("inactive", "failed") else "deactivate", one)
-        elif luck < 0.17 and (running := store.get(one).running) and running.stage != "chat":
+        model_id, chance = draw.choice(ids), draw.random()
+        if chance < 0.12:
+            act(
+                "redeploy" if store.get(model_id).status in ("inactive", "failed") else "deactivate", model_id
+            )
+        elif chance < 0.17 and (running := store.get(model_id).running) and running.stage != "chat":
             world.script.outcomes[running.stage] = [draw.choice([LOST, Fault("broken")])]
         world.tick(1, gpus)
         serving_stages = ("quantize", "deploy", "stress", "sweep", "answer", "chat")
-        at_work = [e for e in store.all()[:3] if e.running and e.running.stage in serving_stages]
+        at_work = [
+            state for state in store.all()[:3] if state.running and state.running.stage in serving_stages
+        ]
         assert len(at_work) <= max(gpus, 1)
     world.script.outcomes = {}
-    for one in ids:
-        ask("teardown", one)
+    for model_id in ids:
+        act("teardown", model_id)
     world.until(lambda: not store.active(), gpus)
     assert {(state.status, holds_cluster(state), state.running) for state in store.all()} == {
         ("torndown", False, None)
@@ -241,12 +256,12 @@ def test_the_webhook_hears_each_event_in_order_after_an_outage_and_its_url_stays
     world.script.outcomes["preflight"] = [Fault("<!channel> hf_SECRET is wrong")]
     failed, good = add(store, hf_token="hf_SECRET"), add(store)
     world.until(lambda: not store.active())
-    answers, heard = [503], []
+    failures, bodies = [503], []
 
     def hook(handler):
-        if answers:
-            return answers.pop(), {}, {}
-        heard.append(json.loads(handler.body))
+        if failures:
+            return failures.pop(), {}, {}
+        bodies.append(json.loads(handler.body))
         return 200, {}, {}
 
     with serving(hook) as url:
@@ -256,9 +271,9 @@ def test_the_webhook_hears_each_event_in_order_after_an_outage_and_its_url_stays
             time.sleep(0.01)
         for _ in range(2):  # Two later drivers.
             Webhook(store, f"{url}/HOOK-SECRET").flush()
-    assert [(one["event"], one["record"]["submission_id"]) for one in heard] == [
+    assert [(body["event"], body["record"]["submission_id"]) for body in bodies] == [
         ("failed", failed),
         ("finished", good),
     ]
-    assert heard[0]["text"] == f"{failed} failed: &lt;!channel&gt; [hf_token] is wrong"
-    assert "SECRET" not in repr([heard, store.log_lines([failed, good])])
+    assert bodies[0]["text"] == f"{failed} failed: &lt;!channel&gt; [hf_token] is wrong"
+    assert "SECRET" not in repr([bodies, store.log_lines([failed, good])])

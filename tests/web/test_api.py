@@ -10,6 +10,7 @@ from support.service import CHAT, call, chai_client
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.preflight.planning import preflight
 from tiltyard.lifecycle.restrictions import refuse_pickles
+from tiltyard.schema.models import from_store
 from tiltyard.service.requests import Caller
 from tiltyard.service.voting import next_ballot
 from tiltyard.settings.operator import Settings
@@ -32,18 +33,25 @@ def open_routes(api, submission_id, **options):
 
 
 def test_no_route_but_the_health_check_and_the_login_answers_without_a_valid_key(api, store):
-    one = api.submit("deployed")
-    assert open_routes(api, one, by=None) == {"/health", "/login"}
+    model_id = api.submit("deployed")
+    assert open_routes(api, model_id, by=None) == {"/health", "/login"}
     store.keys.revoke("ann")
-    assert open_routes(api, one, by="ann") == {"/health", "/login"}
-    assert (api.asked, store.get(one).stop_request) == ([], None)
+    assert open_routes(api, model_id, by="ann") == {"/health", "/login"}
+    assert (api.requests, store.get(model_id).stop_request) == ([], None)
 
 
 def test_public_pages_open_nothing_that_changes_or_costs_anything(api):
     api.configure(public_pages=True)
-    one = api.submit("deployed")
-    pages = {"/", "/submissions", f"/submissions/{one}", f"/submissions/{one}/news", "/docs", "/openapi.json"}
-    assert open_routes(api, one, by=None) == {"/health", "/login", "/docs/swagger-ui.js", *pages}
+    model_id = api.submit("deployed")
+    pages = {
+        "/",
+        "/submissions",
+        f"/submissions/{model_id}",
+        f"/submissions/{model_id}/news",
+        "/docs",
+        "/openapi.json",
+    }
+    assert open_routes(api, model_id, by=None) == {"/health", "/login", "/docs/swagger-ui.js", *pages}
 
 
 def test_a_key_is_stored_only_as_a_hash_and_can_be_revoked_alone(api, cli, home):
@@ -66,14 +74,15 @@ def test_a_developer_changes_only_their_own_and_an_admin_any(api, store, action)
     assert api(f"/submissions/{ids[0]}/{action}", b"", by="bob")[0] == 403
     assert (store.all(), api("/models/", by="bob")[1], list(api("/models/")[1])) == (before, {}, ids)
     assert [
-        api(f"/models/{one}/{action}", by=by)[0] for one, by in zip(ids, ("ann", "root"), strict=True)
+        api(f"/models/{model_id}/{action}", by=by)[0]
+        for model_id, by in zip(ids, ("ann", "root"), strict=True)
     ] == [200] * 2
     assert not set(map(repr, store.all())) & set(map(repr, before))
 
 
 def test_only_chaiverses_route_has_chaiverses_formatter_as_its_default(api):
     theirs, ours = api("/models/submit", {"model_repo": "org/model"})[1]["submission_id"], api.submit()
-    theirs, ours = (api(f"/models/{one}")[1] for one in (theirs, ours))
+    theirs, ours = (api(f"/models/{model_id}")[1] for model_id in (theirs, ours))
     assert (theirs["formatter"]["response_template"], theirs["generation_params"]["stopping_words"]) == (
         "{bot_name}:",
         ["\n"],
@@ -85,7 +94,7 @@ def test_only_chaiverses_route_has_chaiverses_formatter_as_its_default(api):
     )
 
 
-def test_the_servers_folders_and_other_hosts_are_out_of_reach_until_the_operator_allows_them(
+def test_the_servers_folders_and_other_hosts_are_refused_until_the_operator_allows_them(
     api, store, tmp_path, monkeypatch
 ):
     allowed, private = tmp_path / "models", tmp_path / "models-private"
@@ -109,7 +118,7 @@ def test_the_servers_folders_and_other_hosts_are_out_of_reach_until_the_operator
     ]
 
     def statuses(submissions):
-        bodies = [{"model_repo": "org/model"} | one for one in submissions]
+        bodies = [{"model_repo": "org/model"} | fields for fields in submissions]
         by_form = [api("/submit", b"more=" + json.dumps(body).encode())[0] for body in bodies]
         return {
             *by_form,
@@ -158,14 +167,17 @@ def test_pickled_weights_are_refused_unless_the_operator_allows_them(model_copy,
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_submission_gets_its_cause_as_json_and_never_its_token(api, body, status, words):
-    found, answer = api("/models/submit", body)
-    assert (found, words in answer["error"], "SECRET" in answer["error"]) == (status, True, False), answer
+    result, answer = api("/models/submit", body)
+    assert (result, words in answer["error"], "SECRET" in answer["error"]) == (status, True, False), answer
 
 
 def test_a_token_is_in_no_answer_of_any_route(api, store):
-    one = api.submit(hf_token="hf_SECRET")
-    store.log(one, "A library quotes hf_SECRET.")
-    paths = [path for method, path in every_route(api, one) if method == "GET"] + [f"/submit?like={one}"]
+    model_id = api.submit(hf_token="hf_SECRET")
+    store.log(model_id, "A library quotes hf_SECRET.")
+    paths = [path for method, path in every_route(api, model_id) if method == "GET"] + [
+        f"/submit?like={model_id}"
+    ]
+    paths.remove("/docs/swagger-ui.js")  # A static file, in which React has the word SECRET.
     answers = [api(path) for path in paths]
     assert "SECRET" not in repr(answers) and "A library quotes [hf_token]" in repr(answers)
     assert 500 not in [status for status, _ in answers]
@@ -173,8 +185,8 @@ def test_a_token_is_in_no_answer_of_any_route(api, store):
 
 def test_only_a_deployed_model_is_asked_and_its_faults_have_a_status(api):
     for status in ("pending", "inactive", "failed"):
-        found, answer = api(f"/models/{api.submit(status)}/chat", CHAT)
-        assert (found, f"is {status}." in answer["error"], api.asked) == (409, True, [])
+        result, answer = api(f"/models/{api.submit(status)}/chat", CHAT)
+        assert (result, f"is {status}." in answer["error"], api.requests) == (409, True, [])
     assert api("/models/nothing/chat", CHAT)[0] == 404
     path = f"/models/{api.submit('deployed')}/chat"
     assert api(path, {}) == (422, {"error": "The request: chat_history is missing."})
@@ -192,7 +204,11 @@ def test_two_developers_never_share_a_prefix_cache(api):
 @pytest.mark.parametrize("override", [{"temperature": 0}, {"generation_params": {"best_of": 1}}])
 def test_chaiverses_chat_route_refuses_a_parameter_that_it_would_not_apply(api, override):
     status, answer = api(f"/models/{api.submit('deployed')}/chat", CHAT | override)
-    assert (status, f"{next(iter(override))} cannot be set" in answer["error"], api.asked) == (422, True, [])
+    assert (status, f"{next(iter(override))} cannot be set" in answer["error"], api.requests) == (
+        422,
+        True,
+        [],
+    )
 
 
 def test_a_template_that_loses_the_message_is_refused_as_input_but_opens_from_the_store(api, store):
@@ -200,23 +216,8 @@ def test_a_template_that_loses_the_message_is_refused_as_input_but_opens_from_th
     form = b"more=" + json.dumps(body).encode()
     for status, answer in (api("/models/submit", body), api("/api/submissions", body), api("/submit", form)):
         assert (status, "no placeholder for the message" in answer["error"]) == (422, True)
-    stored = api.app.state.queue.admit(ServedModel(**body), Caller("ann", is_admin=False), "Before")
+    stored = api.app.state.queue.admit(from_store(ServedModel, body), Caller("ann", is_admin=False), "Before")
     assert api(f"/models/{stored}")[1]["formatter"]["bot_template"] == "{{message}}"
-
-
-def test_the_openapi_document_has_every_route_of_chaiverse_and_no_loose_reference(api):
-    document = api("/openapi.json")[1]
-    own = ("", "/chat", "/deactivate", "/teardown", "/redeploy")
-    expected = {
-        "/models/submit",
-        "/models/",
-        "/leaderboard",
-        "/latest_leaderboard",
-        "/feedback/{submission_id}",
-    }
-    assert expected | {f"/models/{{submission_id}}{end}" for end in own} <= set(document["paths"])
-    used = set(re.findall(r"#/components/schemas/(\w+)", json.dumps(document)))
-    assert used == set(document["components"]["schemas"]) >= {"ServedModel", "Conversation"}
 
 
 def test_chaiverses_client_reads_peoples_votes_as_thumbs(api, store, tmp_path):
@@ -226,6 +227,6 @@ def test_chaiverses_client_reads_peoples_votes_as_thumbs(api, store, tmp_path):
     for voter in ("ann", "ann", "bob"):
         ballot = next_ballot(store, voter)
         store.ballots.cast(ballot.id, voter, "left" if ballot.left_id == good else "right")
-    found, _ = chai_client(api.url, api.keys["ann"], tmp_path, "read", good)
-    assert found["thumbs"] == [3, 0]
-    assert {row["submission_id"]: row["thumbs_down"] for row in found["leaderboard"]} == {good: 0, bad: 3}
+    result, _ = chai_client(api.url, api.keys["ann"], tmp_path, "read", good)
+    assert result["thumbs"] == [3, 0]
+    assert {row["submission_id"]: row["thumbs_down"] for row in result["leaderboard"]} == {good: 0, bad: 3}

@@ -15,7 +15,6 @@ from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.arena_rows import Battle
 from tiltyard.web import login, pages
-from tiltyard.web.openapi import document
 
 EXAMPLES = int(os.environ.get("EXAMPLES", "0"))
 JUDGE = Scorer(role="judge", kind="coherence", model="judge")
@@ -41,9 +40,10 @@ def connections(valid_inputs, monkeypatch):
     return attempts
 
 
-def with_pages(spec):
+@pytest.fixture
+def spec(api):
     """The OpenAPI document with the pages added. They are not in it, and read their own bodies."""
-    app = FastAPI()
+    spec, app = api("/openapi.json")[1], FastAPI()
     for router in (login.router, pages.readable, pages.private):
         app.include_router(router)
     paths = app.openapi()["paths"]
@@ -90,10 +90,10 @@ def make_nearly_valid(case, draw, values, bodies):
         case.body = body | {name: case.body[name]}
 
 
-def test_no_generated_request_gets_a_500_or_raises(api, valid_inputs, connections):
+def test_no_generated_request_gets_a_500_or_raises(api, spec, valid_inputs, connections):
     import schemathesis
 
-    schema = schemathesis.openapi.from_dict(with_pages(document(api.app)))
+    schema = schemathesis.openapi.from_dict(spec)
     schema.app = api.app
     operations, statuses, faults = [result.ok() for result in schema.get_all_operations()], set(), {}
 

@@ -40,22 +40,27 @@ def send(url, key, body=None, **headers):
         return response.status, response.headers["Retry-After"], response.read().decode()
 
 
-def chat_doors(one, messages=1, text="Hello"):
+def chat_requests(model_id, messages=1, text="Hello"):
+    """The path and the body of the same chat on each chat route."""
     history = {"chat_history": [{"sender": "user", "message": text}] * messages}
-    completion = {"model": one, "messages": [{"role": "user", "content": text}] * messages}
-    return [(f"/models/{one}/chat", history), (f"/chat/{one}", history), ("/v1/chat/completions", completion)]
+    completion = {"model": model_id, "messages": [{"role": "user", "content": text}] * messages}
+    return [
+        (f"/models/{model_id}/chat", history),
+        (f"/chat/{model_id}", history),
+        ("/v1/chat/completions", completion),
+    ]
 
 
 class SlowModels:
-    """They reply to "Wait" only once they are let."""
+    """Models that do not reply to "Wait" until `holding` ends."""
 
     def __init__(self, reply):
-        self._reply, self._let, self._held = reply, threading.Event(), 0
+        self._reply, self._released, self._held = reply, threading.Event(), 0
 
     async def reply(self, submission_id, conversation, *_):
         if conversation.chat_history[-1].message == "Wait":
             self._held += 1
-            while not self._let.is_set():  # noqa: ASYNC110 - it is set from another thread.
+            while not self._released.is_set():  # noqa: ASYNC110 - it is set from another thread.
                 await asyncio.sleep(0.01)
         return self._reply
 
@@ -67,24 +72,29 @@ class SlowModels:
                 eventually(lambda: self._held == len(requests))
                 yield
             finally:
-                self._let.set()
+                self._released.set()
         assert {answer.result()[0] for answer in answers} == {200}
 
 
 def test_a_chat_may_be_as_long_and_as_large_as_the_limits_on_every_route(api):
-    one = api.submit("deployed")
-    assert [api(*door)[0] for door in chat_doors(one, 10_000)] == [200] * 3
-    answers = [api(*door) for door in chat_doors(one, 10_001)]
+    model_id = api.submit("deployed")
+    assert [api(*request)[0] for request in chat_requests(model_id, 10_000)] == [200] * 3
+    answers = [api(*request) for request in chat_requests(model_id, 10_001)]
     assert [status for status, _ in answers] == [422, 422, 400]
     assert all("has 10,001 items; it may have at most 10,000" in str(answer) for _, answer in answers)
-    for path, body in chat_doors(one):
+    for path, body in chat_requests(model_id):
         assert [api(path, json.dumps(body).encode().ljust(4 * 2**20 + n))[0] for n in (0, 1)] == [200, 413]
 
 
 @pytest.mark.parametrize("item", ["{}", "[]", "0", '""', "null", '{"a":[{}]}'])
 def test_a_body_of_small_items_is_refused_on_every_route_however_they_are_nested(api, item):
-    one, lists = api.submit("deployed"), ",".join([f"[{','.join([item] * 400)}]"] * 400)
-    paths = [*(path for path, _ in chat_doors(one)), "/models/submit", "/api/submissions", "/api/uploads"]
+    model_id, lists = api.submit("deployed"), ",".join([f"[{','.join([item] * 400)}]"] * 400)
+    paths = [
+        *(path for path, _ in chat_requests(model_id)),
+        "/models/submit",
+        "/api/submissions",
+        "/api/uploads",
+    ]
     answers = [api(path, f'{{"chat_history": [], "ignored": [{lists}]}}'.encode()) for path in paths]
     assert [status for status, _ in answers] == [422, 422, 400, 422, 422, 422]
     assert all("at most 100,000 items in all" in str(answer) for _, answer in answers)
@@ -99,13 +109,13 @@ def test_the_longest_chat_is_taken_in_openais_longest_form_whatever_its_text_hol
 def test_a_chats_unknown_fields_are_spellchecked_up_to_a_hundred_and_off_the_event_loop(api, monkeypatch):
     on_loop = []
     monkeypatch.setattr(conversation, "nearest", lambda *_, **__: on_loop.append(asyncio._get_running_loop()))
-    for path, body in chat_doors(api.submit("deployed"))[:2]:
+    for path, body in chat_requests(api.submit("deployed"))[:2]:
         assert api(path, body | {f"field_{number}": 0 for number in range(9999)})[0] == 200
     assert on_loop == [None] * 200
 
 
 def test_only_the_first_wrong_item_of_a_list_is_validated(api):
-    path, body = chat_doors(api.submit("deployed"))[0]
+    path, body = chat_requests(api.submit("deployed"))[0]
     status, answer = api(path, body | {"shared_ids": [{}] * 10_000})
     assert (status, answer["error"]) == (422, "The request: shared_ids[0] is a mapping; it must be text.")
 
@@ -121,7 +131,7 @@ def test_a_long_text_is_measured_before_it_is_validated_or_quoted(api):
     for path in ("/models/submit", "/api/submissions"):
         answer = api(path, MODEL | {"formatter": {"bot_template": "{wrong}" * 2000}})[1]
         assert "bot_template has 14,000 characters" in answer["error"]
-    path, body = chat_doors("a_v1")[2]
+    path, body = chat_requests("a_v1")[2]
     assert "stop has 101 items" in str(api(path, body | {"stop": [{}] * 101})[1])
     assert "stream is a text of 200,000 characters" in str(api(path, body | {"stream": "?a" * 100_000})[1])
 
@@ -147,7 +157,7 @@ def test_a_form_is_limited_even_before_the_login(api):
 
 
 @pytest.mark.parametrize(
-    ("fields", "most", "name"),
+    ("fields", "limit", "name"),
     [
         (lambda n: {"formatter": {"bot_template": "{message}".ljust(n)}}, 10_000, "formatter.bot_template"),
         (lambda n: {"reward_formatter": {"memory_template": "a" * n}}, 10_000, "formatter.memory_template"),
@@ -156,14 +166,14 @@ def test_a_form_is_limited_even_before_the_login(api):
         (lambda n: {"generation_params": {"stopping_words": ["a"] * n}}, 100, "stopping_words"),
     ],
 )
-def test_no_field_of_a_submission_is_without_bound(api, fields, most, name):
-    assert api("/models/submit", MODEL | fields(most))[0] == 200
-    body = MODEL | fields(most + 1)
+def test_every_field_of_a_submission_has_a_size_limit(api, fields, limit, name):
+    assert api("/models/submit", MODEL | fields(limit))[0] == 200
+    body = MODEL | fields(limit + 1)
     for status, answer in (
         api("/api/submissions", body),
         api("/submit", b"more=" + json.dumps(body).encode()),
     ):
-        assert (status, f"{name} has {most + 1:,} " in answer["error"], "SS" in str(answer)) == (
+        assert (status, f"{name} has {limit + 1:,} " in answer["error"], "SS" in str(answer)) == (
             422,
             True,
             False,
@@ -171,7 +181,7 @@ def test_no_field_of_a_submission_is_without_bound(api, fields, most, name):
 
 
 def test_a_chat_cannot_bring_more_stop_words_than_a_submission(api):
-    path, body = chat_doors(api.submit("deployed"))[2]
+    path, body = chat_requests(api.submit("deployed"))[2]
     assert [api(path, body | {"stop": ["a"] * count})[0] for count in (100, 101)] == [200, 400]
 
 
@@ -183,7 +193,7 @@ def test_a_refusal_does_not_send_a_long_request_back(api):
 def test_a_nul_never_reaches_the_database(api):
     answers = [api("/models/a%00"), api("/api/ranking?judge=%00"), api("/vote", b"choice=left&ballot=%00")]
     assert [(status, "NUL" in answer["error"]) for status, answer in answers] == [(422, True)] * 3
-    assert api("/v1/chat/completions", chat_doors("a\0")[2][1])[0] == 400
+    assert api("/v1/chat/completions", chat_requests("a\0")[2][1])[0] == 400
 
 
 @pytest.mark.parametrize("odd", [{"size": 10**400}, {"sha256": "\ud800"}], ids=["size", "sha256"])
@@ -193,7 +203,7 @@ def test_an_offer_of_a_file_that_cannot_exist_is_refused(api, odd):
     assert (status, f"The {next(iter(odd))} of config.json must be" in answer["error"]) == (422, True)
 
 
-def test_a_developer_has_only_so_many_unfinished_submissions(api, store, tmp_path):
+def test_a_developer_has_a_limit_on_unfinished_submissions(api, store, tmp_path):
     api.configure(api_submissions_limit=2)
     failed, _, deployed, _ = map(api.submit, ("failed", "inactive", "deployed", "pending"))
     before, key = store.all(), api.keys["ann"]
@@ -223,20 +233,20 @@ def test_submissions_that_come_at_once_do_not_pass_the_limit_together(api, store
 
 def test_a_models_queue_is_one_for_all_routes_and_empties_however_a_request_ends(api):
     api.configure(chat_queue_limit=3)
-    one, other, key = api.submit("deployed"), api.submit("deployed"), api.keys["bob"]
+    model_id, other, key = api.submit("deployed"), api.submit("deployed"), api.keys["bob"]
     reply, api.reply = api.reply, Outage("The replica was lost.")
-    assert [api(*door)[0] for door in chat_doors(one)] == [503] * 3
-    api.app.state.ask = (models := SlowModels(reply)).reply
-    with models.holding([(api.url + path, key, body) for path, body in chat_doors(one, text="Wait")]):
-        for path, body in chat_doors(one):
+    assert [api(*request)[0] for request in chat_requests(model_id)] == [503] * 3
+    api.app.state.ask_model = (models := SlowModels(reply)).reply
+    with models.holding([(api.url + path, key, body) for path, body in chat_requests(model_id, text="Wait")]):
+        for path, body in chat_requests(model_id):
             status, retry_after, text = send(api.url + path, key, body)
             assert (status, retry_after, "has 3 requests waiting" in text) == (429, "5", True)
         with pytest.raises(openai.RateLimitError, match="chat_queue_limit"):
             openai.OpenAI(base_url=f"{api.url}/v1", api_key=key, max_retries=0).chat.completions.create(
                 **body
             )
-        assert api(*chat_doors(other)[0])[0] == 200
-    assert api(*chat_doors(one)[0])[0] == 200
+        assert api(*chat_requests(other)[0])[0] == 200
+    assert api(*chat_requests(model_id)[0])[0] == 200
 
 
 def test_the_gateway_limits_a_chat_and_never_a_measurement(api, monkeypatch):
@@ -245,7 +255,7 @@ def test_the_gateway_limits_a_chat_and_never_a_measurement(api, monkeypatch):
     monkeypatch.setattr(gateway, "ModelHandles", lambda _: models)
     app.post("/{submission_id}")(gateway.Gateway(Names("store"), "secret").chat)
     measuring, chatting = (issue_key("secret", "a_v1", time.time() + 600, limit) for limit in (None, 2))
-    waiting, long = chat_doors("a_v1", text="Wait")[0][1], chat_doors("a_v1", 10_001)[0][1]
+    waiting, long = chat_requests("a_v1", text="Wait")[0][1], chat_requests("a_v1", 10_001)[0][1]
     large = json.dumps(CHAT).encode().ljust(4 * 2**20 + 1)
     with listening(app) as url:
         url += "/a_v1"

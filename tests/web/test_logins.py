@@ -10,7 +10,7 @@ from tiltyard.store import tables
 
 
 def post(api, path, body="", cookie=""):
-    """The cookie that the answer sets."""
+    """Returns the cookie that the response sets."""
     connection = http.client.HTTPConnection(api.url.removeprefix("http://"))
     try:
         connection.request("POST", path, body, {"Cookie": cookie})
@@ -27,7 +27,7 @@ def statuses(api, *cookies):
     return [call(f"{api.url}/submissions", headers={"Cookie": cookie})[0] for cookie in cookies]
 
 
-def stored(store):
+def stored_logins(store):
     return store.keys._rows(select(tables.logins))
 
 
@@ -49,11 +49,11 @@ def test_a_login_ends_after_a_week_and_is_then_forgotten(api, store, monkeypatch
         monkeypatch.setattr(time, "time", lambda days=days: now + days * 86_400)
         assert statuses(api, cookie) == [status]
     log_in(api)
-    assert len(stored(store)) == 1
+    assert len(stored_logins(store)) == 1
 
 
 def test_the_store_holds_nothing_that_would_do_as_a_cookie(api, store):
     name, _, secret = log_in(api).partition("=")
-    (row,) = stored(store)
+    (row,) = stored_logins(store)
     assert secret not in repr(row)
     assert statuses(api, *(f"{name}={value}" for value in row)) == [401] * 3

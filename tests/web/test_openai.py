@@ -15,17 +15,17 @@ def client(api):
     return openai.OpenAI(base_url=f"{api.url}/v1", api_key=api.keys["bob"], max_retries=0)
 
 
-def read(**body):
+def parse(**body):
     return parse_completion({"model": "a_v1", "messages": HELLO} | body)
 
 
 def conversation_of(*messages):
     fields = ("role", "content", "name")
-    return read(messages=[dict(zip(fields, message, strict=False)) for message in messages]).conversation()
+    return parse(messages=[dict(zip(fields, message, strict=False)) for message in messages]).conversation()
 
 
 def test_the_openai_client_is_understood_and_understands_each_refusal(api, client):
-    one, pending = api.submit("deployed"), api.submit()
+    model_id, pending = api.submit("deployed"), api.submit()
     create = client.chat.completions.create
     messages = [
         {"role": "system", "content": "Be brief."},
@@ -33,19 +33,23 @@ def test_the_openai_client_is_understood_and_understands_each_refusal(api, clien
         {"role": "user", "content": [{"type": "text", "text": "Hello"}]},
     ]
     with client.chat.completions.stream(
-        model=one, messages=messages, stop="!", temperature=0, stream_options={"include_usage": True}
+        model=model_id, messages=messages, stop="!", temperature=0, stream_options={"include_usage": True}
     ) as stream:
-        whole = stream.get_final_completion()
-    choice = whole.choices[0]
-    assert (choice.message.content, choice.finish_reason, whole.usage.total_tokens) == ("Hello", "stop", 7)
-    ((_, conversation, asked),) = api.asked
+        completion = stream.get_final_completion()
+    choice = completion.choices[0]
+    assert (choice.message.content, choice.finish_reason, completion.usage.total_tokens) == (
+        "Hello",
+        "stop",
+        7,
+    )
+    ((_, conversation, overrides),) = api.requests
     assert (conversation.memory, [m.from_user for m in conversation.chat_history]) == (
         "Be brief.",
         [False, True],
     )
-    assert asked.model_dump(exclude_unset=True) == {"stopping_words": ("!",), "temperature": 0}
-    assert ([model.id for model in client.models.list()], client.models.retrieve(one).owned_by) == (
-        [one],
+    assert overrides.model_dump(exclude_unset=True) == {"stopping_words": ("!",), "temperature": 0}
+    assert ([model.id for model in client.models.list()], client.models.retrieve(model_id).owned_by) == (
+        [model_id],
         "ann",
     )
 
@@ -61,7 +65,7 @@ def test_the_openai_client_is_understood_and_understands_each_refusal(api, clien
         ),
     ]:
         with pytest.raises(error, match=words):
-            create(**{"model": one, "messages": HELLO} | request)
+            create(**{"model": model_id, "messages": HELLO} | request)
     with pytest.raises(openai.AuthenticationError):
         client.with_options(api_key="wrong").models.list()
 
@@ -72,16 +76,16 @@ def test_what_a_client_sends_reaches_the_model(api, client):
     client.chat.completions.create(
         model=api.submit("deployed"), messages=messages, top_p=0, stop="", max_tokens=300, extra_body=sampling
     )
-    ((_, conversation, asked),) = api.asked
-    assert asked.model_dump(exclude_unset=True) == sampling | {"temperature": 0, "max_output_tokens": 300}
+    ((_, conversation, overrides),) = api.requests
+    assert overrides.model_dump(exclude_unset=True) == sampling | {"temperature": 0, "max_output_tokens": 300}
     assert conversation.turns() == (Turn("user", "Hello"), Turn("assistant", ""), Turn("system", "Whisper."))
 
 
 def test_a_reply_can_be_sent_back_as_the_client_dumps_it(api, client):
-    create, one = client.chat.completions.create, api.submit("deployed")
-    reply = create(model=one, messages=HELLO).choices[0].message
-    create(model=one, messages=[*HELLO, reply.model_dump(), *HELLO])
-    assert api.asked[1][1].turns()[1] == Turn("assistant", reply.content)
+    create, model_id = client.chat.completions.create, api.submit("deployed")
+    reply = create(model=model_id, messages=HELLO).choices[0].message
+    create(model=model_id, messages=[*HELLO, reply.model_dump(), *HELLO])
+    assert api.requests[1][1].turns()[1] == Turn("assistant", reply.content)
 
 
 def test_only_the_leading_system_messages_are_the_memory():
@@ -131,9 +135,9 @@ def test_a_name_never_changes_a_role():
         ({"max_tokens": 9, "max_completion_tokens": 9}, {"max_output_tokens": 9}),
     ],
 )
-def test_values_that_ask_for_nothing_are_taken(body, params):
-    asked = read(**body).params()
-    assert (asked.model_dump(exclude_unset=True) if asked else {}) == params
+def test_values_that_have_no_effect_are_accepted(body, params):
+    overrides = parse(**body).params()
+    assert (overrides.model_dump(exclude_unset=True) if overrides else {}) == params
 
 
 @pytest.mark.parametrize(
@@ -161,5 +165,5 @@ def test_values_that_ask_for_nothing_are_taken(body, params):
 )
 def test_what_cannot_be_honoured_is_refused_by_name(body, words):
     with pytest.raises(InputError) as refusal:
-        read(**body)
+        parse(**body)
     assert words in str(refusal.value)

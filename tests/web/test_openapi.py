@@ -1,30 +1,45 @@
-from fastapi import FastAPI
-from pydantic import BaseModel
+"""The OpenAPI document."""
 
-from tiltyard.web.openapi import body_of, document
+import json
+import re
 
+import pytest
 
-class Cat(BaseModel):
-    lives: int
+from tiltyard.submissions.kinds import KINDS
 
-
-class Dog(BaseModel):
-    tricks: list[str]
+SCHEMAS = "#/components/schemas/"
 
 
-def test_a_body_that_is_a_union_refers_to_each_of_its_models():
-    app = FastAPI()
-    app.post("/pets", openapi_extra=body_of(Cat | Dog, {"lives": 9}))(lambda: None)
-    spec = document(app)
-    references = [{"$ref": f"#/components/schemas/{name}"} for name in ("Cat", "Dog")]
-    body = spec["paths"]["/pets"]["post"]["requestBody"]["content"]["application/json"]
-    assert body == {"schema": {"anyOf": references}, "example": {"lives": 9}}
-    assert set(spec["components"]["schemas"]) == {"Cat", "Dog"}
+@pytest.fixture
+def document(api):
+    return api("/openapi.json")[1]
 
 
-def test_every_documented_route_but_health_is_marked_as_taking_a_key(api):
-    paths = document(api.app)["paths"]
-    operations = [(path, operation) for path in paths for operation in paths[path].values()]
-    assert [path for path, operation in operations if operation.get("security") != [{"key": []}]] == [
-        "/health"
+def test_both_submit_routes_take_every_kind_of_submission(document):
+    for path in ("/models/submit", "/api/submissions"):
+        body = document["paths"][path]["post"]["requestBody"]["content"]["application/json"]
+        assert body["schema"] == {"$ref": f"{SCHEMAS}Submission"}
+    kinds = document["components"]["schemas"]["Submission"]["anyOf"]
+    assert kinds == [{"$ref": SCHEMAS + kind.__name__} for kind in KINDS]
+
+
+def test_the_document_has_every_route_of_chaiverse_and_no_loose_reference(document):
+    ends = ("", "/chat", "/deactivate", "/teardown", "/redeploy")
+    expected = {
+        "/models/submit",
+        "/models/",
+        "/leaderboard",
+        "/latest_leaderboard",
+        "/feedback/{submission_id}",
+    }
+    assert expected | {f"/models/{{submission_id}}{end}" for end in ends} <= set(document["paths"])
+    used = set(re.findall(rf"{SCHEMAS}([\w-]+)", json.dumps(document)))
+    assert used == set(document["components"]["schemas"]) >= {"Submission", "Conversation", "Record"}
+
+
+def test_every_route_but_the_health_check_is_marked_as_taking_a_key(document):
+    operations = [
+        (path, operation) for path, item in document["paths"].items() for operation in item.values()
     ]
+    unmarked = [path for path, operation in operations if operation.get("security") != [{"key": []}]]
+    assert unmarked == ["/health"]

@@ -31,23 +31,23 @@ def browser():
 
 
 @pytest.fixture
-def stranger(browser, api):
+def anonymous(browser, api):
     """No page may fail in its script, break its own policy, run a user's markup, or load from outside."""
-    page, troubles = browser.new_page(base_url=api.url), []
-    page.on("pageerror", lambda error: troubles.append(error))
+    page, problems = browser.new_page(base_url=api.url), []
+    page.on("pageerror", lambda error: problems.append(error))
     page.on(
-        "console", lambda message: "Content Security Policy" in message.text and troubles.append(message.text)
+        "console", lambda message: "Content Security Policy" in message.text and problems.append(message.text)
     )
     page.on(
-        "request", lambda request: request.url.startswith("http://127.0.0.1") or troubles.append(request.url)
+        "request", lambda request: request.url.startswith("http://127.0.0.1") or problems.append(request.url)
     )
     page.on(
         "dialog",
-        lambda dialog: (dialog.type == "confirm" or troubles.append(dialog.message), dialog.accept()),
+        lambda dialog: (dialog.type == "confirm" or problems.append(dialog.message), dialog.accept()),
     )
     yield page
     page.close()
-    assert troubles == []
+    assert problems == []
 
 
 def log_in(page, key):
@@ -56,11 +56,11 @@ def log_in(page, key):
 
 
 @pytest.fixture
-def page(stranger, api):
-    stranger.goto("/submit")
-    log_in(stranger, api.keys["ann"])
-    expect(stranger.locator(".who")).to_contain_text("ann")
-    return stranger
+def page(anonymous, api):
+    anonymous.goto("/submit")
+    log_in(anonymous, api.keys["ann"])
+    expect(anonymous.locator(".who")).to_contain_text("ann")
+    return anonymous
 
 
 def shows_as_text(page, selector):
@@ -90,38 +90,40 @@ def ranked(store, monkeypatch):
     return ids
 
 
-def test_a_login_leads_back_opens_no_api_route_and_ends_with_its_key(stranger, api, store):
-    one = api.submit("deployed")
-    assert stranger.goto(f"/submissions/{one}").status == 401
-    log_in(stranger, "wrong")
-    expect(stranger.get_by_role("alert")).to_contain_text("unknown")
-    log_in(stranger, api.keys["ann"])
-    expect(stranger.locator("h1")).to_contain_text(one)
-    assert api.keys["ann"][12:] not in repr(stranger.context.cookies())
-    assert stranger.goto(f"/models/{one}/teardown").status == 401
+def test_a_login_leads_back_opens_no_api_route_and_ends_with_its_key(anonymous, api, store):
+    model_id = api.submit("deployed")
+    assert anonymous.goto(f"/submissions/{model_id}").status == 401
+    log_in(anonymous, "wrong")
+    expect(anonymous.get_by_role("alert")).to_contain_text("unknown")
+    log_in(anonymous, api.keys["ann"])
+    expect(anonymous.locator("h1")).to_contain_text(model_id)
+    assert api.keys["ann"][12:] not in repr(anonymous.context.cookies())
+    assert anonymous.goto(f"/models/{model_id}/teardown").status == 401
 
     with serving(lambda _: (200, "", {"Content-Type": "text/html"})) as other_site:
-        stranger.goto(other_site)
-        stranger.set_content(f"<form method=post action={api.url}/submissions/{one}/teardown><button>Go")
-        stranger.get_by_role("button").click()
-        expect(stranger.get_by_role("alert")).to_contain_text("another site")
-    assert store.get(one).stop_request is None
+        anonymous.goto(other_site)
+        anonymous.set_content(
+            f"<form method=post action={api.url}/submissions/{model_id}/teardown><button>Go"
+        )
+        anonymous.get_by_role("button").click()
+        expect(anonymous.get_by_role("alert")).to_contain_text("another site")
+    assert store.get(model_id).stop_request is None
 
-    stranger.goto("/submissions")
-    stranger.get_by_role("button", name="Log out").click()
-    stranger.goto("/login?next=//127.0.0.1:1/")
-    log_in(stranger, api.keys["ann"])
-    expect(stranger.locator("h1")).to_have_text("Leaderboard")
+    anonymous.goto("/submissions")
+    anonymous.get_by_role("button", name="Log out").click()
+    anonymous.goto("/login?next=//127.0.0.1:1/")
+    log_in(anonymous, api.keys["ann"])
+    expect(anonymous.locator("h1")).to_have_text("Leaderboard")
     store.keys.revoke("ann")
-    assert stranger.goto("/").status == 401
+    assert anonymous.goto("/").status == 401
 
 
-def test_swagger_ui_lists_the_routes_and_shows_an_example(stranger, api):
-    stranger.goto("/docs")
-    log_in(stranger, api.keys["ann"])
-    expect(stranger.locator("main")).to_contain_text("/v1/chat/completions")
-    stranger.locator('[data-path="/models/submit"]').click()
-    expect(stranger.locator(".body-param__example")).to_contain_text("SmolLM2")
+def test_swagger_ui_lists_the_routes_and_shows_an_example(anonymous, api):
+    anonymous.goto("/docs")
+    log_in(anonymous, api.keys["ann"])
+    expect(anonymous.locator("main")).to_contain_text("/v1/chat/completions")
+    anonymous.locator('[data-path="/models/submit"]').click()
+    expect(anonymous.locator(".body-param__example")).to_contain_text("SmolLM2")
 
 
 def test_the_leaderboard_sorts_by_number_with_the_unknown_last_and_plots_rating_against_cost(
@@ -160,7 +162,7 @@ def test_votes_by_keyboard_are_blind_and_make_their_own_ranking_beside_the_judge
     with page.expect_navigation():
         page.keyboard.press("s")
     for count in range(1, 10):
-        assert not any(one in page.content() for one in ranked)
+        assert not any(model_id in page.content() for model_id in ranked)
         left, right = (page.locator(side).inner_text().count("good") for side in ("#left", "#right"))
         page.keyboard.press("t" if count == 1 else "ArrowLeft" if left < right else "ArrowRight")
         expect(page.locator("#cast")).to_have_text(str(count))
@@ -237,4 +239,4 @@ def test_a_chat_shows_each_candidate_with_its_reward_and_loses_no_message_to_an_
     api.reply = reply
     message.press("Enter")
     expect(page.locator(".message")).to_have_text([MARKUP, MARKUP, "Again", MARKUP])
-    assert [one.from_user for one in api.asked[-1][1].chat_history] == [True, False, True]
+    assert [sent.from_user for sent in api.requests[-1][1].chat_history] == [True, False, True]

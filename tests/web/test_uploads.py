@@ -19,7 +19,7 @@ def submit(api, cli, monkeypatch):
     monkeypatch.setenv("TILTYARD_URL", api.url)
     monkeypatch.setenv("TILTYARD_KEY", api.keys["ann"])
     monkeypatch.setattr(remote, "PIECE_BYTES", 100_000)
-    return lambda given: cli("submit", given)
+    return lambda folder: cli("submit", folder)
 
 
 def contents(folder):
@@ -32,17 +32,17 @@ def offer(files, name="model"):
 
 
 def test_a_folder_arrives_whole_without_what_is_no_part_of_the_model_and_only_once(submit, store, model_copy):
-    wanted = contents(model_copy)
+    expected = contents(model_copy)
     (model_copy / "optimizer.pt").write_text("large")
-    status, one, said = submit(model_copy)
-    assert (status, one, "Uploading" in said) == (0, "copy_v1\n", True)
-    there = store.get("copy_v1").submission.model_repo
-    assert Path(there).is_relative_to(store.home) and contents(there) == wanted
-    status, one, said = submit(model_copy)
-    assert (one, "Uploading" in said, store.get("copy_v2").submission.model_repo) == (
+    status, output, log = submit(model_copy)
+    assert (status, output, "Uploading" in log) == (0, "copy_v1\n", True)
+    uploaded = store.get("copy_v1").submission.model_repo
+    assert Path(uploaded).is_relative_to(store.home) and contents(uploaded) == expected
+    status, output, log = submit(model_copy)
+    assert (output, "Uploading" in log, store.get("copy_v2").submission.model_repo) == (
         "copy_v2\n",
         False,
-        there,
+        uploaded,
     )
 
 
@@ -50,13 +50,13 @@ def test_the_shards_that_are_sent_are_those_of_the_index(submit, store, model_co
     (model_copy / "model.safetensors").rename(model_copy / "model-00000.safetensors")
     index = {"weight_map": {"lm_head.weight": "model-00000.safetensors"}}
     (model_copy / "model.safetensors.index.json").write_text(json.dumps(index))
-    wanted = contents(model_copy)
+    expected = contents(model_copy)
     (model_copy / "model-00001-of-00002.safetensors").write_text("of an earlier save")
     assert submit(model_copy)[0] == 0
-    assert contents(store.get("copy_v1").submission.model_repo) == wanted
+    assert contents(store.get("copy_v1").submission.model_repo) == expected
 
 
-def test_an_upload_that_was_cut_off_cannot_be_submitted_and_goes_on(api, submit, model_copy):
+def test_an_upload_that_was_cut_off_cannot_be_submitted_until_it_is_resumed(api, submit, model_copy):
     upload, weights = Upload.of(model_copy).model_dump(), (model_copy / "model.safetensors").read_bytes()
     offered = api("/api/uploads", upload)[1]
     route = f"/api/uploads/{offered['upload_id']}/model.safetensors?offset=0"
@@ -66,11 +66,13 @@ def test_an_upload_that_was_cut_off_cannot_be_submitted_and_goes_on(api, submit,
     assert submit(model_copy)[0] == 0 and contents(offered["repo"]) == contents(model_copy)
 
 
-def test_an_upload_is_its_senders_alone(api, submit, store, model_copy):
+def test_only_its_sender_may_use_an_upload(api, submit, store, model_copy):
     submit(model_copy)
-    there = store.get("copy_v1").submission.model_repo
-    assert api("/api/submissions", {"model_repo": there}, by="bob")[0] == 403
-    assert api(f"/api/uploads/{Path(there).parents[1].name}/config.json?offset=0", b"{}", by="bob")[0] == 404
+    uploaded = store.get("copy_v1").submission.model_repo
+    assert api("/api/submissions", {"model_repo": uploaded}, by="bob")[0] == 403
+    assert (
+        api(f"/api/uploads/{Path(uploaded).parents[1].name}/config.json?offset=0", b"{}", by="bob")[0] == 404
+    )
 
 
 @pytest.mark.parametrize(
@@ -96,19 +98,19 @@ def test_other_bytes_than_were_offered_are_refused_and_can_be_sent_again(api):
 
 def test_the_operator_limits_the_size(api, submit, model_copy):
     api.configure(api_upload_gb=0)
-    status, _, said = submit(model_copy)
-    assert (status, "api_upload_gb" in said) == (2, True)
+    status, _, log = submit(model_copy)
+    assert (status, "api_upload_gb" in log) == (2, True)
 
 
 def test_an_upload_stays_until_its_submission_is_torn_down(submit, store, model_copy):
     submit(model_copy)
-    there, long_ago = Path(store.get("copy_v1").submission.model_repo), time.time() - 4000
-    os.utime(there.parents[1] / "offer.json", (long_ago, long_ago))
+    uploaded, long_ago = Path(store.get("copy_v1").submission.model_repo), time.time() - 4000
+    os.utime(uploaded.parents[1] / "offer.json", (long_ago, long_ago))
     for status, stays in ((Status.FAILED, True), (Status.TORNDOWN, False)):
         store.set_status(store.get("copy_v1"), status, "scripted.")
         store.finish(store.get("copy_v1"))
         Uploads(store).expire()
-        assert there.exists() == stays
+        assert uploaded.exists() == stays
     assert model_copy.exists()
 
 

@@ -7,7 +7,7 @@ from tiltyard import limits
 from tiltyard.artifacts.sources import resolve, token_for
 from tiltyard.errors import Fault, Forbidden
 from tiltyard.files.locations import is_hub_repo, is_s3, locate
-from tiltyard.lifecycle.plan import plan_of, require_plan
+from tiltyard.lifecycle.plan import require_plan
 from tiltyard.lifecycle.restrictions import may_use_hub_login
 from tiltyard.settings.stored import StoredSettings
 from tiltyard.store.state import SubmissionState
@@ -16,22 +16,15 @@ from tiltyard.submissions.kinds import Submission
 
 
 def admit(submission: Submission, settings: StoredSettings, where: str) -> Submission:
-    """The checked submission, unless it asks for something that the operator has not allowed."""
+    """The checked submission. Raises if it needs something that the operator has not allowed."""
     limits.check_fields(submission, where)
     submission.check_allowed_over_api(settings, where)
-    return submission.checked(settings, where, lambda repo, what: _permitted(repo, what, settings))
+    return submission.checked(settings, where, lambda repo, what: _locate(repo, what, settings))
 
 
-def admit_again(submission: Submission, then: StoredSettings, now: StoredSettings, where: str) -> None:
-    """Checks a redeploy, as the operator may since have withdrawn what the submission needs."""
-    admit(submission.with_default_reward(then.reward_repo, None), now, where)
-
-
-def _permitted(repo: str, what: str, settings: StoredSettings) -> str:
-    """A name is never looked for on the server's disk, and a refusal does not say what is there."""
-    if is_hub_repo(repo):
-        return repo
-    if repo == settings.reward_repo and what.endswith("reward_repo"):
+def _locate(repo: str, what: str, settings: StoredSettings) -> str:
+    """The location of an allowed repo. A refusal does not reveal what is on the server's disk."""
+    if is_hub_repo(repo) or (repo == settings.reward_repo and what.endswith("reward_repo")):
         return repo
     if is_s3(repo) and any(f"{repo}/".startswith(f"{prefix}/") for prefix in settings.api_s3_prefixes):
         return locate(repo, Path(), what)
@@ -44,14 +37,8 @@ def _permitted(repo: str, what: str, settings: StoredSettings) -> str:
     )
 
 
-def used_hub_login(state: SubmissionState) -> bool:
-    """Whether the server's login may have been what opened its weights."""
-    plan = plan_of(state)
-    return plan is not None and plan.hub_login
-
-
 def require_hub_access(store: Store, state: SubmissionState) -> None:
-    """Asks the Hub again, as the weights that the server already holds would be served without asking."""
+    """Raises unless the submission may still read its repos, as cached weights are served unchecked."""
     if may_use_hub_login(store, state):
         return
     token = store.hf_token(state.id)

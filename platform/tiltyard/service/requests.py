@@ -1,17 +1,18 @@
-"""What developers ask of the service. It is recorded here, and the driver carries it out."""
+"""Developers' requests to the service. They are only recorded here, and the driver carries them out."""
 
 import getpass
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
 from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
 from tiltyard.errors import Conflict, Forbidden, Outage, TooMany
 from tiltyard.lifecycle.history import has_figures
-from tiltyard.service.permissions import admit, admit_again, require_hub_access, used_hub_login
+from tiltyard.lifecycle.plan import plan_of
+from tiltyard.service.permissions import admit, require_hub_access
 from tiltyard.service.uploads import Uploads
 from tiltyard.settings.operator import read_settings
 from tiltyard.settings.stored import StoredSettings
@@ -23,18 +24,18 @@ from tiltyard.submissions.kinds import Submission
 
 Action = Literal["deactivate", "redeploy", "teardown"]
 
-# The statuses in which each has been carried out.
-_AIMS: dict[Action, tuple[Status, ...]] = {
+# The statuses in which a request to stop has been carried out.
+_TARGET_STATUSES: dict[Action, tuple[Status, ...]] = {
     "deactivate": (Status.INACTIVE, Status.FAILED, Status.TORNDOWN),
     "teardown": (Status.TORNDOWN,),
 }
-_PATIENCE_SECONDS = 15
-_LOOK_SECONDS = 0.25
+_WAIT_SECONDS = 15
+_POLL_SECONDS = 0.25
 _UNFINISHED = (Status.PENDING, Status.DEPLOYED)
 _RETRY_SECONDS = 60  # A submission takes minutes.
 
 # A store has one API, in one process, so this is enough to make counting and adding one step.
-_admitting = threading.Lock()
+_ADMISSION_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Caller:
 
 
 def local_caller() -> Caller:
-    """Whoever can open the store could change anything in it."""
+    """The user of this process, as an admin: whoever can open the store could change anything in it."""
     try:
         return Caller(getpass.getuser(), is_admin=True)
     except (KeyError, OSError):  # A container's user may have no name.
@@ -59,7 +60,7 @@ class SubmissionQueue:
     store: Store
 
     def service_config(self) -> ServiceConfig:
-        """Before any service has run, stand-ins that the first one replaces."""
+        """The service's config. Before any service has run, defaults that the first service replaces."""
         if config := self.store.service_config():
             return config
         starter = self.store.add_conversations(STARTER_NAME, read_conversations())
@@ -69,15 +70,15 @@ class SubmissionQueue:
         return self.store.lock("driver").is_held()
 
     def admit(self, submission: Submission, caller: Caller, where: str) -> str:
-        """Queues one that came over the API, if the operator allows what it asks for."""
+        """Queues a submission that came over the API, if the operator allows it. Returns its id."""
         settings = self._settings_for(caller.name, self.service_config())
         admitted = admit(submission, settings, where)
-        with self._room_for_one_more(caller.name, settings):
+        with self._within_limit(caller.name, settings):
             return self.submit(admitted, caller, "api")
 
     @contextmanager
-    def _room_for_one_more(self, developer: str, settings: StoredSettings) -> Iterator[None]:
-        if not _admitting.acquire(timeout=_PATIENCE_SECONDS):
+    def _within_limit(self, developer: str, settings: StoredSettings) -> Iterator[None]:
+        if not _ADMISSION_LOCK.acquire(timeout=_WAIT_SECONDS):
             raise Outage("The store is still busy with an earlier submission. Try again.")
         try:
             count = sum(status in _UNFINISHED for status in self.store.statuses(developer).values())
@@ -89,7 +90,7 @@ class SubmissionQueue:
                 )
             yield
         finally:
-            _admitting.release()
+            _ADMISSION_LOCK.release()
 
     def _settings_for(self, developer: str, config: ServiceConfig) -> StoredSettings:
         folders = (*config.settings.api_folders, str(Uploads(self.store).folder_of(developer)))
@@ -97,51 +98,54 @@ class SubmissionQueue:
 
     def submit(self, submission: Submission, caller: Caller, origin: Origin) -> str:
         config = self.service_config()
-        return self.store.add([submission], config.settings, config.conversations, caller.name, None, origin)[
-            0
-        ]
+        ids = self.store.add([submission], config.settings, config.conversations, caller.name, None, origin)
+        return ids[0]
 
     def ask(self, action: Action, submission_id: str, caller: Caller) -> dict[str, str]:
-        """Gives the driver a moment, so that the status in the answer is usually the one asked for."""
+        """Records the action, and waits a moment for the driver. Returns the id and the status by then."""
         while not self._record(action, self.store.get(submission_id), caller):
-            pass  # The driver changed it in between.
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while (status := self.store.get(submission_id).status) not in _AIMS.get(action, (status,)):
-            if time.monotonic() > deadline or not self.has_driver():
-                break
-            time.sleep(_LOOK_SECONDS)
-        return {"submission_id": submission_id, "status": status.value}
+            pass  # The driver changed the submission in between.
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while True:
+            status = self.store.get(submission_id).status
+            is_done = action == "redeploy" or status in _TARGET_STATUSES[action]
+            if is_done or time.monotonic() > deadline or not self.has_driver():
+                return {"submission_id": submission_id, "status": status.value}
+            time.sleep(_POLL_SECONDS)
 
     def _record(self, action: Action, state: SubmissionState, caller: Caller) -> bool:
+        """Stores the action. Returns False if `state` was out of date."""
         if not caller.may_change(state):
             raise Forbidden(f"{state.id} is {state.developer_uid}'s. Only they or an admin may change it.")
-        is_going = state.status is Status.TORNDOWN or state.wants_teardown
+        is_torn_down = state.status is Status.TORNDOWN or state.wants_teardown
         if action != "redeploy":
-            if is_going or state.status in _AIMS[action]:
+            if is_torn_down or state.status in _TARGET_STATUSES[action]:
                 return True
             return self.store.request_stop(state, StopRequest(action=action, by=caller.name, at=time.time()))
-        if is_going:
+        if is_torn_down:
             raise Conflict(f"{state.id} has been torn down, so it cannot be redeployed. Submit it again.")
         if state.status not in (Status.INACTIVE, Status.FAILED):
             raise Conflict(f"{state.id} is {state.status}. Only an inactive or failed one can be redeployed.")
         config = self.store.service_config()
-        with ExitStack() as room:
-            if config and not state.policy.is_trusted:
-                settings = self._settings_for(state.developer_uid, config)
-                admit_again(state.submission, state.settings, settings, state.id)
-                # One without figures goes through preflight again, which asks the Hub itself.
-                if has_figures(state) and used_hub_login(state):
-                    require_hub_access(self.store, state)
-                room.enter_context(self._room_for_one_more(state.developer_uid, settings))
+        with self._readmitted(state, config) if config and not state.policy.is_trusted else nullcontext():
             return self.store.redeploy(state, caller.name, None if has_figures(state) else config)
 
+    def _readmitted(self, state: SubmissionState, config: ServiceConfig) -> AbstractContextManager[None]:
+        """Admits a redeploy afresh, as the operator may since have withdrawn what the submission needs."""
+        settings = self._settings_for(state.developer_uid, config)
+        admit(state.submission.with_default_reward(state.settings.reward_repo, None), settings, state.id)
+        # A submission without figures goes through preflight again, which asks the Hub itself.
+        if has_figures(state) and (plan := plan_of(state)) and plan.hub_login:
+            require_hub_access(self.store, state)
+        return self._within_limit(state.developer_uid, settings)
+
     def queue_limit(self, state: SubmissionState) -> int:
-        """The service's present one, for the hardware that this submission is on."""
+        """The service's current `chat_queue_limit`, for the hardware that this submission is on."""
         settings = (self.store.service_config() or state).settings
         return settings.for_hardware(state.settings.gpus or 0).chat_queue_limit
 
     def for_chat(self, submission_id: str) -> SubmissionState:
-        """A pending one may be up, but is being measured, and that must be alone on the replica."""
+        """The submission, if it is open for chat. A pending model may be up, but is being measured."""
         state = self.store.get(submission_id)
         if not state.submission.has_weights:
             raise Conflict(

@@ -1,4 +1,4 @@
-"""Model folders that developers send to the service. They are kept in its home, until teardown.
+"""Model folders that developers send to the service. They stay in its home until teardown.
 
 uploads/DEVELOPER/ID/offer.json
 uploads/DEVELOPER/ID/coming/...     while it is being sent
@@ -9,20 +9,28 @@ import hashlib
 import re
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
 from tiltyard.artifacts.manifest import sha256
 from tiltyard.artifacts.upload import Upload, needed_files
 from tiltyard.errors import Forbidden, InputError, NotFound, Outage
+from tiltyard.schema.models import Frozen
 from tiltyard.store.store import Store
 
-_UNCLAIMED_SECONDS = 3600
-_LONGEST_NAME = 200
+_IDLE_SECONDS = 3600
+_MAX_NAME_BYTES = 200
 _SPARE_BYTES = 2**30  # For the store, which may be on the same disk.
+
+
+class UploadOffer(Frozen):
+    upload_id: str
+    repo: str  # The folder to submit, once nothing is missing.
+    missing: dict[str, int]  # For each incomplete file, the offset to send it from.
 
 
 @dataclass(frozen=True)
@@ -30,52 +38,49 @@ class Uploads:
     store: Store
 
     def folder_of(self, developer: str) -> Path:
-        return self._root / _hash(developer)
+        return self.store.home.resolve() / "uploads" / _hash(developer)
 
-    def offer(self, developer: str, upload: Upload, limit_gb: float) -> dict[str, Any]:
-        """The same files have the same id, so an upload that was cut off goes on, and none is sent twice."""
+    def offer(self, developer: str, upload: Upload, limit_gb: float) -> UploadOffer:
+        """Starts or resumes an upload. The same files get the same id, so that none is sent twice."""
         _check(upload, limit_gb)
         folder = self.folder_of(developer) / _hash(upload.model_dump_json())
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / "lock"):
-                (folder / "offer.json").write_text(upload.model_dump_json(), encoding="utf-8")
-                missing = _finish(folder, upload)
-        except OSError as error:
-            raise _unwritable(error) from None
-        wanted = sum(upload.files[name].size - offset for name, offset in missing.items())
-        if missing and wanted > (free := max(0, shutil.disk_usage(folder).free - _SPARE_BYTES)):
-            raise Outage(
-                f"The service has {free / 1e9:.1f} GB of disk free, and this takes {wanted / 1e9:.1f}."
-            )
-        return {"upload_id": folder.name, "repo": str(folder / "whole" / upload.name), "missing": missing}
+        with _locked(folder):
+            (folder / "offer.json").write_text(upload.model_dump_json(), encoding="utf-8")
+            missing = _verify(folder, upload)
+        gb = sum(upload.files[name].size - offset for name, offset in missing.items()) / 1e9
+        if missing and gb > (free_gb := max(0, shutil.disk_usage(folder).free - _SPARE_BYTES) / 1e9):
+            raise Outage(f"The service has {free_gb:.1f} GB of disk free, and this takes {gb:.1f}.")
+        return UploadOffer(upload_id=folder.name, repo=str(folder / "whole" / upload.name), missing=missing)
 
     def add(self, developer: str, upload_id: str, name: str, offset: int, piece: bytes) -> int:
-        """Returns how much of the file is here. A piece that does not start there is passed over."""
+        """Appends a piece, if it starts where the file ends. Returns the file's bytes received so far."""
         folder = self.folder_of(developer) / upload_id
         if not (re.fullmatch("[0-9a-f]{16}", upload_id) and (folder / "offer.json").exists()):
             raise NotFound("You have no such upload. Offer the folder again.")
-        try:
-            with FileLock(folder / "lock"):
-                return _add(folder, name, offset, piece)
-        except OSError as error:
-            raise _unwritable(error) from None
+        with _locked(folder):
+            upload = Upload.model_validate_json((folder / "offer.json").read_bytes())
+            if not (file := upload.files.get(name)):
+                raise NotFound(f"The upload of {upload.name} has no such file.")
+            received = _verify(folder, upload).get(name, file.size)
+            if offset != received or received == file.size:
+                return received
+            if received + len(piece) > file.size:
+                raise InputError(f"{name} was offered as {file.size} bytes, and this is more.")
+            (folder / "offer.json").touch()
+            with (folder / f"{name}.part").open("ab") as part:
+                part.write(piece)
+            _verify(folder, upload)
+            return received + len(piece)
 
     def expire(self) -> None:
-        """Those that no submission needs, and that nobody has offered or added to for an hour."""
-        moment = time.time() - _UNCLAIMED_SECONDS
-        idle = [offer.parent for offer in self._root.glob("*/*/offer.json") if offer.stat().st_mtime < moment]
-        submissions = (
-            [one.submission for one in self.store.redeployable() + self.store.active()] if idle else []
-        )
-        repos = [repo for one in submissions for repo in one.repos.values()]
+        """Deletes the uploads that no submission needs, and that have been idle for an hour."""
+        cutoff, home = time.time() - _IDLE_SECONDS, self.store.home.resolve()
+        idle = [path.parent for path in home.glob("uploads/*/*/offer.json") if path.stat().st_mtime < cutoff]
+        states = self.store.redeployable() + self.store.active() if idle else []
+        repos = [repo for state in states for repo in state.submission.repos.values()]
         for folder in idle:
             if not any(Path(repo).is_relative_to(folder) for repo in repos):
                 shutil.rmtree(folder, ignore_errors=True)
-
-    @property
-    def _root(self) -> Path:
-        return self.store.home.resolve() / "uploads"
 
 
 def _check(upload: Upload, limit_gb: float) -> None:
@@ -90,31 +95,14 @@ def _check(upload: Upload, limit_gb: float) -> None:
             f"{limit_gb:g} (the setting api_upload_gb)."
         )
     for name in (upload.name, *upload.files):
-        if "/" in name or not name.strip(".") or len(name.encode()) > _LONGEST_NAME:
-            raise InputError(f'"{name[:_LONGEST_NAME]}" cannot be the name of a folder or a file.')
+        if "/" in name or not name.strip(".") or len(name.encode()) > _MAX_NAME_BYTES:
+            raise InputError(f'"{name[:_MAX_NAME_BYTES]}" cannot be the name of a folder or a file.')
     if others := upload.files.keys() - needed_files(upload.name, list(upload.files)):
         raise InputError(f"{min(others)} is not part of a checkpoint. Leave it out.")
 
 
-def _add(folder: Path, name: str, offset: int, piece: bytes) -> int:
-    upload = Upload.model_validate_json((folder / "offer.json").read_bytes())
-    if not (file := upload.files.get(name)):
-        raise NotFound(f"The upload of {upload.name} has no such file.")
-    here = _finish(folder, upload).get(name, file.size)
-    if offset != here or here == file.size:
-        return here
-    if here + len(piece) > file.size:
-        raise InputError(f"{name} was offered as {file.size} bytes, and this is more.")
-    (folder / "offer.json").touch()
-    part = _part(folder, name)
-    with part.open("ab") as growing:
-        growing.write(piece)
-    _finish(folder, upload)
-    return here + len(piece)
-
-
-def _finish(folder: Path, upload: Upload) -> dict[str, int]:
-    """Checks the files that have all their bytes. Returns how much of each other one is here."""
+def _verify(folder: Path, upload: Upload) -> dict[str, int]:
+    """Checks the hash of each file that is complete. Returns the bytes received of each other file."""
     whole, coming, missing = folder / "whole" / upload.name, folder / "coming", {}
     if whole.exists():
         return {}
@@ -122,7 +110,7 @@ def _finish(folder: Path, upload: Upload) -> dict[str, int]:
     for name, file in upload.files.items():
         if (coming / name).exists():
             continue
-        (part := _part(folder, name)).touch()
+        (part := folder / f"{name}.part").touch()
         if (size := part.stat().st_size) < file.size:
             missing[name] = size
         elif sha256(part) == file.sha256:
@@ -136,12 +124,14 @@ def _finish(folder: Path, upload: Upload) -> dict[str, int]:
     return missing
 
 
-def _part(folder: Path, name: str) -> Path:
-    return folder / f"{name}.part"
-
-
-def _unwritable(error: OSError) -> Outage:
-    return Outage(f"The service cannot store the upload: {error.strerror}.")
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            yield
+    except OSError as error:
+        raise Outage(f"The service cannot store the upload: {error.strerror}.") from None
 
 
 def _hash(text: str) -> str:

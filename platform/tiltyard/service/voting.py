@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from itertools import chain
 
 from tiltyard.lifecycle.history import contestants
 from tiltyard.results.human_votes import pair_of
@@ -11,7 +12,7 @@ from tiltyard.store.queries import Queries
 
 
 def next_ballot(store: Queries, voter: str) -> Ballot | None:
-    """The one that is open; else a new one for the submission and the pair that have the fewest votes."""
+    """The voter's open ballot, or else a new one for the submission and the pair with the fewest votes."""
     shown = store.ballots.shown_to(voter)
     if still_open := [ballot for ballot in shown if ballot.choice is None]:
         return still_open[0]
@@ -21,10 +22,10 @@ def next_ballot(store: Queries, voter: str) -> Ballot | None:
         ids = [state.id for state in states if state.conversations.fingerprint == conversations]
         random.shuffle(ids)
         votes = store.ballots.votes(conversations)
-        each, pairs = Counter(one for vote in votes for one in pair_of(vote)), Counter(map(pair_of, votes))
-        ids.sort(key=each.__getitem__)
+        per_id, per_pair = Counter(chain.from_iterable(map(pair_of, votes))), Counter(map(pair_of, votes))
+        ids.sort(key=per_id.__getitem__)
         for place, own in enumerate(ids):
-            for other in sorted(ids[place + 1 :], key=lambda other: pairs[frozenset((own, other))]):
+            for other in sorted(ids[place + 1 :], key=lambda other: per_pair[frozenset((own, other))]):
                 if prompt := _unseen_prompt(store, conversations, own, other, seen):
                     return store.ballots.add(voter, prompt, *random.sample([own, other], 2))
     return None
@@ -33,7 +34,7 @@ def next_ballot(store: Queries, voter: str) -> Ballot | None:
 def _unseen_prompt(
     store: Queries, conversations: str, own: str, other: str, seen: set[tuple[PromptId, frozenset[str]]]
 ) -> PromptId | None:
-    """One that a judge has seen, if there is any, so that the vote also measures the judge."""
+    """A prompt that is new to the voter. A judged one is preferred, so the vote also measures the judge."""
     ours, theirs = store.arena.replies(own), store.arena.replies(other)
     prompts = [
         prompt
@@ -47,4 +48,4 @@ def _unseen_prompt(
         for judge in store.arena.judges(own, other)[:1]
         for battle in store.arena.battles(own, judge, other)
     }
-    return random.choice([one for one in prompts if one in judged] or prompts) if prompts else None
+    return random.choice([prompt for prompt in prompts if prompt in judged] or prompts) if prompts else None

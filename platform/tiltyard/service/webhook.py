@@ -6,7 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+
+from pydantic import JsonValue
 
 from tiltyard.endpoints.connection import open_session, proxy_for, send
 from tiltyard.progress import iso_time
@@ -67,23 +68,23 @@ class Webhook:
             line = f"The webhook did not take the event `{event.kind}` {detail}"
             self._store.log(event.submission_id, line, "WARNING")
 
-    def _body(self, event: Event) -> dict[str, Any]:
+    def _body(self, event: Event) -> dict[str, JsonValue]:
         state = self._store.get(event.submission_id)
-        news = f"failed: {event.error}" if event.kind == "failed" else "has finished."
+        outcome = f"failed: {event.error}" if event.kind == "failed" else "has finished."
         return {
             "id": f"{self._store.id}-{event.id}",
             "event": event.kind,
             "submission_id": state.id,
             "timestamp": iso_time(event.happened_at),
             "error": event.error,
-            "text": html.escape(f"{state.id} {news}", quote=False),  # Slack reads <...> as a command.
+            "text": html.escape(f"{state.id} {outcome}", quote=False),  # Slack reads <...> as a command.
             "record": record(self._store, state).model_dump(mode="json"),
         }
 
 
 @contextmanager
 def delivering_events(store: Store, settings: Settings) -> Iterator[Callable[[], None]]:
-    """Gives a function to call after each tick. On the way out, what is left gets one more try."""
+    """Yields a function to call after each tick. On exit, undelivered events get one more try."""
     if not settings.webhook_url:
         yield lambda: None
         return

@@ -2,50 +2,47 @@
 
 from typing import Annotated
 
-from fastapi import Depends, HTTPException, Request, Response
+from fastapi import Depends, HTTPException, Request
 
 from tiltyard.errors import Forbidden
 from tiltyard.service.requests import Caller
-from tiltyard.store.keys import Key
 from tiltyard.web.dependencies import queue_of
 
-_LOGIN_SECONDS = 7 * 86_400
 BAD_KEY = "This key is unknown, or has been revoked."
 
 
-def by_key(request: Request) -> Caller:
+def require_key(request: Request) -> Caller:
     request.state.is_api = True
-    if caller := _holder_of_key(request):
+    if caller := _caller_from_key(request):
         request.state.caller = caller
         return caller
     raise HTTPException(401, "This takes a key, as `Authorization: Bearer KEY`.")
 
 
-def is_api(request: Request) -> bool:
-    return getattr(request.state, "is_api", False)
-
-
-def by_key_or_login(request: Request) -> Caller:
-    if caller := visitor(request):
+def require_key_or_login(request: Request) -> Caller:
+    if caller := _page_caller(request):
         return caller
     raise HTTPException(401, "Log in with your key.")
 
 
-def reader(request: Request) -> Caller | None:
-    """None for a stranger, where the pages are public."""
+def require_reader(request: Request) -> Caller | None:
+    """The caller of a page that only reads. Where the pages are public, an anonymous caller is None."""
     if queue_of(request).service_config().settings.public_pages:
-        return visitor(request)
-    return by_key_or_login(request)
+        return _page_caller(request)
+    return require_key_or_login(request)
 
 
-def visitor(request: Request) -> Caller | None:
+def _page_caller(request: Request) -> Caller | None:
     refuse_other_sites(request)
-    request.state.caller = caller = _holder_of_key(request) or _holder_of_login(request)
+    caller, cookie = _caller_from_key(request), request.cookies.get(cookie_name(request))
+    if not caller and cookie and (key := queue_of(request).store.keys.find_by_login(cookie)):
+        caller = Caller(key.name, key.is_admin)
+    request.state.caller = caller
     return caller
 
 
 def refuse_other_sites(request: Request) -> None:
-    """SameSite is not enough: to a browser, every port of a host is the same site."""
+    """Refuses a cross-site POST. SameSite is not enough: it takes every port of a host for one site."""
     if request.method == "GET":
         return
     site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
@@ -54,45 +51,19 @@ def refuse_other_sites(request: Request) -> None:
         raise Forbidden("This request came from another site's page.")
 
 
-def _holder_of_key(request: Request) -> Caller | None:
-    scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-    key = (key if scheme.lower() == "bearer" else request.headers.get("developer_key", "")).strip()
-    if not key:
+def _caller_from_key(request: Request) -> Caller | None:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    secret = (secret if scheme.lower() == "bearer" else request.headers.get("developer_key", "")).strip()
+    if not secret:
         return None
-    if found := queue_of(request).store.keys.find(key):
-        return Caller(found.name, found.is_admin)
+    if key := queue_of(request).store.keys.find(secret):
+        return Caller(key.name, key.is_admin)
     raise HTTPException(401, BAD_KEY)
 
 
-def _holder_of_login(request: Request) -> Caller | None:
-    cookie = request.cookies.get(_cookie(request))
-    key = queue_of(request).store.keys.find_by_login(cookie) if cookie else None
-    return Caller(key.name, key.is_admin) if key else None
-
-
-def log_in(request: Request, response: Response, key: Key) -> None:
-    """The cookie is not the key, so it opens no API route."""
-    _end_login(request)  # The browser is about to forget that cookie, and could never log it out.
-    cookie = queue_of(request).store.keys.log_in(key, _LOGIN_SECONDS)
-    is_https = request.url.scheme == "https" or request.headers.get("Origin", "").startswith("https:")
-    response.set_cookie(
-        _cookie(request), cookie, _LOGIN_SECONDS, secure=is_https, httponly=True, samesite="lax"
-    )
-
-
-def log_out(request: Request, response: Response) -> None:
-    _end_login(request)
-    response.delete_cookie(_cookie(request))
-
-
-def _end_login(request: Request) -> None:
-    if cookie := request.cookies.get(_cookie(request)):
-        queue_of(request).store.keys.log_out(cookie)
-
-
-def _cookie(request: Request) -> str:
+def cookie_name(request: Request) -> str:
     return f"tiltyard-{queue_of(request).store.id}"  # Two services on one host share a browser's cookies.
 
 
-Developer = Annotated[Caller, Depends(by_key)]
-LoggedIn = Annotated[Caller, Depends(by_key_or_login)]
+Developer = Annotated[Caller, Depends(require_key)]
+LoggedIn = Annotated[Caller, Depends(require_key_or_login)]

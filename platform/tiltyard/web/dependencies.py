@@ -1,4 +1,4 @@
-"""What a route is given: the desk, the models, and the request's body."""
+"""The routes' dependencies: the submission queue, the models, and the request's body."""
 
 import asyncio
 import hashlib
@@ -17,8 +17,7 @@ from tiltyard.errors import Fault, InputError
 from tiltyard.schema.hints import normalize_keys
 from tiltyard.schema.models import parse
 from tiltyard.service.requests import SubmissionQueue
-from tiltyard.serving.http import REQUEST as REQUEST
-from tiltyard.serving.http import as_conversation, read_body, read_json
+from tiltyard.serving.http import REQUEST, as_conversation, read_body, read_json
 from tiltyard.serving.pending import PendingRequests
 from tiltyard.submissions.generation import GenerationParams
 from tiltyard.submissions.kinds import Submission, parse_submission
@@ -32,16 +31,16 @@ def queue_of(request: Request) -> SubmissionQueue:
 
 
 async def refuse_nul(request: Request) -> None:
-    """PostgreSQL cannot even look for a text that holds one."""
-    _without_nul([*request.path_params.values(), *request.query_params.values()], "its URL")
+    """Refuses a URL with a NUL character, which PostgreSQL cannot even search for."""
+    _refuse_nul_in([*request.path_params.values(), *request.query_params.values()], "its URL")
 
 
-def _without_nul(texts: Iterable[str], where: str) -> None:
+def _refuse_nul_in(texts: Iterable[str], where: str) -> None:
     if any("\0" in text for text in texts):
         raise InputError(f"{REQUEST} has a NUL character in {where}. Remove it.")
 
 
-async def _form(request: Request) -> dict[str, str]:
+async def _read_form(request: Request) -> dict[str, str]:
     content = await read_body(request, limits.FORM_BYTES)
     if content.count(b"&") >= limits.FORM_ITEMS:
         raise InputError(f"{REQUEST}: a form may have at most {limits.FORM_ITEMS:,} fields.")
@@ -49,16 +48,16 @@ async def _form(request: Request) -> dict[str, str]:
         fields = dict(parse_qsl(content.decode(), errors="strict"))
     except UnicodeDecodeError:
         raise InputError(f"{REQUEST}: this is not UTF-8 text. Send it as UTF-8.") from None
-    _without_nul(fields.values(), "a field")
+    _refuse_nul_in(fields.values(), "a field")
     return fields
 
 
-async def _piece(request: Request) -> bytes:
+async def _read_piece(request: Request) -> bytes:
     return await read_body(request, PIECE_BYTES)
 
 
 def json_body(validate: Callable[[Any], object]) -> Any:
-    """A dependency that gives what `validate` makes of the request's JSON."""
+    """A dependency that returns what `validate` makes of the request's JSON."""
 
     async def read(request: Request) -> object:
         return await read_json(request, validate)
@@ -66,42 +65,41 @@ def json_body(validate: Callable[[Any], object]) -> Any:
     return Depends(read)
 
 
-def _submission(body: Any) -> Submission:
+def _parse_submission(body: Any) -> Submission:
     if isinstance(body, dict):
         limits.check_fields(body, REQUEST)  # First, as a template of megabytes takes seconds to validate.
     return parse_submission(body, REQUEST)
 
 
-def _upload(body: Any) -> Upload:
+def _parse_upload(body: Any) -> Upload:
     files = normalize_keys(body, ("files",)).get("files") if isinstance(body, dict) else None
     if isinstance(files, dict) and len(files) > MAX_FILES:
         raise InputError(f"{REQUEST}: files has {len(files):,} items; it may have at most {MAX_FILES:,}.")
     return parse(Upload, body, REQUEST)
 
 
-Piece = Annotated[bytes, Depends(_piece)]
+PieceBody = Annotated[bytes, Depends(_read_piece)]
 Queue = Annotated[SubmissionQueue, Depends(queue_of)]
 ChatBody = Annotated[Conversation, json_body(as_conversation)]
-SubmissionBody = Annotated[Submission, json_body(_submission)]
-UploadBody = Annotated[Upload, json_body(_upload)]
-FormBody = Annotated[dict[str, str], Depends(_form)]
+SubmissionBody = Annotated[Submission, json_body(_parse_submission)]
+UploadBody = Annotated[Upload, json_body(_parse_upload)]
+FormBody = Annotated[dict[str, str], Depends(_read_form)]
 
 
 async def reply_of(
-    request: Request, submission_id: str, conversation: Conversation, asked: GenerationParams | None = None
+    request: Request, submission_id: str, chat: Conversation, overrides: GenerationParams | None = None
 ) -> Reply:
     queue = queue_of(request)
     state = await asyncio.to_thread(queue.for_chat, submission_id)
     queue_limit = await asyncio.to_thread(queue.queue_limit, state)
-    ask: AskModel = request.app.state.ask
-    waiting: PendingRequests = request.app.state.waiting[state.id]
+    ask_model: AskModel = request.app.state.ask_model
+    pending: PendingRequests = request.app.state.pending[state.id]
     seconds = state.resolved.request_timeout
     # With one cache for all, `cached_tokens` would confirm a guess at another developer's chat.
-    salt = hashlib.sha256(
-        repr((request.state.caller.name, request.headers.get(CACHE_SALT_HEADER))).encode()
-    ).hexdigest()
+    cache_owner = (request.state.caller.name, request.headers.get(CACHE_SALT_HEADER))
+    salt = hashlib.sha256(repr(cache_owner).encode()).hexdigest()
     try:
-        with waiting.admit(queue_limit):
-            return await asyncio.wait_for(ask(state.id, conversation, salt, asked), seconds)
+        with pending.admit(queue_limit):
+            return await asyncio.wait_for(ask_model(state.id, chat, salt, overrides), seconds)
     except TimeoutError:
         raise Fault(f"{state.id} gave no reply within {seconds:g} s.", transient=True) from None

@@ -15,14 +15,14 @@ from tiltyard.schema.models import Frozen, parse
 from tiltyard.serving.http import REQUEST
 from tiltyard.submissions.generation import SAMPLING, GenerationParams, Penalty, Probability, Temperature
 
-# These change no reply.
+# Parameters that change no reply.
 _IGNORED = {
     *("user", "safety_identifier", "metadata", "store", "request_id", "session_id", "chat_id"),
     *("service_tier", "priority", "prediction", "stream_interval", "keep_alive"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
     *("parallel_tool_calls", "include_reasoning"),
 }
-# What Tiltyard lacks, with the values that ask for nothing. Any other parameter must be null or empty.
+# Unsupported parameters, with the values that have no effect. An unknown parameter must be null or empty.
 _EMPTY: tuple[Any, ...] = ("", [], {})
 _NEUTRAL: dict[str, tuple[Any, ...]] = {
     # OpenAI's
@@ -61,8 +61,8 @@ def _text(content: Any) -> Any:
     return "\n".join(part["text"] for part in content)
 
 
-def _stop_words(given: Any) -> Any:
-    words = [given] if isinstance(given, str) else given
+def _stop_words(stop: Any) -> Any:
+    words = [stop] if isinstance(stop, str) else stop
     return [word for word in words if word != ""] if isinstance(words, list) else words
 
 
@@ -77,7 +77,7 @@ class ChatMessage(Frozen):
 
     @property
     def speaker(self) -> str:
-        """As a sender, a name such as `User` would change the message's role."""
+        """The name, unless it is one such as `User`, which as a sender would change the message's role."""
         name = (self.name or "").strip()
         return "" if name.lower() in ("user", "system") else name
 
@@ -110,11 +110,11 @@ class ChatCompletion(Frozen):
 
     @property
     def is_greedy(self) -> bool:
-        """A `top_p` of 0 leaves only the likeliest token."""
+        """Whether decoding is greedy. A `top_p` of 0 leaves only the likeliest token."""
         return 0 in (self.temperature, self.top_p)
 
     def conversation(self) -> Conversation:
-        """The leading system messages are the memory. The character that was named last replies."""
+        """The messages as a chat. Leading system messages are the memory, and the last bot named replies."""
         leading = list(takewhile(lambda message: message.is_system, self.messages))
         chat = self.messages[len(leading) :]
         bots = [message.speaker for message in chat if message.role == "assistant" and message.speaker]
@@ -135,33 +135,33 @@ class ChatCompletion(Frozen):
         )
 
     def params(self) -> GenerationParams | None:
-        """Only those that the request sets."""
-        given = self.model_dump(include={*SAMPLING, "best_of"}) | {
+        """The generation parameters that the request sets, if any."""
+        fields = self.model_dump(include={*SAMPLING, "best_of"}) | {
             "max_output_tokens": self.max_completion_tokens or self.max_tokens,
             "stopping_words": self.stop or None,
         }
         if self.is_greedy:
-            given |= {"temperature": 0.0, "top_p": None}
-        given = {name: value for name, value in given.items() if value is not None}
-        return GenerationParams().model_copy(update=given) if given else None
+            fields |= {"temperature": 0.0, "top_p": None}
+        fields = {name: value for name, value in fields.items() if value is not None}
+        return GenerationParams().model_copy(update=fields) if fields else None
 
 
 def parse_completion(body: Any) -> ChatCompletion:
     if isinstance(body, dict):
         limits.check_fields({"stop": body.get("stop")}, REQUEST)
-    asked = parse(ChatCompletion, body, REQUEST)
-    if not asked.messages:
+    request = parse(ChatCompletion, body, REQUEST)
+    if not request.messages:
         raise InputError(f"{REQUEST}: messages is empty; it must hold at least one.")
-    if len({asked.max_tokens, asked.max_completion_tokens} - {None}) > 1:
+    if len({request.max_tokens, request.max_completion_tokens} - {None}) > 1:
         raise InputError(f"{REQUEST}: max_tokens and max_completion_tokens differ. Remove one.")
     for index, message in enumerate(body["messages"]):
         if name := next(filter(message.get, _UNSUPPORTED_IN_A_MESSAGE), None):
             raise InputError(f"{REQUEST}: messages[{index}].{name} is not supported. Remove it.")
-    harmless = {*ChatCompletion.model_fields, *_IGNORED, *(["seed"] if asked.is_greedy else [])}
+    accepted = {*ChatCompletion.model_fields, *_IGNORED, *(["seed"] if request.is_greedy else [])}
     for name, value in body.items():
-        if name not in harmless and value not in (None, *_NEUTRAL.get(name, _EMPTY)):
+        if name not in accepted and value not in (None, *_NEUTRAL.get(name, _EMPTY)):
             raise InputError(f"{REQUEST}: {shortened(name)} is not supported. {_advice(name)}")
-    return asked
+    return request
 
 
 def _advice(name: str) -> str:

@@ -1,11 +1,12 @@
-"""The pages. The operator may make the `readable` ones public."""
+"""The HTML pages. The operator may make those of the `readable` router public."""
 
 import threading
 import time
 from itertools import groupby
-from typing import Any, get_args
+from typing import get_args
 
 from fastapi import APIRouter, Request, Response
+from pydantic import JsonValue
 
 from tiltyard.arena.stored_scorers import stored_judges
 from tiltyard.cluster.names import Names
@@ -14,9 +15,8 @@ from tiltyard.lifecycle.history import contestants, stages_of
 from tiltyard.lifecycle.pipeline import QUANTIZE
 from tiltyard.lifecycle.slots import places_in_queue
 from tiltyard.results.human_votes import voters_on
-from tiltyard.results.leaderboard import LeaderboardRow, leaderboard
-from tiltyard.results.news import News, news_of
-from tiltyard.results.record import Voters
+from tiltyard.results.leaderboard import leaderboard
+from tiltyard.results.news import news_of
 from tiltyard.results.records import record
 from tiltyard.results.report import html
 from tiltyard.service.requests import Action
@@ -24,58 +24,52 @@ from tiltyard.service.voting import next_ballot
 from tiltyard.store.ballots import Choice
 from tiltyard.store.state import SubmissionState
 from tiltyard.submissions.generation import GenerationParams
-from tiltyard.web import submit_form, tradeoff
+from tiltyard.web import submit_form, tiltyard_routes, tradeoff
 from tiltyard.web.access import LoggedIn
 from tiltyard.web.dependencies import ChatBody, FormBody, Queue, reply_of
 from tiltyard.web.rendering import page, redirect
-from tiltyard.web.tiltyard_routes import Offset
 
 readable, private = APIRouter(), APIRouter()
 
-_plotting = threading.Lock()  # matplotlib's style is global, and pages are made on several threads.
+_PLOT_LOCK = threading.Lock()  # matplotlib's style is global, and pages are made on several threads.
 
 
 @readable.get("/")
-def ranking(request: Request, queue: Queue, judge: str | None = None) -> Response:
+def leaderboard_page(request: Request, queue: Queue, judge: str | None = None) -> Response:
     rows = leaderboard(queue.store, judge, False, lambda _: None)
     states = {state.id: state for state in contestants(queue.store)}
-    boards = [
-        _board(states, list(group), voters_on(queue.store, fingerprint))
-        for fingerprint, group in groupby(rows, key=lambda row: row.conversations.fingerprint)
-    ]
-    judges = [one.summary() for one in stored_judges(queue.store)]
-    shown = rows[0].judge.fingerprint if rows and rows[0].judge else judge
-    return page(request, "leaderboard", boards=boards, judges=judges, shown=shown)
-
-
-def _board(
-    states: dict[str, SubmissionState], ranked: list[LeaderboardRow], people: Voters
-) -> dict[str, object]:
-    rows = [tradeoff.costed(row, states[row.submission_id]) for row in ranked]
-    with _plotting:
-        plot = tradeoff.plot(rows)
-    return {"rows": rows, "states": states, "scale": html.scale_of(rows), "plot": plot, "people": people}
+    boards = []  # One for each set of conversations.
+    for fingerprint, group in groupby(rows, key=lambda row: row.conversations.fingerprint):
+        costed = [tradeoff.with_costs(row, states[row.submission_id]) for row in group]
+        with _PLOT_LOCK:
+            plot = tradeoff.plot(costed)
+        voters = voters_on(queue.store, fingerprint)
+        boards.append({"rows": costed, "scale": html.scale_of(costed), "plot": plot, "voters": voters})
+    judges = [scorer.summary() for scorer in stored_judges(queue.store)]
+    selected = rows[0].judge.fingerprint if rows and rows[0].judge else judge
+    return page(request, "leaderboard", boards=boards, states=states, judges=judges, selected=selected)
 
 
 @readable.get("/submissions")
-def submissions(request: Request, queue: Queue) -> Response:
+def submissions_page(request: Request, queue: Queue) -> Response:
     places = places_in_queue(queue.store.active())
     return page(request, "submissions", states=queue.store.all()[::-1], places=places)
 
 
 @readable.get("/submissions/{submission_id}")
-def submission(request: Request, queue: Queue, submission_id: str) -> Response:
-    news, state = news_of(queue.store, submission_id, 0), queue.store.get(submission_id)
-    with _plotting:
+def submission_page(request: Request, queue: Queue, submission_id: str) -> Response:
+    progress, state = news_of(queue.store, submission_id, 0), queue.store.get(submission_id)
+    with _PLOT_LOCK:
         section = html.section_of(queue.store, state, record(queue.store, state))
-    links = _on_ray(state, Names(queue.store.id), queue.service_config().dashboard_url)
+    links = _ray_links(state, Names(queue.store.id), queue.service_config().dashboard_url)
+    steps = _stage_outcomes(state)
     return page(
-        request, "submission", state=state, section=section, news=news, steps=_steps(state), on_ray=links
+        request, "submission", state=state, section=section, progress=progress, steps=steps, ray_links=links
     )
 
 
-def _on_ray(state: SubmissionState, names: Names, dashboard: str | None) -> dict[str, tuple[str, str]]:
-    """Each job and the application, by name: a label, and its page in Ray's dashboard."""
+def _ray_links(state: SubmissionState, names: Names, dashboard: str | None) -> dict[str, tuple[str, str]]:
+    """A label and a URL in Ray's dashboard for each job and the application, by its name in Ray."""
     links = {}
     for attempt in state.attempts:
         if dashboard and (name := attempt.ray_name):
@@ -86,21 +80,19 @@ def _on_ray(state: SubmissionState, names: Names, dashboard: str | None) -> dict
     return links
 
 
-def _steps(state: SubmissionState) -> list[tuple[str, str]]:
-    """Each stage with how it last went, and those that are still to come."""
+def _stage_outcomes(state: SubmissionState) -> list[tuple[str, str]]:
+    """Each stage's name with its last outcome, which is `ahead` for a stage that is still to come."""
     outcomes = {attempt.stage: attempt.outcome for attempt in state.attempts}
     is_over = state.finished_at or state.error
     coming = [] if is_over else [stage.name for stage in stages_of(state) if stage.name not in outcomes]
     return [*outcomes.items(), *((stage, "ahead") for stage in coming)]
 
 
-@readable.get("/submissions/{submission_id}/news")
-def news(queue: Queue, submission_id: str, after: Offset = 0) -> News:
-    return news_of(queue.store, submission_id, after)
+readable.add_api_route("/submissions/{submission_id}/news", tiltyard_routes.news)
 
 
 @private.post("/submissions/{submission_id}/{action}")
-def change(request: Request, queue: Queue, caller: LoggedIn, submission_id: str, action: Action) -> Response:
+def act(request: Request, queue: Queue, caller: LoggedIn, submission_id: str, action: Action) -> Response:
     queue.ask(action, submission_id, caller)
     return redirect(request, f"/submissions/{submission_id}")
 
@@ -119,9 +111,9 @@ def submit_page(request: Request, queue: Queue, like: str | None = None) -> Resp
 
 
 @private.post("/submit")
-def submit(queue: Queue, caller: LoggedIn, given: FormBody) -> dict[str, str]:
-    """The page's script posts here and shows any error, so that no token is ever sent back in a page."""
-    return {"submission_id": queue.admit(submit_form.read_form(given), caller, submit_form.FORM)}
+def submit(queue: Queue, caller: LoggedIn, form: FormBody) -> dict[str, str]:
+    """Takes the form from the page's script, which shows any error, so no token is sent back in a page."""
+    return {"submission_id": queue.admit(submit_form.read_form(form), caller, submit_form.FORM)}
 
 
 @private.get("/chat")
@@ -131,28 +123,27 @@ def chat_page(request: Request, queue: Queue, model: str | None = None) -> Respo
 
 
 @private.post("/chat/{submission_id}")
-async def chat(request: Request, submission_id: str, conversation: ChatBody) -> dict[str, Any]:
+async def chat(request: Request, submission_id: str, conversation: ChatBody) -> dict[str, JsonValue]:
     started = time.monotonic()
     reply = await reply_of(request, submission_id, conversation)
-    return reply.model_dump() | {"seconds": time.monotonic() - started}
+    return reply.model_dump(mode="json") | {"seconds": time.monotonic() - started}
 
 
 @private.get("/vote")
-def ballot(request: Request, queue: Queue, caller: LoggedIn) -> Response:
+def vote_page(request: Request, queue: Queue, caller: LoggedIn) -> Response:
     store = queue.store
-    cast = sum(one.score is not None for one in store.ballots.shown_to(caller.name))
-    if not (shown := next_ballot(store, caller.name)):
+    cast = sum(ballot.score is not None for ballot in store.ballots.shown_to(caller.name))
+    if not (ballot := next_ballot(store, caller.name)):
         return page(request, "vote", ballot=None, cast=cast)
-    prompt = shown.prompt
-    conversation = store.requests_of([prompt])[prompt]
-    replies = [store.arena.replies(one)[prompt] for one in (shown.left_id, shown.right_id)]
-    return page(request, "vote", ballot=shown.id, cast=cast, conversation=conversation, replies=replies)
+    conversation = store.requests_of([ballot.prompt])[ballot.prompt]
+    replies = [store.arena.replies(side)[ballot.prompt] for side in (ballot.left_id, ballot.right_id)]
+    return page(request, "vote", ballot=ballot.id, cast=cast, conversation=conversation, replies=replies)
 
 
 @private.post("/vote")
-def vote(request: Request, queue: Queue, caller: LoggedIn, given: FormBody) -> Response:
+def vote(request: Request, queue: Queue, caller: LoggedIn, form: FormBody) -> Response:
     choices: tuple[Choice, ...] = get_args(Choice)
-    if not (choice := next((one for one in choices if one == given.get("choice")), None)):
+    if (choice := form.get("choice")) not in choices:
         raise InputError(f"The choice must be one of {', '.join(choices)}.")
-    queue.store.ballots.cast(given.get("ballot", ""), caller.name, choice)
+    queue.store.ballots.cast(form.get("ballot", ""), caller.name, choice)
     return redirect(request, "/vote")

@@ -11,7 +11,6 @@ _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{nonce}'; connect-src 'self'; "
     "img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
-_HEADINGS = {403: "Not yours to do", 404: "Not found", 409: "Not now"}
 
 
 def page(request: Request, name: str, status: int = 200, **values: object) -> HTMLResponse:
@@ -33,8 +32,7 @@ def redirect(request: Request, path: str) -> RedirectResponse:
 
 def error_page(request: Request, status: int, message: str) -> HTMLResponse:
     if status != 401:
-        heading = _HEADINGS.get(status, "That did not work")
-        return page(request, "error", status, heading=heading, message=message)
+        return page(request, "error", status, code=status, message=message)
     path, query = request.url.path.removeprefix(request.scope["root_path"]), request.url.query
     target = f"{path}?{query}" if query else path
     return page(request, "login", status, next=target if request.method == "GET" else "/", error=None)

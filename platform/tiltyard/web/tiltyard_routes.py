@@ -1,53 +1,62 @@
 """Tiltyard's own routes, which its commands use."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
 from tiltyard.artifacts.upload import Upload
-from tiltyard.results.battles import BattleLayout, BattleQuery, battle_page
+from tiltyard.results.battles import BattlePage, BattleQuery, battle_page
 from tiltyard.results.leaderboard import LeaderboardRow, leaderboard
 from tiltyard.results.news import News, news_of
 from tiltyard.results.record import Record
 from tiltyard.results.records import records
 from tiltyard.results.verdict.comparison import Verdict, compare
-from tiltyard.schema.models import parse
-from tiltyard.service.uploads import Uploads
+from tiltyard.schema.models import Frozen, parse
+from tiltyard.service.uploads import UploadOffer, Uploads
+from tiltyard.serving.http import REQUEST
 from tiltyard.settings.operator import Settings
 from tiltyard.settings.sections import VerdictSettings
-from tiltyard.submissions.served_model import ServedModel
 from tiltyard.web.access import Developer
-from tiltyard.web.dependencies import REQUEST, Piece, Queue, SubmissionBody, UploadBody
-from tiltyard.web.openapi import SUBMISSION_EXAMPLE, UPLOAD_EXAMPLE, body_of
+from tiltyard.web.dependencies import PieceBody, Queue, SubmissionBody, UploadBody
+from tiltyard.web.openapi import SUBMISSION_BODY, body_of
 
 router = APIRouter(prefix="/api", tags=["Tiltyard"])
 
-Offset = Annotated[int, Query(ge=0, lt=2**31)]
-_SWITCHES = {name for name, field in Settings.model_fields.items() if field.annotation is bool}
-_SETTINGS = [
-    {"name": name, "in": "query", "schema": {"type": "boolean" if name in _SWITCHES else "number"}}
-    for name in VerdictSettings.model_fields
+_Offset = Annotated[int, Query(ge=0, lt=2**31)]  # The range of an SQL integer.
+_UPLOAD_BODY = body_of(Upload, {"name": "my-model", "files": {"config.json": {"size": 861, "sha256": "..."}}})
+_VERDICT_PARAMETERS = [
+    {"name": name, "in": "query", "schema": {"type": "boolean" if field.annotation is bool else "number"}}
+    for name, field in VerdictSettings.model_fields.items()
 ]
 
 
-@router.post("/submissions", openapi_extra=body_of(ServedModel, SUBMISSION_EXAMPLE))
+class _BoundedBattleQuery(BattleQuery):
+    after: _Offset | None = None
+
+
+class CallerInfo(Frozen):
+    name: str
+    admin: bool
+    has_driver: bool
+
+
+@router.post("/submissions", openapi_extra=SUBMISSION_BODY)
 def submit(queue: Queue, caller: Developer, submission: SubmissionBody) -> dict[str, str]:
-    """Queues a submission, and gives its `submission_id`. Without a `formatter` it gets the model's own."""
+    """Queues a submission, and returns its `submission_id`. Without a `formatter` it gets the model's own."""
     return {"submission_id": queue.admit(submission, caller, REQUEST)}
 
 
-@router.post("/uploads", openapi_extra=body_of(Upload, UPLOAD_EXAMPLE))
-def offer(queue: Queue, caller: Developer, upload: UploadBody) -> dict[str, Any]:
-    """Offers a model folder. Gives `upload_id`, the `repo` to submit, and `missing` files' offsets."""
-    limit = queue.service_config().settings.api_upload_gb
-    return Uploads(queue.store).offer(caller.name, upload, limit)
+@router.post("/uploads", openapi_extra=_UPLOAD_BODY)
+def offer(queue: Queue, caller: Developer, upload: UploadBody) -> UploadOffer:
+    """Offers a model folder. Returns `upload_id`, the `repo` to submit, and `missing` files' offsets."""
+    return Uploads(queue.store).offer(caller.name, upload, queue.service_config().settings.api_upload_gb)
 
 
 @router.post("/uploads/{upload_id}/{name}")
 def piece(
-    queue: Queue, caller: Developer, upload_id: str, name: str, offset: int, body: Piece
+    queue: Queue, caller: Developer, upload_id: str, name: str, offset: int, body: PieceBody
 ) -> dict[str, int]:
-    """The body is up to 16 MiB of a file, from `offset` on. Gives the `offset` to go on from."""
+    """Takes up to 16 MiB of a file as the body, from `offset` on. Returns the next `offset` to send."""
     return {"offset": Uploads(queue.store).add(caller.name, upload_id, name, offset, body)}
 
 
@@ -58,8 +67,8 @@ def all_records(queue: Queue) -> list[Record]:
 
 
 @router.get("/submissions/{submission_id}/news")
-def news(queue: Queue, submission_id: str, after: Offset = 0) -> News:
-    """Its `status`, `error`, `stage`, `queue_position`, `has_results`, and `logs` past line `after`."""
+def news(queue: Queue, submission_id: str, after: _Offset = 0) -> News:
+    """A submission's status, stage and place in the queue, and its `logs` past line `after`."""
     return news_of(queue.store, submission_id, after)
 
 
@@ -70,34 +79,23 @@ def ranking(queue: Queue, judge: str | None = None, control_length: bool = False
 
 
 @router.get("/battles")
-def battles(
-    queue: Queue,
-    layout: BattleLayout = "figures",
-    submission_id: str | None = None,
-    judge: str | None = None,
-    conversations: str | None = None,
-    after: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
-) -> dict[str, Any]:
+def battles(queue: Queue, query: Annotated[_BoundedBattleQuery, Query()]) -> BattlePage:
     """A page of `tiltyard battles`, in `rows`. `next` holds the query for the page after it, if any."""
-    asked = BattleQuery(
-        layout=layout, submission_id=submission_id, judge=judge, conversations=conversations, after=after
-    )
-    return dict(battle_page(queue.store, asked))
+    return battle_page(queue.store, query)
 
 
 @router.get("/caller")
-def whose_key(queue: Queue, caller: Developer) -> dict[str, Any]:
+def whose_key(queue: Queue, caller: Developer) -> CallerInfo:
     """The key's `name`, whether it is an `admin`'s, and whether the service `has_driver`."""
-    return {"name": caller.name, "admin": caller.is_admin, "has_driver": queue.has_driver()}
+    return CallerInfo(name=caller.name, admin=caller.is_admin, has_driver=queue.has_driver())
 
 
-@router.get("/verdict", openapi_extra={"parameters": _SETTINGS})
+@router.get("/verdict", openapi_extra={"parameters": _VERDICT_PARAMETERS})
 def verdict(
     request: Request, queue: Queue, candidate: str, baseline: str, judge: str | None = None
 ) -> Verdict:
     """The `verdict` of `tiltyard compare`: ship, hold or undecided."""
-    given = {
-        name: value for name, value in request.query_params.items() if name in VerdictSettings.model_fields
-    }
+    query = request.query_params
+    overrides = {name: query[name] for name in query if name in VerdictSettings.model_fields}
     pair = queue.store.get(candidate), queue.store.get(baseline)
-    return compare(queue.store, *pair, parse(Settings, given, REQUEST), judge)
+    return compare(queue.store, *pair, parse(Settings, overrides, REQUEST), judge)

@@ -1,14 +1,13 @@
-"""Rating against cost. Without a price, the cost is the time for which the hardware is taken."""
+"""The plot of rating against cost. Without a price, the cost is the hardware's time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tiltyard.results.leaderboard import LeaderboardRow
 from tiltyard.results.report import plots
 from tiltyard.results.speed import capacity_of, latency_limit_of
 from tiltyard.store.state import SubmissionState
 
-# The first that two rated submissions have is plotted.
+# The measures of cost, with their labels. The first that two rated submissions have is plotted.
 _COSTS = {
     "cost_per_1000_replies": "Cost of 1,000 replies",
     "gpu_seconds": "GPU-seconds for 1,000 replies",
@@ -16,11 +15,10 @@ _COSTS = {
 }
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(NamedTuple):
     svg: str
     is_money: bool
-    left_out: int
+    left_out: int  # The rated submissions that have no such cost.
 
 
 class CostedRow(LeaderboardRow):
@@ -31,7 +29,7 @@ class CostedRow(LeaderboardRow):
     machine_seconds: float | None
 
 
-def costed(row: LeaderboardRow, state: SubmissionState) -> CostedRow:
+def with_costs(row: LeaderboardRow, state: SubmissionState) -> CostedRow:
     capacity, gpus = capacity_of(state, latency_limit_of(state) or 0), state.settings.gpus_to_serve
     throughput = capacity.throughput if capacity else None
     seconds = 1000 / throughput if throughput and state.submission.has_weights else None
@@ -41,7 +39,7 @@ def costed(row: LeaderboardRow, state: SubmissionState) -> CostedRow:
     )
 
 
-def plot(rows: Sequence[CostedRow]) -> Plot | None:
+def plot(rows: list[CostedRow]) -> Plot | None:
     for field, label in _COSTS.items():
         points = [
             plots.RatedCost(row.rank, row.model_name, cost, row.rating, row.rating_low, row.rating_high)

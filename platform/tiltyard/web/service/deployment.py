@@ -32,14 +32,14 @@ class Arguments(Form):
     home: Path | None = None
 
 
-def app(given: dict[str, str]) -> Any:
-    """For `serve run` and `serve deploy`, which may build it on any node. The head's variables count."""
-    home = parse(Arguments, given, "The arguments of the Serve application").home
+def app(arguments: dict[str, str]) -> serve.Application:
+    """The API for `serve run` and `serve deploy`. Built on any node, it reads the head's variables."""
+    home = parse(Arguments, arguments, "The arguments of the Serve application").home
     return api_application(home and home.expanduser().absolute())
 
 
-def api_application(home: Path | None) -> Any:
-    """On the head, where the home is."""
+def api_application(home: Path | None) -> serve.Application:
+    """The API's application, placed on the head node, where the home is."""
     deployment = serve.deployment(
         serve.ingress()(Api),
         name="api",

@@ -2,7 +2,7 @@ const [model, messages, composer, character, errorBox, restart] = [
   "model", "messages", "composer", "character", "error", "restart",
 ].map((id) => document.getElementById(id));
 const send = composer.querySelector("button");
-const said = [];
+const chatHistory = [];
 
 function add(bubble) {
   messages.append(bubble);
@@ -11,7 +11,7 @@ function add(bubble) {
 }
 
 function showCandidates(reply, bubble) {
-  for (const one of messages.querySelectorAll("button")) one.ariaPressed = one === bubble;
+  for (const button of messages.querySelectorAll("button")) button.ariaPressed = button === bubble;
   const ranked = reply.candidates.toSorted((a, b) => b.reward - a.reward);
   const [high, low] = [ranked[0].reward, ranked.at(-1).reward];
   document.getElementById("candidates").replaceChildren(...ranked.map((candidate, place) => {
@@ -39,23 +39,23 @@ composer.addEventListener("submit", async (event) => {
   event.preventDefault();
   const message = composer.message.value.trim();
   if (!message || send.disabled) return;
-  const request = { ...Object.fromEntries(new FormData(character)), chat_history: [...said, { sender: "user", message }] };
-  const [own, waiting] = [add(element("div", "message user", message)), add(element("div", "message", "…"))];
+  const request = { ...Object.fromEntries(new FormData(character)), chat_history: [...chatHistory, { sender: "user", message }] };
+  const [sent, placeholder] = [add(element("div", "message user", message)), add(element("div", "message", "…"))];
   composer.message.value = "";
   showError(errorBox, "");
   send.disabled = restart.disabled = true;
   try {
     const reply = await call(`/chat/${model.value}`, { method: "POST", body: JSON.stringify(request) });
-    said.push({ sender: "user", message }, { sender: "bot", message: reply.model_output });
+    chatHistory.push({ sender: "user", message }, { sender: "bot", message: reply.model_output });
     const bubble = add(element("button", "message blank", reply.model_output));
     bubble.addEventListener("click", () => showCandidates(reply, bubble));
     showCandidates(reply, bubble);
   } catch (error) {
-    own.remove();
+    sent.remove();
     composer.message.value = [message, composer.message.value].join("\n").trim();
     showError(errorBox, error.message);
   }
-  waiting.remove();
+  placeholder.remove();
   send.disabled = restart.disabled = false;
 });
 
@@ -67,7 +67,7 @@ composer.message.addEventListener("keydown", (event) => {
 });
 
 restart.addEventListener("click", () => {
-  said.length = 0;
+  chatHistory.length = 0;
   messages.replaceChildren();
   document.getElementById("candidates").replaceChildren();
   document.getElementById("about").textContent = "";

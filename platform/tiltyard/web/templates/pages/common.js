@@ -10,9 +10,9 @@ async function call(path, options = {}) {
   const response = await fetch(root + path, options).catch(() => {
     throw new Error("The service cannot be reached.");
   });
-  const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(answer.error ?? `The service answered HTTP ${response.status}.`);
-  return answer;
+  const body = await response.json().catch(() => ({}));
+  if (!response.ok) throw new Error(body.error ?? `The service answered HTTP ${response.status}.`);
+  return body;
 }
 
 function showError(box, message) {
@@ -29,4 +29,4 @@ async function refresh(...ids) {
   }
 }
 
-const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));
+const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));

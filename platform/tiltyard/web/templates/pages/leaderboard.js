@@ -1,6 +1,6 @@
 function sortBy(heading) {
   const headings = [...heading.parentElement.cells];
-  const column = headings.slice(0, heading.cellIndex).reduce((sum, one) => sum + one.colSpan, 0);
+  const column = headings.slice(0, heading.cellIndex).reduce((sum, cell) => sum + cell.colSpan, 0);
   const order = { ascending: "descending", descending: "ascending" }[heading.ariaSort] ?? heading.dataset.first;
   const sign = order === "ascending" ? 1 : -1;
   const compare = heading.matches(".number") ? (a, b) => a - b : new Intl.Collator("en", { numeric: true }).compare;
@@ -11,7 +11,7 @@ function sortBy(heading) {
     return a === undefined || b === undefined ? (a === undefined) - (b === undefined) : sign * compare(a, b);
   });
   body.append(...rows);
-  for (const one of headings) one.ariaSort = one === heading ? order : null;
+  for (const cell of headings) cell.ariaSort = cell === heading ? order : null;
 }
 
 for (const heading of document.querySelectorAll(".sortable th[data-first]")) {
