@@ -150,7 +150,7 @@ def failed_submission(store):
     (submission_id,) = store.add(
         [ServedModel(model_repo="a/b")], Settings(), store.add_conversations("c", [GREETING]), "ann"
     )
-    store.move(store.get(submission_id), Status.FAILED, "Oh.")
+    store.set_status(store.get(submission_id), Status.FAILED, "Oh.")
     return submission_id
 
 

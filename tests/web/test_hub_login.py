@@ -14,7 +14,7 @@ import pytest
 from support.attempts import attempted, begin
 from support.hub import TOKEN
 from support.models import NARROW, build_model, build_reward_model
-from tiltyard.api.sweep_jobs import sweep_again
+from tiltyard.api.sweep_deployment import sweep_again
 from tiltyard.artifacts.local import LocalArtifactStore
 from tiltyard.artifacts.sources import fetch, resolve
 from tiltyard.cluster.connection import Cluster

@@ -13,7 +13,7 @@ from typing import Any
 from tiltyard.api.arguments import AnyPath, path_or_none
 from tiltyard.api.clients.local import LocalClient
 from tiltyard.api.clients.service_client import open_client, service_url
-from tiltyard.api.sweep_jobs import resolve_for_sweep, sweep_again
+from tiltyard.api.sweep_deployment import resolve_for_sweep, sweep_again
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
 from tiltyard.cluster.connection import Cluster, connect

@@ -1,5 +1,8 @@
 """Model folders that developers send to the service. They stay in its home until teardown.
 
+They come through the API, so developers need no rights to the bucket, and in pieces, because Serve's proxy
+holds a whole request in memory.
+
 uploads/DEVELOPER/ID/offer.json
 uploads/DEVELOPER/ID/coming/...     while it is being sent
 uploads/DEVELOPER/ID/whole/NAME/... once every file matches its hash

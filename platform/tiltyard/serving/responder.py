@@ -35,7 +35,8 @@ class Responder:
         self._formatter = make_formatter(config.formatter, self._tokenizer)
         self._end_token_ids = end_token_ids(folder, pretrained)
         self._stops = self._stop_words(config.params)
-        # The reward model goes first, because vLLM fills whatever GPU memory it finds free.
+        # The reward model lives in the replica, so that candidates make no extra hop.
+        # It is loaded first, because vLLM fills whatever GPU memory it finds free.
         self._reward = None
         if reward := config.reward:
             reply_tokens = with_headroom(config.params.max_output_tokens)

@@ -95,7 +95,8 @@ def _configure(connection: Any, _: Any) -> None:
 
 def _begin(connection: Connection) -> None:
     options = connection.get_execution_options()
-    if options.get("writes"):  # Ids then also grow in the order of commits, which following a log needs.
+    # Writers take turns, as in SQLite. Ids then grow in the order of commits, which following a log needs.
+    if options.get("writes"):
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({SCHEMA}::int, 0)")
     elif options.get("isolation_level") != "AUTOCOMMIT":
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")

@@ -1,8 +1,8 @@
 """Cached figures from tables that only grow, each stored with the id of the last row that it covers.
 
-Ids grow in the order of commits, so a reader has only the later rows to read. Any summary may be
-deleted, and a release that works one out differently deletes it in a migration. The correction of an
-old row outdates them all.
+Ids grow in the order of commits, so a reader has only the later rows to read. Readers update them, so a write
+stays one row. Any summary may be deleted, and a release that works one out differently deletes it in a
+migration. The correction of an old row outdates them all.
 """
 
 from contextlib import suppress

@@ -12,7 +12,7 @@ from tiltyard.arena.stored_scorers import stored_judges
 from tiltyard.cluster.names import Names
 from tiltyard.errors import InputError
 from tiltyard.lifecycle.history import contestants, stages_of
-from tiltyard.lifecycle.pipeline import QUANTIZE
+from tiltyard.lifecycle.pipeline import CHAT, QUANTIZE
 from tiltyard.lifecycle.slots import places_in_queue
 from tiltyard.results.human_votes import voters_on
 from tiltyard.results.leaderboard import leaderboard
@@ -53,7 +53,7 @@ def leaderboard_page(request: Request, queue: Queue, judge: str | None = None) -
 @readable.get("/submissions")
 def submissions_page(request: Request, queue: Queue) -> Response:
     places = places_in_queue(queue.store.active())
-    return page(request, "submissions", states=queue.store.all()[::-1], places=places)
+    return page(request, "submissions", states=queue.store.all()[::-1], places=places, chat=CHAT)
 
 
 @readable.get("/submissions/{submission_id}")

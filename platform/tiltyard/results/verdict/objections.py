@@ -59,7 +59,10 @@ def objections(matchup: Matchup) -> Iterator[str]:
 
 
 def unfinished(matchup: Matchup) -> Iterator[str]:
-    """The work that is still to be done, and how to get it done. Stopping at a good moment is not sound."""
+    """The work that is still to be done, and how to get it done. Stopping at a good moment is not sound.
+
+    It is read from the replies, battles and checks, so that `judge` can finish what a failed submission left.
+    """
     for state in (matchup.candidate.state, matchup.baseline.state):
         reason = retirement_reason(state)
         if reason == "deactivated":

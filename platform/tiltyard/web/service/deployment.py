@@ -1,4 +1,8 @@
-"""The API and the pages as a Ray Serve application."""
+"""The API and the pages as a Ray Serve application.
+
+It is apart from the gateway, because drawing a page's plots would show in a submission's measured latency.
+It opens the store itself, so keys and statuses are never stale, and it answers while the driver restarts.
+"""
 
 from pathlib import Path
 from typing import Any
