@@ -96,7 +96,7 @@ def test_a_chat_keeps_its_history_from_line_to_line(remote, cli, monkeypatch):
     submission_id = remote.submit("deployed")
     monkeypatch.setattr("sys.stdin", io.StringIO("Hi\n\nAgain\n"))
     assert cli("chat", submission_id, "--candidates") == (0, "Hello\n" * 2, "   0.500  Hello\n" * 2)
-    assert [message.message for message in remote.asked[-1][1].chat_history] == ["Hi", "Hello", "Again"]
+    assert [message.message for message in remote.requests[-1][1].chat_history] == ["Hi", "Hello", "Again"]
 
 
 def test_an_endpoints_key_is_read_on_the_submitters_machine(remote, cli, store, tmp_path, monkeypatch):

@@ -68,7 +68,7 @@ def test_what_was_made_from_prompts_of_an_earlier_formatting_is_not_reused(plan,
         return plain.model.key, plain.gate.key(plain.model), calibrated.model.key
 
     now = keys()
-    monkeypatch.setattr("tiltyard.quantization.samples.FORMATTING", 1)
+    monkeypatch.setattr("tiltyard.quantization.samples.FORMATTING_VERSION", 1)
     assert [old == new for old, new in zip(keys(), now, strict=True)] == [True, False, False]
 
 

@@ -140,7 +140,7 @@ def measure_level(response):
 
 
 def warnings_of(result):
-    return " ".join(load_wording.notes([result.model_dump()], "cold")[1])
+    return " ".join(load_wording.notes([result], "cold")[1])
 
 
 def test_an_error_line_fails_a_stream_that_is_otherwise_whole():
@@ -186,7 +186,7 @@ def test_replies_of_only_reasoning_are_timed_with_a_warning(delta):
 )
 def test_replies_far_shorter_than_asked_for_show_their_length_with_a_warning(usage, heading, length):
     result = measure_level(streamed_reply({"content": "Yes."}, **usage))
-    headings, (row,) = load_wording.table([result.model_dump()])
+    headings, (row,) = load_wording.table([result])
     assert (float(row[headings.index(heading)][0]), "far shorter" in warnings_of(result)) == (length, True)
 
 
@@ -200,7 +200,7 @@ def test_a_server_that_cuts_prompts_is_not_said_to_have_a_full_window(context):
         target = Target(url=url, timeout=60, openai=OPENAI)
         target, traffic = probe_server(target, Traffic.of("cold", read_conversations(), 8000))
         result = summarize_level([send_one(target, target.request(traffic.turns(1)[0][1]))], output_limit=64)
-    method, warnings = load_wording.notes([result.model_dump() | {"batch_size": 1}], "cold")
+    method, warnings = load_wording.notes([result.model_copy(update={"batch_size": 1})], "cold")
     is_cut = context == 2050
     assert ("fill the window" in method, "only a part" in " ".join(warnings)) == (not is_cut, is_cut)
 

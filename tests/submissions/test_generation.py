@@ -54,10 +54,10 @@ def test_a_reply_may_fill_what_the_prompt_leaves_of_the_context(tiny_model):
         responder = Responder(config)
         try:
             room = 66 - (await responder.reply(GREETING)).input_tokens
-            reply = await responder.reply(GREETING, asked=GenerationParams(max_output_tokens=room))
+            reply = await responder.reply(GREETING, overrides=GenerationParams(max_output_tokens=room))
             assert 2 < reply.output_tokens <= room
             with pytest.raises(InputError, match="does not fit"):
-                await responder.reply(GREETING, asked=GenerationParams(max_output_tokens=room + 1))
+                await responder.reply(GREETING, overrides=GenerationParams(max_output_tokens=room + 1))
         finally:
             responder.engine.shutdown()
 

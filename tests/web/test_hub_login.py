@@ -164,7 +164,7 @@ def test_once_api_hub_login_is_off_neither_a_redeploy_nor_a_sweep_serves_the_mod
     assert (status, "api_hub_login" in answer["error"]) == (403, True)
     state = store.get(model_id)
     with pytest.raises(Forbidden, match="api_hub_login"):
-        sweep_again(store, state, state.conversations, state.resolved, Settings())
+        sweep_again(store, state, state.conversations, Settings())
     assert [state.status for state in store.all()] == ["inactive"] * 2
     assert server.api(f"/models/{with_token}/redeploy")[1]["status"] == "pending"
 
