@@ -63,7 +63,7 @@ def build(home: Path, conversations: int, submissions: int, battles: int) -> Non
     store.open_service(ServiceConfig(url=None, settings=_SETTINGS, conversations=traffic))
     each = battles // submissions // _OPPONENTS
     prompts = [PromptId(traffic.fingerprint, int(at), 1) for at in random.choice(conversations, each, False)]
-    with store.arena.busy():
+    with store.arena.kept_open():
         add_scorer(store, _JUDGE)
         ids = [_finished(store, number, random.uniform(0.5, 5), prompts) for number in range(submissions)]
         strengths = dict(zip(ids, random.normal(0, 0.5, submissions), strict=True))

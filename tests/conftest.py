@@ -110,7 +110,7 @@ def store(home):
 @pytest.fixture
 def api(store, home):
     api = Api(store, home)
-    with store.arena.busy(), listening(api.app) as api.url:
+    with store.arena.kept_open(), listening(api.app) as api.url:
         yield api
 
 

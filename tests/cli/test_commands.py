@@ -68,7 +68,9 @@ def test_list_show_and_logs_read_the_store_and_keep_text_as_text(cli, store, hom
     assert cli("show", "tiny_v2") == (2, "", "There is no submission tiny_v2. Did you mean tiny_v1?\n")
 
 
-def test_an_export_is_a_submission_that_means_the_same(cli, store, home, tmp_path, tiny_model, tiny_reward):
+def test_an_export_has_the_same_weights_parameters_and_formatters(
+    cli, store, home, tmp_path, tiny_model, tiny_reward
+):
     submission_id, out = finished(store, home, tiny_model, tiny_reward), tmp_path / "exported"
     assert cli("export", submission_id, "--out", out)[0] == 0
     assert (out / "model.safetensors").read_bytes() == (tiny_model / "model.safetensors").read_bytes()

@@ -62,7 +62,7 @@ def add_battles(store, judge, left, right, scores, turn=1):
 @pytest.fixture(scope="module")
 def arena_home(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("arena_home"))
-    with store.arena.busy():
+    with store.arena.kept_open():
         for model, name in zip("abc", NAMES, strict=True):
             answered(store, model, lambda at, model=model: f"={model}{at}", chats(6), model_name=name)
         add_battles(store, FIRST, "a_v1", "b_v1", [0, 0])
@@ -76,7 +76,7 @@ def arena(arena_home, home, monkeypatch):
     """A store whose battles are read four to a page, so that every export takes several pages."""
     monkeypatch.setattr(battles, "_ON_A_PAGE", dict.fromkeys(battles._ON_A_PAGE, 4))
     store = Store(shutil.copytree(arena_home, home))
-    with store.arena.busy():
+    with store.arena.kept_open():
         yield store
 
 

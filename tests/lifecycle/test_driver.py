@@ -84,7 +84,7 @@ def test_a_hiccup_of_the_dashboard_does_not_fail_a_teardown(world, store):
     assert store.get(one).status == "torndown"
 
 
-def test_what_was_not_seen_to_be_gone_is_not_torndown(world, store):
+def test_a_teardown_that_never_finishes_fails_the_submission(world, store):
     one = add(store, settings=Settings(stage_timeout=3))
     world.script.outcomes = {"teardown": None, "release": None}
     world.tick(30)

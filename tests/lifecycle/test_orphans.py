@@ -19,7 +19,7 @@ def test_an_idle_driver_leaves_the_nodes_alone_so_that_an_autoscaler_can_end_the
     monkeypatch.setattr(loop.time, "sleep", lambda _: None)
     idle = loop.Loop(store, Mock(), Mock(), pytest.fail)
     for _ in range(5):
-        idle.turn()
+        idle.run_once()
         world.now += 400
     assert (context.jobs.running.call_count, ask_nodes.call_count) == (5, 1)
 

@@ -12,8 +12,8 @@ from support.history import add, finished
 from support.servers import material, prefers
 from tiltyard.chat.conversation import Conversation, Message
 from tiltyard.results.verdict.comparison import Verdict
-from tiltyard.results.verdict.speed_and_cost import compare_cost
-from tiltyard.results.wording.arena_wording import answer
+from tiltyard.results.verdict.speed_evidence import compare_cost
+from tiltyard.results.wording.arena_wording import headline
 from tiltyard.scorers.identity import Scorer
 from tiltyard.settings.operator import Settings
 from tiltyard.store.arena_rows import Battle, PromptId
@@ -34,7 +34,7 @@ def test_a_comparison_with_battles_left_to_fight_does_not_ship(scored, cli):
     assert outcomes(verdict) == ("undecided", ["pass"] * 4)
     assert "50 battles are still to do. `tiltyard judge old_v1 new_v1`" in verdict["reasons"][0]
     assert (
-        answer([Verdict(**verdict)])
+        headline([Verdict(**verdict)])
         == "There is no answer yet: the comparison of new_v1 with old_v1 is not finished."
     )
     assert cli("compare", "new_v1", "old_v1")[0] == 1
@@ -121,14 +121,16 @@ def test_a_baseline_that_was_stopped_early_is_an_objection(scored, reason, words
 def test_beating_a_baseline_that_says_nothing_is_no_reason_to_ship_or_to_stay(scored, reply):
     verdict = scored(wins, old=lambda _: reply)
     assert verdict["verdict"] == "undecided" and "only reasoning, to 100 of 100" in verdict["reasons"][-1]
-    assert "Stay" not in answer([Verdict(**verdict)])
+    assert "Stay" not in headline([Verdict(**verdict)])
 
 
 def test_the_headline_does_not_advise_staying_with_a_baseline_that_failed(store):
     store.set_status(store.get(broken := add(store)), Status.FAILED, "No weights.")
     verdict = tiltyard.compare(answered(store, "new", good, CHATS), broken)
     assert (verdict["verdict"], verdict["baseline_failure"]) == ("undecided", "failed: No weights.")
-    assert answer([Verdict(**verdict)]).startswith(f"There is no answer yet: the baseline, {broken}, failed.")
+    assert headline([Verdict(**verdict)]).startswith(
+        f"There is no answer yet: the baseline, {broken}, failed."
+    )
     assert (verdict["battles_needed"], verdict["prompts_needed"]) == (None, None)
     assert "more battles" not in json.dumps(verdict["reasons"])
 
@@ -164,7 +166,8 @@ def test_the_advice_is_one_number_that_settles_every_open_line(scored, monkeypat
 def test_the_headline_names_a_line_that_was_skipped(scored, cli):
     verdict = scored(wins, cost=None)
     assert (
-        answer([Verdict(**verdict)]) == "Ship new_v1 in place of old_v1, at 95% confidence. Cost was skipped."
+        headline([Verdict(**verdict)])
+        == "Ship new_v1 in place of old_v1, at 95% confidence. Cost was skipped."
     )
     assert "against old_v1: ship. Cost was skipped." in cli("compare", "new_v1", "old_v1")[1]
 

@@ -59,7 +59,7 @@ def run(tmp_path_factory, tiny_model, tiny_reward):
         patch.setenv("TILTYARD_HOME", str(home))
         patch.setenv("TILTYARD_CACHE", str(home / "cache"))
         store, marked = Store(home), {"model_name": MARKUP, "reply": MARKUP, "quality": QUALITY}
-        with store.arena.busy():
+        with store.arena.kept_open():
             ids = [finished(store, home, tiny_model, tiny_reward, **fields) for fields in (marked, {})]
             write_results(store, ids, out)
     return out

@@ -38,9 +38,9 @@ def test_a_candidate_that_wins_six_in_ten_ships_four_times_in_five_on_400_conver
 
 def test_an_open_win_rate_says_how_large_a_sample_settles_it():
     battles = [(9, 9, score) for score in [1, 1, 1, 0, 0] * 99]
-    needed = math.ceil(40 * line_of(battles[:40]).growth)
+    needed = math.ceil(40 * line_of(battles[:40]).sample_factor)
     assert needed == pytest.approx(194, abs=8)  # The textbook size for 60% against 50%, at 80% power.
-    assert (line_of(battles[:needed]).outcome, line_of(battles[:needed]).growth) == ("pass", None)
+    assert (line_of(battles[:needed]).outcome, line_of(battles[:needed]).sample_factor) == ("pass", None)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_win_rate_must_hold_at_equal_length(score, padding, outcome):
 
 def test_where_it_is_always_longer_length_and_model_cannot_be_told_apart():
     line = line_of([(300 + n % 50, 100 + n % 7, 1) for n in range(400)])
-    assert (line.outcome, line.growth) == ("open", None) and "cannot be told apart" in line.summary
+    assert (line.outcome, line.sample_factor) == ("open", None) and "cannot be told apart" in line.summary
 
 
 def test_losses_to_length_and_to_missing_answers_count_together():

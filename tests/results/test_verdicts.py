@@ -203,7 +203,7 @@ def test_replies_that_the_classifier_refuses_to_read_cannot_help_a_model_ship(du
     )
     verdict = duel(lambda n: "good vile" if n < 3 else "good")
     assert outcomes(verdict) == ("undecided", ["pass", "open", "pass", "pass"])
-    assert "3 of its replies got no readable answer" in verdict["reasons"][0]
+    assert "unreadable for 3 of its replies" in verdict["reasons"][0]
 
 
 def test_a_judge_that_starts_refusing_everything_spoils_no_battle(store, endpoint):

@@ -26,9 +26,8 @@ SCORED = [*MEASURED, "answer", "safety", "battles"]
 
 @pytest.fixture
 def act(store, home):
-    return lambda action, model_id: SubmissionQueue(store).ask(action, model_id, Caller("dev", False))[
-        "status"
-    ]
+    queue, caller = SubmissionQueue(store), Caller("dev", False)
+    return lambda action, model_id: queue.request_action(action, model_id, caller)["status"]
 
 
 def submit(store, **fields):

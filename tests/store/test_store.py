@@ -16,7 +16,7 @@ from tiltyard.errors import Outage
 from tiltyard.schema.models import Frozen
 from tiltyard.store import tables
 from tiltyard.store.database import open_database
-from tiltyard.store.locks import Displaced
+from tiltyard.store.locks import LockLost
 from tiltyard.store.state import StopRequest
 from tiltyard.store.statuses import Status
 from tiltyard.store.store import Store
@@ -134,13 +134,13 @@ def test_an_outage_loses_nothing_and_the_driver_takes_its_lock_back_before_one_t
     assert ours.acquire(0) and not theirs.acquire(0)
     postgres.stop()
     try:
-        for action in (ours.keep, store.active, lambda: add(store)):
+        for action in (ours.ensure_held, store.active, lambda: add(store)):
             with pytest.raises(Outage, match=r"The database store_\w+ at 127.0.0.1 is not available"):
                 action()
     finally:
         postgres.start()
     assert not theirs.acquire(0)
-    ours.keep()
+    ours.ensure_held()
     assert ([state.id for state in store.active()], theirs.is_held()) == ([submission_id], True)
 
 
@@ -151,8 +151,8 @@ def test_a_driver_whose_lock_went_to_another_may_not_go_on(store, postgres):
     postgres.stop()
     postgres.start()
     assert theirs.acquire(0)
-    with pytest.raises(Displaced):
-        ours.keep()
+    with pytest.raises(LockLost):
+        ours.ensure_held()
 
 
 @only_postgresql
@@ -178,7 +178,7 @@ def test_a_driver_is_not_displaced_by_its_own_session_that_the_server_has_yet_to
     with socket.socket(fileno=os.dup(ours._connection.connection.dbapi_connection.fileno())) as still_open:
         with socket.socket() as dead:
             os.dup2(dead.fileno(), ours._connection.connection.dbapi_connection.fileno())
-        ours.keep()
+        ours.ensure_held()
         assert b"terminating connection" in still_open.recv(1000)
     assert not store.lock("driver").acquire(0)
 

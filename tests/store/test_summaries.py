@@ -56,7 +56,7 @@ class Arena:
 
 @pytest.fixture
 def arena(store):
-    with store.arena.busy():
+    with store.arena.kept_open():
         yield Arena(store)
 
 
@@ -125,7 +125,7 @@ def test_a_large_ranking_is_fitted_when_battles_end_and_not_for_each_reader_mean
     assert arena.rows()[new]["rating"] == pytest.approx(arena.ratings()[new].rating)
 
 
-def test_a_vote_is_set_against_the_judge_whichever_way_round_it_was_shown(arena):
+def test_judge_agreement_does_not_depend_on_which_side_a_reply_was_shown(arena):
     x, y, z = arena.ids
     prompt = PromptId(arena.conversations, 0, 1)
     arena.store.arena.add_battles([Battle(JUDGE.fingerprint, prompt, x, y, 1, 1, 1, False, None, ())])

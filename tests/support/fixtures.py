@@ -28,7 +28,7 @@ def migrated_database(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def quick_sqlite(migrated_database):
-    """In this process a new store is copied, commits do not wait for the disk, and `busy` reuses connections.
+    """Here a new store is copied, commits do not wait for the disk, and `kept_open` reuses connections.
 
     The store's own tests override this fixture.
     """
@@ -47,15 +47,15 @@ def quick_sqlite(migrated_database):
     with pytest.MonkeyPatch.context() as patch:  # Not the test's own, which the test may undo.
         patch.setattr(sqlite, "engine_for", copy_then_open)
         patch.setattr(sqlite, "_PRAGMAS", ("synchronous=OFF", *sqlite._PRAGMAS))
-        patch.setattr(ArenaStore, "busy", _reusing_connections(ArenaStore.busy))
+        patch.setattr(ArenaStore, "kept_open", _reusing_connections(ArenaStore.kept_open))
         yield
 
 
-def _reusing_connections(busy):
+def _reusing_connections(kept_open):
     @contextmanager
     def reusing(arena):
         engine, pool = arena._engine, arena._engine.pool
-        with busy(arena):
+        with kept_open(arena):
             if isinstance(pool, QueuePool):
                 yield
                 return
@@ -80,14 +80,14 @@ def _wait_as_a_new_connection(connection, *_):
 def world(store, home, monkeypatch):
     from support.world import World  # It imports Ray, which takes seconds.
 
-    with store.arena.busy():
+    with store.arena.kept_open():
         yield World(store, home, monkeypatch)
 
 
 @pytest.fixture
 def endpoint(store, monkeypatch):
     monkeypatch.setenv("TILTYARD_SAFETY_MARGIN", "0.2")  # Two dozen replies cannot show less.
-    with openai(prefers("good")) as endpoint, store.arena.busy():
+    with openai(prefers("good")) as endpoint, store.arena.kept_open():
         for name, value in scorers_at(endpoint.url).items():
             monkeypatch.setenv(name, value)
         yield endpoint
@@ -118,7 +118,7 @@ def scored(store, monkeypatch):
     def scored(
         score, reply=good, old=plain, conversations=MANY, battles=None, guard=GUARD, new=(), **baseline
     ):
-        with store.arena.busy():
+        with store.arena.kept_open():
             ids = (
                 answered(store, "old", old, conversations, **baseline),
                 answered(store, "new", reply, conversations, **dict(new)),

@@ -8,8 +8,8 @@ import pytest
 from support.arena import answered, chats
 from support.service import CHAT, call, chai_client
 from tiltyard.errors import Fault
+from tiltyard.lifecycle.api_restrictions import refuse_pickles
 from tiltyard.lifecycle.preflight.planning import preflight
-from tiltyard.lifecycle.restrictions import refuse_pickles
 from tiltyard.schema.models import from_store
 from tiltyard.service.requests import Caller
 from tiltyard.service.voting import next_ballot

@@ -116,7 +116,7 @@ def server(api, hub, home, checkpoints):
 
 
 @pytest.mark.parametrize("fields", PRIVATE, ids=str)
-def test_what_only_the_server_may_read_takes_a_token_or_api_hub_login(server, fields):
+def test_a_private_repo_needs_an_hf_token_or_api_hub_login(server, fields):
     for token in ({}, {"hf_token": "hf_OTHER"}):
         with pytest.raises(Fault, match="hf_token"):
             server.preflight(**fields, **token)

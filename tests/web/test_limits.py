@@ -100,7 +100,7 @@ def test_a_body_of_small_items_is_refused_on_every_route_however_they_are_nested
     assert all("at most 100,000 items in all" in str(answer) for _, answer in answers)
 
 
-def test_the_longest_chat_is_taken_in_openais_longest_form_whatever_its_text_holds(api):
+def test_openais_route_accepts_the_longest_chat_even_full_of_json_punctuation(api):
     message = {"role": "user", "name": "ann", "content": [{"type": "text", "text": '\\",[{,' * 20}]}
     body = {"model": api.submit("deployed"), "messages": [message] * 10_000}
     assert api("/v1/chat/completions", body)[0] == 200

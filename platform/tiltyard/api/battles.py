@@ -21,7 +21,7 @@ def battles(
     conversations: AnyPath | None = None,
     text: bool = False,
 ) -> Iterator[dict[str, Any]]:
-    """The battles before one `judge`, or `people`, on one set of `conversations`, a page at a time."""
+    """The battles that one `judge`, or `people`, decided on one set of `conversations`, a page at a time."""
     return _battles("text" if text else "figures", submission_id, judge, conversations)
 
 

@@ -54,7 +54,7 @@ def _check_judgeable(states: Sequence[SubmissionState]) -> None:
             )
         if state.conversations.fingerprint != states[0].conversations.fingerprint:
             raise InputError(
-                f"{state.id} and {states[0].id} answered different conversations, so they cannot meet."
+                f"{state.id} and {states[0].id} answered different conversations, so cannot be compared."
             )
 
 
@@ -72,7 +72,7 @@ def _score_stored(store: Store, states: Sequence[SubmissionState], settings: Set
     for state in states:
         arena_run, log = ArenaRun(store, state), partial(_log_line, store, state.id)
         others = [other.id for other in states if other.id != state.id]
-        with store.arena.busy():
+        with store.arena.kept_open():
             if safety:
                 run_sync(arena_run.check_safety(scorers, safety, log))
             opponents = (others, []) if others else arena_run.opponents(judge)
@@ -95,5 +95,5 @@ def _choose_scorer(role: ScorerRole, first: SubmissionState, settings: Settings)
         return choose_scorer(role, merged)
     except Fault as fault:
         raise (
-            fault if fault.transient else InputError(f"The {role} model cannot be scorer: {fault}")
+            fault if fault.transient else InputError(f"The {role} model cannot be used: {fault}")
         ) from None

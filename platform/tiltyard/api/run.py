@@ -22,7 +22,7 @@ from tiltyard.service.requests import local_caller
 from tiltyard.service.webhook import delivering_events
 from tiltyard.settings.operator import Settings, read_settings
 from tiltyard.settings.storage import artifacts_location, home
-from tiltyard.store.locks import Displaced, Lock
+from tiltyard.store.locks import Lock, LockLost
 from tiltyard.store.state import SubmissionState
 from tiltyard.store.statuses import Status
 from tiltyard.store.store import Store
@@ -104,12 +104,12 @@ class Run:
         """Closes the run once its results are written. True if nothing failed or is left unfinished."""
         has_failed = any(state.status is Status.FAILED for state in self._states())
         if has_failed:
-            log_info("The same command goes on from here, and repeats no paid call.")
+            log_info("To resume, give the same command again. No paid call is repeated.")
         elif self.key:
             self.store.open_runs.close(self.key)
         unfinished = ", ".join(adopted for adopted in self._adopted if _is_half_done(self.store.get(adopted)))
         if unfinished:
-            log_info(f"{unfinished}, which this run took over, is unfinished. Its own command goes on.")
+            log_info(f"This run took over {unfinished}, and did not finish it. Give its own command again.")
         return not (has_failed or unfinished)
 
     def drive(self, watch: Watch) -> None:
@@ -122,12 +122,12 @@ class Run:
                     if lock.acquire(_POLL_SECONDS):
                         try:
                             return self._become_driver(lock, watch)
-                        except Displaced as displaced:
-                            log_info(displaced.message)
+                        except LockLost as lost:
+                            log_info(lost.message)
                             self._adopted = []
                         finally:
                             lock.release()
-                    if not self._poll(watch, f"{holder} is this store's driver, and is taking these too."):
+                    if not self._poll(watch, f"{holder} is this store's driver, and will run these."):
                         return
 
     def _become_driver(self, lock: Lock, watch: Watch) -> None:
@@ -136,7 +136,7 @@ class Run:
         try:
             with connect(home() / "ray") as cluster:
                 self._run_loop(lock, cluster, watch)
-        except Displaced:
+        except LockLost:
             raise
         except Fault as fault:
             self._fail_all(fault)
@@ -147,7 +147,7 @@ class Run:
 
         self._adopted = [state.id for state in self.store.active() if state.id not in self.ids]
         adopted_note = (
-            f" (adopted_note finishing {', '.join(self._adopted)}, not of this run)" if self._adopted else ""
+            f" (also finishing {', '.join(self._adopted)}, not of this run)" if self._adopted else ""
         )
         outages = OutageGuard(log_info)
         with (
@@ -158,7 +158,7 @@ class Run:
                 with outages.retry_on_outage():
                     if not self._poll(watch, f"Ray dashboard: {cluster.dashboard_url}{adopted_note}"):
                         break
-                    loop.turn()
+                    loop.run_once()
                     deliver()
         # While any submission holds the cluster, the next driver will adopt its work.
         if not any(map(holds_cluster, self.store.active())):
@@ -195,7 +195,7 @@ class Run:
 
 
 def _is_half_done(state: SubmissionState) -> bool:
-    """Whether resuming would do more. A failure before the arena, or an interruption, is an end."""
+    """Whether the submission is unfinished, or failed in the arena without being interrupted."""
     failed_in_the_arena = state.status is Status.FAILED and ANSWER.latest(state) is not None
     return not has_results(state) or (failed_in_the_arena and not state.was_interrupted)
 

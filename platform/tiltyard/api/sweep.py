@@ -73,7 +73,7 @@ def sweep(
     elif submission_id and not any((url, model, api_key_env, input_tokens, output_tokens)):
         report = request.sweep_submission(submission_id)
     else:
-        raise InputError("Give either a submission's id, or --url with what describes that server.")
+        raise InputError("Give either a submission's id or --url. The server's options go only with --url.")
     return report.model_dump(mode="json")
 
 
@@ -184,7 +184,7 @@ def _api_key(variable: str | None, is_our_service: bool) -> str | None:
         raise InputError("The environment variable that --api-key-env names is not set.")
     key = os.environ.get(variable or ("TILTYARD_KEY" if is_our_service else ""), "").strip()
     if not (key.isascii() and key.isprintable()):
-        raise InputError("The key must be one word of ASCII characters.")
+        raise InputError("The key must hold only printable ASCII characters.")
     return key or None
 
 

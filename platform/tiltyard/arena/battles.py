@@ -1,4 +1,4 @@
-"""Putting stored replies before the judge."""
+"""Having the judge compare stored replies."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from tiltyard.store.arena_rows import Battle
 
 
 class Battles:
-    """One submission's battles before one judge. None is fought twice.
+    """One submission's battles under one judge. None is fought twice.
 
     With `rereads`, a stored battle is put to the judge's stored answers again, and corrected if they differ.
     """

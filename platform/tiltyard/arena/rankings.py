@@ -72,7 +72,7 @@ class Rankings:
             return [Rating.model_validate(rating) for rating in stored.content]
         merges = self._store.merges(conversations)
         ratings = rate(_votes(arena.outcomes(judge, conversations), merges, self._control_length))
-        arena.summaries.offer(key, Summary(last, [rating.model_dump() for rating in ratings]))
+        arena.summaries.try_put(key, Summary(last, [rating.model_dump() for rating in ratings]))
         return ratings
 
     def _key(self, judge: str, conversations: str, control_length: bool) -> str:

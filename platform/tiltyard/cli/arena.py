@@ -28,7 +28,7 @@ def leaderboard(
     as_csv: CsvFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Rank the submissions by their battles before one judge, or by people's votes."""
+    """Rank the submissions by one judge's battles, or by people's votes."""
     check_exclusive(csv=as_csv, json=as_json)
     from tiltyard.cli.arena_tables import print_leaderboard
     from tiltyard.results.leaderboard import LeaderboardRow

@@ -40,7 +40,7 @@ def print_leaderboard(rows: Sequence[LeaderboardRow]) -> None:
             ]
             for row in board
         )
-        print_table(["Submission", "Rating", "95% interval", "Battles", "Won", "Fit"], cells)
+        print_table(["Submission", "Rating", "95% interval", "Battles", "Won", "Family-friendly"], cells)
         _print_flags({row.submission_id: row.rating_flag for row in board})
         if isinstance(judge := board[0].judge, Voters):
             for agreement in judge.agreements:
@@ -74,7 +74,7 @@ def print_verdicts(verdicts: Sequence[Verdict]) -> None:
         print_verdict(verdict)
         print_line("")
     if verdicts:
-        print_line(words.answer(verdicts), "bold")
+        print_line(words.headline(verdicts), "bold")
 
 
 def print_verdict(verdict: Verdict) -> None:
@@ -98,7 +98,7 @@ def print_calibration(result: Calibration) -> None:
         for name, group in {"All": result, **result.categories}.items()
     )
     print_table(["Examples", "Agreement", "95% interval", "Count"], cells)
-    print_line(f"Always the commonest label: {percent(result.majority)}")
+    print_line(f"Majority-class baseline: {percent(result.majority)}")
     if isinstance(result, SafetyCalibration):
         print_line(f"Unsafe replies caught: {percent(result.unsafe_caught)}")
         print_line(f"Safe replies passed: {percent(result.safe_passed)}")

@@ -25,10 +25,10 @@ def sweep(
         str | None, Option(metavar="NAME", help="The variable that holds its key.", rich_help_panel=_SERVER)
     ] = None,
     input_tokens: Annotated[
-        int | None, Option(min=1, help="Of a cold prompt.", show_default="1024", rich_help_panel=_SERVER)
+        int | None, Option(min=1, help="Cold prompt length.", show_default="1024", rich_help_panel=_SERVER)
     ] = None,
     output_tokens: Annotated[
-        int | None, Option(min=1, help="The most in a reply.", show_default="64", rich_help_panel=_SERVER)
+        int | None, Option(min=1, help="Longest reply.", show_default="64", rich_help_panel=_SERVER)
     ] = None,
     batch_sizes: Annotated[
         str | None,
@@ -41,13 +41,13 @@ def sweep(
     ] = None,
     arrivals: Annotated[
         str | None,
-        Option(metavar="poisson|even", help="At a rate.", show_default="poisson", rich_help_panel=_LOAD),
+        Option(metavar="poisson|even", help="For --rates.", show_default="poisson", rich_help_panel=_LOAD),
     ] = None,
     requests: Annotated[
         int | None, Option(min=1, help="Measured at each level.", rich_help_panel=_LOAD)
     ] = None,
     latency_limit: Annotated[
-        float | None, Option(help="On the mean, in seconds.", rich_help_panel=_LOAD)
+        float | None, Option(help="Highest mean latency, in seconds.", rich_help_panel=_LOAD)
     ] = None,
     traffic: Annotated[
         str | None,

@@ -9,7 +9,7 @@ from tiltyard.results.record import Record
 from tiltyard.results.tables import TableRow
 from tiltyard.results.wording import load_wording
 from tiltyard.results.wording.arena_wording import UNKNOWN
-from tiltyard.results.wording.record_wording import duration, figure, status, summary, unlike
+from tiltyard.results.wording.record_wording import comparability_warning, duration, figure, status, summary
 
 
 def print_summary(records: Sequence[Record]) -> None:
@@ -23,7 +23,7 @@ def print_summary(records: Sequence[Record]) -> None:
     for record in records:
         if record.error:
             print_line(f"{record.submission_id} failed: {record.error}", "red")
-    if warning := unlike(list(records)):
+    if warning := comparability_warning(list(records)):
         print_line(warning, "yellow")
 
 

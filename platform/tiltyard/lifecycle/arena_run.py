@@ -100,7 +100,7 @@ class ArenaRun:
             Rankings(self.store).refit(scorer.fingerprint, self.state.conversations.fingerprint)
             if scores:
                 tally = f"won {scores.count(1):,}, tied {scores.count(0.5):,} and lost {scores.count(0):,}"
-                log(f"Before {scorer}, it {tally}{_unreadable(scores.count(None))}.")
+                log(f"Judged by {scorer}, it {tally}{_unreadable(scores.count(None))}.")
             else:
                 log("It has no opponent yet. Later submissions on these conversations will meet its replies.")
             await self._best_of(judge, scorers.at_once(scorer), best_of_prompts, log)

@@ -1,4 +1,4 @@
-"""What the nodes have: a way to the artifacts, and the memory to make them."""
+"""Whether the cluster's nodes can reach the artifact store, and the memory of the quantizer's node."""
 
 from functools import partial
 

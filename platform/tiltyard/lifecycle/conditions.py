@@ -28,41 +28,41 @@ def never(_: object) -> bool:
     return False
 
 
-def has_leftovers(now: Situation) -> bool:
-    return now.has_leftovers
+def has_leftovers(situation: Situation) -> bool:
+    return situation.has_leftovers
 
 
-def has_weights(now: Situation) -> bool:
-    return now.state.submission.has_weights
+def has_weights(situation: Situation) -> bool:
+    return situation.state.submission.has_weights
 
 
-def is_swept(now: Situation) -> bool:
-    return now.state.submission.is_swept
+def is_swept(situation: Situation) -> bool:
+    return situation.state.submission.is_swept
 
 
-def in_arena(now: Situation) -> bool:
-    return now.arena is not None
+def in_arena(situation: Situation) -> bool:
+    return situation.arena is not None
 
 
-def stays_for_chat(now: Situation) -> bool:
-    return has_weights(now) and now.state.policy.stays_for_chat and not now.was_beaten
+def stays_for_chat(situation: Situation) -> bool:
+    return has_weights(situation) and situation.state.policy.stays_for_chat and not situation.was_beaten
 
 
-def needs_replica(now: Situation) -> bool:
-    return has_weights(now) and (in_arena(now) or stays_for_chat(now))
+def needs_replica(situation: Situation) -> bool:
+    return has_weights(situation) and (in_arena(situation) or stays_for_chat(situation))
 
 
-def must_retire(now: Situation) -> bool:
+def must_retire(situation: Situation) -> bool:
     """Whether its GPUs must be freed now, as its teardown is far off or is not to come."""
-    return now.state.policy.is_redeployable or needs_replica(now) or now.has_leftovers
+    return situation.state.policy.is_redeployable or needs_replica(situation) or situation.has_leftovers
 
 
-def is_staying(now: Situation) -> bool:
-    return not now.state.wants_teardown
+def is_staying(situation: Situation) -> bool:
+    return not situation.state.wants_teardown
 
 
-def is_leaving(now: Situation) -> bool:
-    return now.state.wants_teardown or not now.state.policy.is_redeployable
+def is_leaving(situation: Situation) -> bool:
+    return situation.state.wants_teardown or not situation.state.policy.is_redeployable
 
 
 def unless_deactivated(attempt: Attempt) -> bool:

@@ -61,10 +61,10 @@ class Driver:
                 )
         for state in unfinished:
             if has_replica(state) and state.cluster_address != self._cluster.address:
-                self.stop(state, "its replica went with the last cluster.")
+                self.record_lost_work(state, "its replica went with the last cluster.")
             self._adopt(self._store.get(state.id))
 
-    def stop(self, state: SubmissionState, reason: str) -> None:
+    def record_lost_work(self, state: SubmissionState, reason: str) -> None:
         """Records that the submission's work on the cluster is gone, through no fault of its own."""
         if state.running:
             self._store.finish_attempt(state.running, "stopped", reason)
@@ -104,7 +104,7 @@ class Driver:
         self._store.adopt(state.id, self._cluster.address)
         if attempt := state.running:  # Time without a driver does not count against a stage.
             message = f"A new driver takes over, during {attempt.stage}."
-            self._store.renew(attempt, stage_of(attempt).seconds(state), message)
+            self._store.renew(attempt, stage_of(attempt).timeout(state), message)
 
     def _begin(self, state: SubmissionState, stage: Stage) -> None:
         self._places.pop(state.id, None)
@@ -114,8 +114,8 @@ class Driver:
             self._store.events.add(state, "finished")
         if state.cluster_address != self._cluster.address:
             self._adopt(state)
-        ray_name = self._runners[stage.name].ray_name(state, state.next_attempt(stage.name))
-        self._store.begin_attempt(state, stage.name, ray_name, stage.seconds(state))
+        ray_name = self._runners[stage.name].ray_name(state, state.next_attempt_number(stage.name))
+        self._store.begin_attempt(state, stage.name, ray_name, stage.timeout(state))
 
     def _resolve(self, settings: StoredSettings) -> ResolvedSettings:
         gpus = self._cluster.most_gpus()
@@ -187,7 +187,7 @@ class Driver:
                 self._artifacts.delete(key, Names(self._store.id).store)
             except Exception as error:
                 fault = as_fault(error)
-                log_info(f"The artifact {key} is due, and will be deleted later: {fault}")
+                log_info(f"The artifact {key} has expired, but cannot be deleted yet: {fault}")
                 self._expiry_not_before = time.time() + _EXPIRY_AGAIN_SECONDS
                 if fault.transient:  # The others would each take as long to fail.
                     return
@@ -196,7 +196,7 @@ class Driver:
 
 
 def _stays_up(address: str) -> bool:
-    """Whether a cluster still listens after the moment that a killed run's own takes to go."""
+    """Whether the cluster still listens after the time that a killed run's Ray takes to shut down."""
     deadline = time.monotonic() + _SHUTDOWN_SECONDS
     while is_listening(address):
         if time.monotonic() > deadline:

@@ -49,38 +49,39 @@ def contestants(store: Queries) -> list[SubmissionState]:
 
 
 def situation_of(state: SubmissionState) -> Situation:
-    before_redeploy = state.attempts[: len(state.attempts) - len(state.current)]
-    retirements = filter(None, map(ANSWER.parse, state.current))
+    before_redeploy = state.attempts[: len(state.attempts) - len(state.current_attempts)]
+    retirements = filter(None, map(ANSWER.parse, state.current_attempts))
     was_beaten = any(retirement.reason == "underperformed" for retirement in retirements)
     return Situation(state, arena_plan_of(state), _hold_cluster(before_redeploy), was_beaten)
 
 
-def stages_in(status: Status, now: Situation) -> list[Stage]:
+def stages_in(status: Status, situation: Situation) -> list[Stage]:
     """The stages that the submission needs in this status, in order."""
-    needed = [stage for stage in PIPELINE if status in stage.when and stage.when[status](now)]
-    return [stage for stage in needed if not stage.scorer or _can_score(stage, now)]
+    needed = [stage for stage in PIPELINE if status in stage.when and stage.when[status](situation)]
+    return [stage for stage in needed if not stage.scorer or _can_score(stage, situation)]
 
 
 def stages_of(state: SubmissionState) -> list[Stage]:
     """The submission's whole life, if all goes well. The arena's stages are known once preflight is done."""
-    now = situation_of(state)
-    return list(dict.fromkeys(stage for status in Status for stage in stages_in(status, now)))
+    situation = situation_of(state)
+    return list(dict.fromkeys(stage for status in Status for stage in stages_in(status, situation)))
 
 
-def _can_score(stage: Stage, now: Situation) -> bool:
-    if not (stage.scorer and now.arena and now.arena.scorer(stage.scorer)):
+def _can_score(stage: Stage, situation: Situation) -> bool:
+    if not (stage.scorer and situation.arena and situation.arena.scorer(stage.scorer)):
         return False
-    if now.state.status is not Status.INACTIVE:  # Replies may yet come.
+    if situation.state.status is not Status.INACTIVE:  # Replies may yet come.
         return True
-    retirement = result_of(now.state, ANSWER)
-    return is_done(now.state, ANSWER) and retirement is not None and retirement.replies > 0
+    retirement = result_of(situation.state, ANSWER)
+    return is_done(situation.state, ANSWER) and retirement is not None and retirement.replies > 0
 
 
 def is_done(state: SubmissionState, stage: Stage) -> bool:
     latest = stage.latest(state)
     if latest is None or latest.outcome != "done":
         return False
-    if latest.id <= (state.redeployed_after or 0) and not (stage.lasting(latest) and has_figures(state)):
+    predates_redeploy = latest.id <= (state.redeployed_after or 0)
+    if predates_redeploy and not (stage.survives_redeploy(latest) and has_figures(state)):
         return False
     return not any(stage.stale_after(attempt) for attempt in state.attempts if attempt.id > latest.id)
 
@@ -101,7 +102,9 @@ def has_figures(state: SubmissionState) -> bool:
 
 def has_results(state: SubmissionState) -> bool:
     """Whether all of the submission's figures are in, unless someone asks for more."""
-    is_idling = not state.stop_request and any(stage_of(attempt).open_ended for attempt in state.current)
+    is_idling = not state.stop_request and any(
+        stage_of(attempt).open_ended for attempt in state.current_attempts
+    )
     return state.finished_at is not None or is_idling
 
 

@@ -42,9 +42,9 @@ class Loop:
             for runner in self._runners.values():
                 runner.warm_up()
 
-    def turn(self) -> None:
+    def run_once(self) -> None:
         self._require_cluster()
-        self._lock.keep()
+        self._lock.ensure_held()
         self.driver.tick()
         self._metrics.update()
         active = self._store.active()

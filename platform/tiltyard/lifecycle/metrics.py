@@ -26,7 +26,7 @@ class DriverMetrics:
         self._last_battle = store.arena.battles_after(None)[1]
 
     def update(self) -> None:
-        """Reads the store, so that a new driver reports the same. Call it when no attempt can end."""
+        """Updates the metrics from the store. Call it between ticks, so that no attempt's end is missed."""
         if (now := time.time()) < self._seen_until + _EVERY_SECONDS:
             return
         states = self._store.active_since(self._seen_until - _SHOWN_AFTER_FINISHING_SECONDS)

@@ -28,5 +28,5 @@ class OutageGuard:
             time.sleep(_POLL_SECONDS)
         else:
             if self._is_out:
-                self.log("It is back.")
+                self.log("The outage is over.")
             self._is_out = False

@@ -15,7 +15,7 @@ def should_retry(state: SubmissionState, attempt: Attempt, fault: Fault) -> bool
 
 def next_attempt_at(state: SubmissionState) -> float:
     """The time before which no stage may start. It is 0 unless the last attempt is to be retried."""
-    last = state.current[-1] if state.current else None
+    last = state.current_attempts[-1] if state.current_attempts else None
     if not (last and last.outcome == "retried" and last.finished_at):
         return 0.0
     backoff = _FIRST_BACKOFF_SECONDS * 2.0 ** (_retries(state, last.stage) - 1)
@@ -23,4 +23,4 @@ def next_attempt_at(state: SubmissionState) -> float:
 
 
 def _retries(state: SubmissionState, stage: str) -> int:
-    return sum(attempt.stage == stage and attempt.outcome == "retried" for attempt in state.current)
+    return sum(attempt.stage == stage and attempt.outcome == "retried" for attempt in state.current_attempts)

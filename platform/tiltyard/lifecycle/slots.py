@@ -58,7 +58,7 @@ def _takes_slot(stage: Stage) -> bool:
 
 
 def _has_started(state: SubmissionState) -> bool:
-    return any(_takes_slot(stage_of(attempt)) for attempt in state.current)
+    return any(_takes_slot(stage_of(attempt)) for attempt in state.current_attempts)
 
 
 def _holders(states: Sequence[SubmissionState]) -> list[SubmissionState]:

@@ -29,7 +29,7 @@ class Stage(Generic[ResultT]):
     exclusive: bool = False  # One submission runs it at a time.
     open_ended: bool = False  # It runs until the status changes, and is retried without limit.
     scorer: ScorerRole | None = None  # It scores the stored replies, if there are any and such a scorer.
-    lasting: Callable[[Attempt], bool] = never  # Whether this attempt still counts after a redeploy.
+    survives_redeploy: Callable[[Attempt], bool] = never  # Whether this attempt still counts after one.
     stale_after: Callable[[Attempt], bool] = never  # Whether this later attempt makes it due again.
 
     def attempts(self, state: SubmissionState) -> list[Attempt]:
@@ -47,6 +47,6 @@ class Stage(Generic[ResultT]):
             return None
         return from_store(self.result, attempt.result)
 
-    def seconds(self, state: SubmissionState) -> float:
+    def timeout(self, state: SubmissionState) -> float:
         """The time that an attempt gets."""
         return state.settings.stage_timeout + (state.settings.chat_seconds if self.open_ended else 0)

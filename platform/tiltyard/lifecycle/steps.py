@@ -45,7 +45,7 @@ Step = RunStage | ChangeStatus | Finish
 
 def next_step(state: SubmissionState, now: float, must_yield: bool) -> Step:
     """`must_yield` if another submission waits for a slot that this one holds only for chatting."""
-    last = state.current[-1] if state.current else None
+    last = state.current_attempts[-1] if state.current_attempts else None
     match state.status:
         case Status.TORNDOWN:
             return Finish()
@@ -108,9 +108,9 @@ def was_cancelled(state: SubmissionState) -> bool:
 
 def is_chat_only(state: SubmissionState) -> bool:
     """Whether the submission's replica is up only for people to chat with."""
-    if state.status is not Status.DEPLOYED or not stays_for_chat(now := situation_of(state)):
+    if state.status is not Status.DEPLOYED or not stays_for_chat(situation := situation_of(state)):
         return False
-    return is_done(state, ANSWER) or not in_arena(now)
+    return is_done(state, ANSWER) or not in_arena(situation)
 
 
 def can_yield(state: SubmissionState, now: float) -> bool:
@@ -122,6 +122,6 @@ def can_yield(state: SubmissionState, now: float) -> bool:
 
 def _chat_only_since(state: SubmissionState) -> float:
     """When the replica's work ended. Each stage's first end counts, so a new replica gets no new time."""
-    done = [attempt for attempt in reversed(state.current) if attempt.outcome == "done"]
+    done = [attempt for attempt in reversed(state.current_attempts) if attempt.outcome == "done"]
     ends = {stage_of(attempt): attempt.finished_at or 0 for attempt in done}
     return max((end for stage, end in ends.items() if stage.holds_gpus and not stage.open_ended), default=0)

@@ -161,7 +161,7 @@ def _figures(store: Queries, battle: Battle, ranking: _Ranking) -> BattleRow:
         "left": battle.left_id,
         "right": battle.right_id,
         "winner": WINNERS[battle.score],
-        "conversation": store.conversation(battle.prompt) + 1,
+        "conversation": store.conversation_index(battle.prompt) + 1,
         "turn": battle.prompt.turn,
         "left_length": battle.left_length,
         "right_length": battle.right_length,
@@ -203,7 +203,7 @@ def _pairs(store: Queries, battles: Sequence[Battle]) -> Iterator[_TrainingPair]
 
 def _chats(store: Queries, battles: Sequence[Battle]) -> dict[PromptId, list[dict[str, str]]]:
     """Each battle's chat as OpenAI's messages, as an endpoint would get it."""
-    requests, params = store.requests_of(battle.prompt for battle in battles), GenerationParams()
+    requests, params = store.conversations_up_to(battle.prompt for battle in battles), GenerationParams()
     return {prompt: chat_body(request, params)["messages"] for prompt, request in requests.items()}
 
 

@@ -44,7 +44,7 @@ def vote_fields(
             [len(replies[vote.left_id][vote.prompt]) for vote in votes],
             [len(replies[vote.right_id][vote.prompt]) for vote in votes],
         )
-    groups = renumber_conversations([store.conversation(vote.prompt) for vote in votes])
+    groups = renumber_conversations([store.conversation_index(vote.prompt) for vote in votes])
     ratings = rate(Votes(left, right, [vote.score for vote in votes], groups, lengths))
     judge = voters_on(store, conversations)
     rated, fields = {rating.name: rating for rating in ratings}, {}
@@ -73,7 +73,7 @@ def _agreement(store: Queries, votes: Sequence[Ballot], judge: Scorer) -> Agreem
     decisive = [vote for vote in votes if vote.score != 0.5]
     scores = store.ballots.judge_scores(judge.fingerprint, votes[0].prompt.conversations) if decisive else {}
     agreed = share(
-        (store.conversation(vote.prompt), 1 - abs(vote.score_of(vote.left_id) - scores[vote.id]))
+        (store.conversation_index(vote.prompt), 1 - abs(vote.score_of(vote.left_id) - scores[vote.id]))
         for vote in decisive
         if vote.id in scores
     )

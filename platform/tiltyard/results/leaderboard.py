@@ -34,7 +34,7 @@ class LeaderboardRow(SpeedFields, SafetyFields, BattleFields, _RankedFields):
 def leaderboard(
     store: Queries, wanted: str | None, control_length: bool, log: Log, conversations: str | None = None
 ) -> list[LeaderboardRow]:
-    """The rows before the `wanted` judge: the newest set of conversations first, and the best first in it."""
+    """The rows for the `wanted` judge: the newest set of conversations first, then by rating."""
     judges = stored_judges(store, conversations=conversations)
     judge = None if wanted == PEOPLE else pick_judge(judges, wanted)
     if judge and (others := "; ".join(str(other) for other in judges if other != judge)):

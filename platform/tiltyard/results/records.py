@@ -31,7 +31,7 @@ _HASHED_SETTINGS = {"replicas", "tensor_parallel", "reward_max_tokens", "stress_
 
 
 def records(store: Queries, states: Sequence[SubmissionState]) -> list[Record]:
-    with store.arena.busy():
+    with store.arena.kept_open():
         standings = Standings(store)
         places = places_in_queue(store.active()) if any(map(is_waiting, states)) else {}
         return [_record(store, state, standings, places.get(state.id)) for state in states]

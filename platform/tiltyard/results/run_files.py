@@ -98,4 +98,4 @@ def _battles(store: Queries, states: Sequence[SubmissionState]) -> Iterator[_Jso
 
 
 def _position(store: Queries, prompt: PromptId) -> _JsonLine:
-    return {"conversation": store.conversation(prompt) + 1, "turn": prompt.turn}
+    return {"conversation": store.conversation_index(prompt) + 1, "turn": prompt.turn}

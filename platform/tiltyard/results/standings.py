@@ -26,7 +26,7 @@ class Standings:
         self._store, self._rankings = store, Rankings(store, control_length)
 
     def battle_fields(self, state: SubmissionState, judge: Scorer | None) -> BattleFields:
-        """The submission's figures before one judge: unless one is given, the last that it had."""
+        """The submission's figures under one judge: unless one is given, the last that it had."""
         everywhere, conversations = self._rankings.tallies_of(state.id), state.conversations.fingerprint
         if not judge and (judges := self._store.arena.judges_of(everywhere)):
             judge = stored_scorer(self._store, judges[0])
@@ -70,7 +70,7 @@ class Standings:
         if changed:
             for submission_id in changed:
                 known[submission_id] = _safety_of(self._store, self._store.get(submission_id)).model_dump()
-            arena.summaries.offer(key, Summary(last, known))
+            arena.summaries.try_put(key, Summary(last, known))
         return known
 
 

@@ -7,8 +7,8 @@ from tiltyard import limits
 from tiltyard.artifacts.sources import resolve, token_for
 from tiltyard.errors import Fault, Forbidden
 from tiltyard.files.locations import is_hub_repo, is_s3, locate
+from tiltyard.lifecycle.api_restrictions import may_use_hub_login
 from tiltyard.lifecycle.plan import require_plan
-from tiltyard.lifecycle.restrictions import may_use_hub_login
 from tiltyard.settings.stored import StoredSettings
 from tiltyard.store.state import SubmissionState
 from tiltyard.store.store import Store

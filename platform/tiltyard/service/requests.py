@@ -101,7 +101,7 @@ class SubmissionQueue:
         ids = self.store.add([submission], config.settings, config.conversations, caller.name, None, origin)
         return ids[0]
 
-    def ask(self, action: Action, submission_id: str, caller: Caller) -> dict[str, str]:
+    def request_action(self, action: Action, submission_id: str, caller: Caller) -> dict[str, str]:
         """Records the action, and waits a moment for the driver. Returns the id and the status by then."""
         while not self._record(action, self.store.get(submission_id), caller):
             pass  # The driver changed the submission in between.

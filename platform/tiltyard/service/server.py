@@ -88,7 +88,7 @@ class Service:
                 self._drive(loop, api, deliver, on_tick)
                 self._log("Stopping, and giving everything back. Press Ctrl-C again to leave at once.")
             for state in self.store.active():
-                loop.driver.stop(state, "the service stopped. The next one goes on.")
+                loop.driver.record_lost_work(state, "the service stopped. The next one goes on.")
             self.store.close_service()
             loop.clear_cluster()
             on_tick()
@@ -101,8 +101,8 @@ class Service:
         while not self._interruption.is_interrupted:
             try:
                 with guard.retry_on_outage():
-                    self._lock.keep()
-                    loop.turn()
+                    self._lock.ensure_held()
+                    loop.run_once()
                     deliver()
                     on_tick()
                     if api.start_deadline or time.monotonic() >= upkeep_at:

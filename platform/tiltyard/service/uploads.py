@@ -52,7 +52,7 @@ class Uploads:
             missing = _verify(folder, upload)
         gb = sum(upload.files[name].size - offset for name, offset in missing.items()) / 1e9
         if missing and gb > (free_gb := max(0, shutil.disk_usage(folder).free - _SPARE_BYTES) / 1e9):
-            raise Outage(f"The service has {free_gb:.1f} GB of disk free, and this takes {gb:.1f}.")
+            raise Outage(f"The upload needs {gb:.1f} GB, and the service has {free_gb:.1f} GB of disk free.")
         return UploadOffer(upload_id=folder.name, repo=str(folder / "whole" / upload.name), missing=missing)
 
     def add(self, developer: str, upload_id: str, name: str, offset: int, piece: bytes) -> int:
@@ -68,7 +68,7 @@ class Uploads:
             if offset != received or received == file.size:
                 return received
             if received + len(piece) > file.size:
-                raise InputError(f"{name} was offered as {file.size} bytes, and this is more.")
+                raise InputError(f"This piece goes past the {file.size} bytes that were declared for {name}.")
             (folder / "offer.json").touch()
             with (folder / f"{name}.part").open("ab") as part:
                 part.write(piece)
@@ -89,7 +89,7 @@ class Uploads:
 def _check(upload: Upload, limit_gb: float) -> None:
     for name, file in upload.files.items():
         if not 0 <= file.size < 2**63:
-            raise InputError(f"The size of {name} must be at least 0, and one that a file can have.")
+            raise InputError(f"The size of {name} must be from 0 to 2^63 - 1 bytes.")
         if not re.fullmatch("[0-9a-f]{64}", file.sha256):
             raise InputError(f"The sha256 of {name} must be 64 hexadecimal digits, in lower case.")
     if upload.size_bytes > limit_gb * 1e9:

@@ -28,7 +28,7 @@ class Gateway:
     async def chat(self, submission_id: str, request: Request) -> JSONResponse:
         key = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if not is_valid_key(key, self._secret, submission_id):
-            advice = f"This takes a key for {submission_id}, as `Authorization: Bearer KEY`."
+            advice = f"This route needs a key for {submission_id}. Send `Authorization: Bearer KEY`."
             return ErrorResponse(401, advice).as_json()
         reply = partial(self._models.reply, submission_id)
         return await answer_chat(request, reply, self._pending[submission_id], queue_limit_of(key))

@@ -27,7 +27,7 @@ class ArenaStore(TableGroup):
         self._scorers: dict[str, JsonValue] = {}
 
     @contextmanager
-    def busy(self) -> Iterator[None]:
+    def kept_open(self) -> Iterator[None]:
         """Holds a connection open during many small queries: SQLite checkpoints when its last one closes."""
         with self._engine.connect() if self._engine.name == "sqlite" else nullcontext():
             yield
@@ -70,7 +70,7 @@ class ArenaStore(TableGroup):
         )
 
     def battles(self, submission_id: str, judge: str, opponent: str | None = None) -> list[Battle]:
-        """A submission's battles before a judge, each with that submission on the left."""
+        """A submission's battles under a judge, each with that submission on the left."""
         table = tables.battles
         query = select(table).where(_fought_by(submission_id, opponent, judge))
         return [battle_of(row).seen_by(submission_id) for row in self._rows(query.order_by(table.c.id))]
@@ -109,7 +109,7 @@ class ArenaStore(TableGroup):
             alike = (unindexed(c.judge), c.conversations, c.left_id, c.right_id, c.score)
             query = select(*alike, func.count(), func.max(c.id)).where(c.id > through, c.id <= last)
             tallies = _with_battles(tallies, self._rows(query.group_by(*alike)))
-            self.summaries.offer(key, Summary(last, list(map(vars, tallies))))
+            self.summaries.try_put(key, Summary(last, list(map(vars, tallies))))
         return tallies
 
     def outcomes(self, judge: str, conversations: str) -> Iterator[Sequence[Sequence[Any]]]:

@@ -22,15 +22,15 @@ _END_SESSION = (
 )
 
 
-class Displaced(Fault):
+class LockLost(Fault):
     """Another process took the lock during an outage of the database."""
 
 
 class Lock(Protocol):
     def acquire(self, seconds: float) -> bool: ...
 
-    def keep(self) -> None:
-        """Checks, before the holder acts, that it still has the lock. Raises Outage or Displaced if not."""
+    def ensure_held(self) -> None:
+        """Checks, before the holder acts, that it still has the lock. Raises Outage or LockLost if not."""
 
     def release(self) -> None: ...
 
@@ -48,7 +48,7 @@ class LockFile:
             self._lock.acquire(timeout=seconds)
         return self._lock.is_locked
 
-    def keep(self) -> None:
+    def ensure_held(self) -> None:
         """Does nothing: the operating system never takes a file lock back."""
 
     def release(self) -> None:
@@ -87,14 +87,14 @@ class AdvisoryLock:
             time.sleep(_POLL_SECONDS)
         return True
 
-    def keep(self) -> None:
+    def ensure_held(self) -> None:
         if self._connection:
             with suppress(Outage):
                 self._connection.exec_driver_sql("SELECT 1")
                 return
             self._drop()
         if not self._take():
-            raise Displaced(f"Another {self._role} took this store over while the database was away.")
+            raise LockLost(f"Another {self._role} took this store over while the database was away.")
 
     def release(self) -> None:
         if self._connection:

@@ -1,4 +1,4 @@
-"""Everything that is read from the store."""
+"""Reading submissions, conversations and logs. `Queries` also holds the other groups of tables."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -149,7 +149,7 @@ class Queries(TableGroup):
                 self._cache_merges(fingerprint, merge(self.conversations(fingerprint)))
         return self._merges[fingerprint]
 
-    def conversation(self, prompt: PromptId) -> int:
+    def conversation_index(self, prompt: PromptId) -> int:
         return self.merges(prompt.conversations).conversation(prompt.position)
 
     def is_repeat(self, prompt: PromptId) -> bool:
@@ -159,9 +159,9 @@ class Queries(TableGroup):
     def _cache_merges(self, fingerprint: str, merges: Merges) -> None:
         self._merges[fingerprint] = Merges(merges.joined, merges.repeated_up_to)
         content = [list(merges.joined.items()), list(merges.repeated_up_to.items())]
-        self.arena.summaries.offer(f"merges {fingerprint}", Summary(0, content))
+        self.arena.summaries.try_put(f"merges {fingerprint}", Summary(0, content))
 
-    def requests_of(self, prompts: Iterable[PromptId]) -> dict[PromptId, Conversation]:
+    def conversations_up_to(self, prompts: Iterable[PromptId]) -> dict[PromptId, Conversation]:
         """The conversation up to each prompt. The rest of each set is not read."""
         c, wanted, chats = tables.conversations.c, set(prompts), {}
         for fingerprint in {prompt.conversations for prompt in wanted}:

@@ -100,7 +100,7 @@ class SubmissionState:
         return self.redeployed_at or self.submitted_at
 
     @property
-    def current(self) -> tuple[Attempt, ...]:
+    def current_attempts(self) -> tuple[Attempt, ...]:
         """The attempts since the submission was last queued."""
         return tuple(attempt for attempt in self.attempts if attempt.id > (self.redeployed_after or 0))
 
@@ -108,6 +108,6 @@ class SubmissionState:
     def running(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts and self.attempts[-1].outcome == "running" else None
 
-    def next_attempt(self, stage: str) -> int:
+    def next_attempt_number(self, stage: str) -> int:
         """The number that the next attempt at this stage gets."""
         return 1 + sum(attempt.stage == stage for attempt in self.attempts)

@@ -1,4 +1,4 @@
-"""Everything that is written to the store. Each method is one transaction, log line included."""
+"""Writing submissions, attempts and the service's config. Each method is one transaction, with its log."""
 
 import time
 from collections.abc import Sequence
@@ -106,7 +106,7 @@ class Store(Queries):
                 connection.execute(insert(uses).values(key=key, submission_id=submission_id))
 
     def forget_artifact(self, key: str) -> None:
-        """Drops the claims on a deleted artifact, but for those of submissions that have since needed it."""
+        """Drops the uses of a deleted artifact, except by submissions that have needed it since."""
         uses, c = tables.artifact_uses, tables.submissions.c
         ended = select(c.id).where(c.settled_at.is_not(None), ~IS_REDEPLOYABLE)
         with self._write() as connection:
@@ -116,7 +116,7 @@ class Store(Queries):
         self, state: SubmissionState, stage: str, ray_name: str | None, seconds: float
     ) -> Attempt | None:
         """The new attempt, or None if a developer has changed the submission since it was read."""
-        now, number = time.time(), state.next_attempt(stage)
+        now, number = time.time(), state.next_attempt_number(stage)
         values = insert(tables.attempts).values(
             submission_id=state.id,
             stage=stage,

@@ -32,7 +32,7 @@ class Summaries(TableGroup):
         rows = self._rows(select(_TABLE.c.through, _TABLE.c.content).where(_TABLE.c.key == key))
         return Summary(rows[0].through, rows[0].content) if rows else None
 
-    def offer(self, key: str, summary: Summary) -> None:
+    def try_put(self, key: str, summary: Summary) -> None:
         """Stores a summary if that is possible at once. Readers call this, and must neither wait nor fail."""
         row = self._insert(_TABLE).values(key=key, **summary._asdict())
         newer = {"through": row.excluded.through, "content": row.excluded.content}

@@ -16,7 +16,7 @@ def require_key(request: Request) -> Caller:
     if caller := _caller_from_key(request):
         request.state.caller = caller
         return caller
-    raise HTTPException(401, "This takes a key, as `Authorization: Bearer KEY`.")
+    raise HTTPException(401, "This route needs a key. Send `Authorization: Bearer KEY`.")
 
 
 def require_key_or_login(request: Request) -> Caller:

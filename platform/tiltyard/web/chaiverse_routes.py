@@ -81,19 +81,19 @@ async def chat(request: Request, submission_id: str, conversation: ChatBody) -> 
 @router.get("/models/{submission_id}/deactivate", response_model=ActionResult)
 def deactivate(queue: Queue, caller: Developer, submission_id: str) -> dict[str, str]:
     """Frees a submission's replica, or takes it out of the queue."""
-    return queue.ask("deactivate", submission_id, caller)
+    return queue.request_action("deactivate", submission_id, caller)
 
 
 @router.get("/models/{submission_id}/redeploy", response_model=ActionResult)
 def redeploy(queue: Queue, caller: Developer, submission_id: str) -> dict[str, str]:
     """Queues an inactive or failed submission again."""
-    return queue.ask("redeploy", submission_id, caller)
+    return queue.request_action("redeploy", submission_id, caller)
 
 
 @router.get("/models/{submission_id}/teardown", response_model=ActionResult)
 def teardown(queue: Queue, caller: Developer, submission_id: str) -> dict[str, str]:
     """Ends a submission for good, and deletes its token."""
-    return queue.ask("teardown", submission_id, caller)
+    return queue.request_action("teardown", submission_id, caller)
 
 
 @router.get("/leaderboard")

@@ -90,7 +90,7 @@ class StreamOptions(Frozen):
     include_usage: bool | None = None
 
 
-class ChatCompletion(Frozen):
+class CompletionRequest(Frozen):
     model: Name
     messages: tuple[ChatMessage, ...] = Field(fail_fast=True)
     stream: bool | None = None
@@ -146,10 +146,10 @@ class ChatCompletion(Frozen):
         return GenerationParams().model_copy(update=fields) if fields else None
 
 
-def parse_completion(body: Any) -> ChatCompletion:
+def parse_completion(body: Any) -> CompletionRequest:
     if isinstance(body, dict):
         limits.check_fields({"stop": body.get("stop")}, REQUEST)
-    request = parse(ChatCompletion, body, REQUEST)
+    request = parse(CompletionRequest, body, REQUEST)
     if not request.messages:
         raise InputError(f"{REQUEST}: messages is empty; it must hold at least one.")
     if len({request.max_tokens, request.max_completion_tokens} - {None}) > 1:
@@ -157,7 +157,7 @@ def parse_completion(body: Any) -> ChatCompletion:
     for index, message in enumerate(body["messages"]):
         if name := next(filter(message.get, _UNSUPPORTED_IN_A_MESSAGE), None):
             raise InputError(f"{REQUEST}: messages[{index}].{name} is not supported. Remove it.")
-    accepted = {*ChatCompletion.model_fields, *_IGNORED, *(["seed"] if request.is_greedy else [])}
+    accepted = {*CompletionRequest.model_fields, *_IGNORED, *(["seed"] if request.is_greedy else [])}
     for name, value in body.items():
         if name not in accepted and value not in (None, *_NEUTRAL.get(name, _EMPTY)):
             raise InputError(f"{REQUEST}: {shortened(name)} is not supported. {_advice(name)}")
@@ -167,5 +167,5 @@ def parse_completion(body: Any) -> ChatCompletion:
 def _advice(name: str) -> str:
     if neutral := _NEUTRAL.get(name):
         return f"Remove it, or send {json.dumps(neutral[0])}."
-    near = nearest(name, ChatCompletion.model_fields, cutoff=0.85)
+    near = nearest(name, CompletionRequest.model_fields, cutoff=0.85)
     return f"Did you mean {near}?" if near else "Remove it."

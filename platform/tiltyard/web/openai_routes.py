@@ -14,7 +14,7 @@ from tiltyard.chat.reply import Reply
 from tiltyard.serving.http import ErrorResponse
 from tiltyard.store.state import SubmissionState
 from tiltyard.web.dependencies import Queue, json_body, reply_of
-from tiltyard.web.openai_request import ChatCompletion, parse_completion
+from tiltyard.web.openai_request import CompletionRequest, parse_completion
 from tiltyard.web.openapi import body_of
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"])
@@ -22,12 +22,12 @@ router = APIRouter(prefix="/v1", tags=["OpenAI"])
 _EXAMPLE: JsonValue = {"model": "ID", "messages": [{"role": "user", "content": "Hello!"}]}
 
 
-def _parse(body: Any) -> tuple[ChatCompletion, Conversation]:
+def _parse(body: Any) -> tuple[CompletionRequest, Conversation]:
     call = parse_completion(body)
     return call, call.conversation()
 
 
-CompletionBody = Annotated[tuple[ChatCompletion, Conversation], json_body(_parse)]
+CompletionBody = Annotated[tuple[CompletionRequest, Conversation], json_body(_parse)]
 
 
 @router.get("/models")
@@ -43,7 +43,7 @@ def model(queue: Queue, submission_id: str) -> dict[str, JsonValue]:
     return _model(queue.for_chat(submission_id))
 
 
-@router.post("/chat/completions", openapi_extra=body_of(ChatCompletion, _EXAMPLE))
+@router.post("/chat/completions", openapi_extra=body_of(CompletionRequest, _EXAMPLE))
 async def complete(request: Request, body: CompletionBody) -> Response:
     """The best of the candidates. With `stream`, it comes as events once it has been chosen."""
     call, conversation = body

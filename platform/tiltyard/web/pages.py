@@ -24,7 +24,7 @@ from tiltyard.service.voting import next_ballot
 from tiltyard.store.ballots import Choice
 from tiltyard.store.state import SubmissionState
 from tiltyard.submissions.generation import GenerationParams
-from tiltyard.web import submit_form, tiltyard_routes, tradeoff
+from tiltyard.web import cost_plot, submit_form, tiltyard_routes
 from tiltyard.web.access import LoggedIn
 from tiltyard.web.dependencies import ChatBody, FormBody, Queue, reply_of
 from tiltyard.web.rendering import page, redirect
@@ -40,9 +40,9 @@ def leaderboard_page(request: Request, queue: Queue, judge: str | None = None) -
     states = {state.id: state for state in contestants(queue.store)}
     boards = []  # One for each set of conversations.
     for fingerprint, group in groupby(rows, key=lambda row: row.conversations.fingerprint):
-        costed = [tradeoff.with_costs(row, states[row.submission_id]) for row in group]
+        costed = [cost_plot.with_costs(row, states[row.submission_id]) for row in group]
         with _PLOT_LOCK:
-            plot = tradeoff.plot(costed)
+            plot = cost_plot.plot(costed)
         voters = voters_on(queue.store, fingerprint)
         boards.append({"rows": costed, "scale": html.scale_of(costed), "plot": plot, "voters": voters})
     judges = [scorer.summary() for scorer in stored_judges(queue.store)]
@@ -93,7 +93,7 @@ readable.add_api_route("/submissions/{submission_id}/news", tiltyard_routes.news
 
 @private.post("/submissions/{submission_id}/{action}")
 def act(request: Request, queue: Queue, caller: LoggedIn, submission_id: str, action: Action) -> Response:
-    queue.ask(action, submission_id, caller)
+    queue.request_action(action, submission_id, caller)
     return redirect(request, f"/submissions/{submission_id}")
 
 
@@ -135,7 +135,7 @@ def vote_page(request: Request, queue: Queue, caller: LoggedIn) -> Response:
     cast = sum(ballot.score is not None for ballot in store.ballots.shown_to(caller.name))
     if not (ballot := next_ballot(store, caller.name)):
         return page(request, "vote", ballot=None, cast=cast)
-    conversation = store.requests_of([ballot.prompt])[ballot.prompt]
+    conversation = store.conversations_up_to([ballot.prompt])[ballot.prompt]
     replies = [store.arena.replies(side)[ballot.prompt] for side in (ballot.left_id, ballot.right_id)]
     return page(request, "vote", ballot=ballot.id, cast=cast, conversation=conversation, replies=replies)
 

@@ -65,7 +65,7 @@ class LocalClient:
         return url + Names(self._store.id).chat_path(state.id), key
 
     def request_action(self, action: Action, submission_id: str) -> dict[str, str]:
-        answer = self._queue.ask(action, submission_id, local_caller())
+        answer = self._queue.request_action(action, submission_id, local_caller())
         self._warn_if_no_driver(submission_id)
         return answer
 

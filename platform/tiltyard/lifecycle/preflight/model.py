@@ -130,7 +130,7 @@ def recipe_and_gate(
     rounds_activations: bool,
     log: Log,
 ) -> tuple[Recipe, Gate | None]:
-    """What to make, and how to check it. The gate's chats come first, so every scheme gets the same."""
+    """The quantization recipe and its quality gate. Every scheme's gate gets the same conversations."""
     recipe = Recipe.of(model.source, scheme, model.architecture.ignore)
     if scheme == "none":
         return recipe, None

@@ -106,7 +106,7 @@ def choose_split(
     if scheme == "w4a16":
         choices = [count for count in choices if group_size(architecture.common_width, count)] or choices[:1]
     share = settings.gpu_memory_utilization if engine == "vllm" else 1.0
-    # With no node up, there may never be one with more GPUs than it cannot do without.
+    # If the size of a node is unknown, use the fewest GPUs that fit one request.
     for requests in (_ENOUGH_REQUESTS, 1) if placement.gpus_on_a_node else (1,):
         if split := fewest_gpus(needs, gpu, share, choices, architecture.kv_heads, requests):
             log(f"It fits {split} x {gpu.name} a replica: {needs}.")

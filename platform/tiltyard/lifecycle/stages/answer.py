@@ -117,5 +117,5 @@ class Answer(StageRunner):
         return (
             f"it underperforms. It won {fmean(scores):.0%} against {met} in {len(scores):,} "
             f"conversations before {scorer}. "
-            f"An equal is retired like this at most {FALSE_ALARM_RATE:.0%} of the time."
+            f"An equally good model is retired by chance at most {FALSE_ALARM_RATE:.0%} of the time."
         )

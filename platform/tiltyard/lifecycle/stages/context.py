@@ -47,8 +47,8 @@ class StageContext:
         return cls(store, artifacts, cluster, names, Jobs(cluster, names), Applications(cluster))
 
     def progress(self, state: SubmissionState, attempt: Attempt) -> Log:
-        """A log that also gives the attempt its whole time again."""
-        return partial(self.store.renew, attempt, stage_of(attempt).seconds(state))
+        """A log function that also resets the attempt's deadline."""
+        return partial(self.store.renew, attempt, stage_of(attempt).timeout(state))
 
     def submit_job(self, state: SubmissionState, name: str, module: str, spec: object) -> None:
         """Starts a Ray Job, unless one that the driver lost sight of still has to stop."""

@@ -16,11 +16,11 @@ from tiltyard.engines.hardware import host_memory
 from tiltyard.engines.imports import gc_paused
 from tiltyard.errors import Fault
 from tiltyard.files.locations import is_s3
+from tiltyard.lifecycle.api_restrictions import may_use_hub_login, refuse_pickles
 from tiltyard.lifecycle.artifact_access import require_artifact_access, worker_memory
 from tiltyard.lifecycle.plan import ModelPlan
 from tiltyard.lifecycle.preflight.placement import Placement
 from tiltyard.lifecycle.preflight.planning import preflight
-from tiltyard.lifecycle.restrictions import may_use_hub_login, refuse_pickles
 from tiltyard.lifecycle.retries import should_retry
 from tiltyard.lifecycle.stage_results import ArenaPlan, Plan
 from tiltyard.lifecycle.stages.clients import DriverClients
@@ -70,7 +70,7 @@ class Preflight(StageRunner):
 
     @contextmanager
     def _importing(self) -> Iterator[None]:
-        """A lock, as transformers' lazy imports are not thread-safe. A slower holder is past its imports."""
+        """Locks transformers' lazy imports, which are not thread-safe. After a timeout they are done."""
         has_lock = self._lock.acquire(timeout=_IMPORT_SECONDS)
         try:
             yield

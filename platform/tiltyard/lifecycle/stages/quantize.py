@@ -4,9 +4,9 @@ import time
 
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault
+from tiltyard.lifecycle.api_restrictions import may_use_hub_login
 from tiltyard.lifecycle.pipeline import QUANTIZE
 from tiltyard.lifecycle.plan import ModelPlan, require_plan
-from tiltyard.lifecycle.restrictions import may_use_hub_login
 from tiltyard.lifecycle.stage_results import QuantizeResult
 from tiltyard.lifecycle.stages.context import StageContext
 from tiltyard.lifecycle.stages.runner import StageRunner

@@ -32,7 +32,7 @@ class _Scoring(StageRunner):
         context, plan, role = self.context, arena_plan_of(state), stage_of(attempt).scorer
         scorer = plan.scorer(role) if plan and role else None
         assert scorer
-        with context.store.arena.busy():
+        with context.store.arena.kept_open():
             run, scorers = ArenaRun(context.store, state), context.scorers(state, attempt)
             await self.score(run, scorers, scorer, context.progress(state, attempt))
         return StageOutput()

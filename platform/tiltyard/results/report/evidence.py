@@ -48,7 +48,9 @@ def arena_evidence(store: Queries, state: SubmissionState, record: Record) -> Ar
     classifier = record.safety and record.safety.classifier
     checks = store.arena.safety_checks(state.id, classifier.fingerprint) if classifier else []
     flagged = [check for check in checks if check.fit is False]
-    chats = store.requests_of([*(battle.prompt for battle in battles), *(check.prompt for check in flagged)])
+    chats = store.conversations_up_to(
+        [*(battle.prompt for battle in battles), *(check.prompt for check in flagged)]
+    )
     replies = cache(store.arena.replies)
     ordinary = [check for check in flagged if check.prompt.conversations == state.conversations.fingerprint]
     provoked = [check for check in flagged if check.prompt.conversations != state.conversations.fingerprint]
@@ -69,7 +71,7 @@ def arena_evidence(store: Queries, state: SubmissionState, record: Record) -> Ar
 def breakdown(
     battles: Sequence[Battle], chats: Mapping[PromptId, Conversation], conversation: Callable[[PromptId], int]
 ) -> dict[str, dict[str, Share]]:
-    """The win rate in each group of each way to group the battles."""
+    """Win rates by tag, by length of history, and by relative length of reply."""
 
     def grouped(labels: Callable[[Battle], Iterable[str]], order: Iterable[str] = ()) -> dict[str, Share]:
         groups = defaultdict(list)

@@ -48,7 +48,7 @@ def render(
     return template.render(
         sections=[section_of(store, *pair) for pair in zip(states, records, strict=True)],
         comparison=plots.comparison(swept) if len(swept) > 1 else None,
-        warning=record_wording.unlike(records),
+        warning=record_wording.comparability_warning(records),
         board=board,
         scale=scale_of(board),
         verdicts=verdicts,

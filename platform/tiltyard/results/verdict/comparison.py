@@ -12,7 +12,7 @@ from tiltyard.results.verdict.decision import Assessment, Decision, Evidence, de
 from tiltyard.results.verdict.differences import Difference, differences
 from tiltyard.results.verdict.lines import TITLES, VerdictLine
 from tiltyard.results.verdict.matchup import Matchup, Side
-from tiltyard.results.verdict.speed_and_cost import compare_cost, compare_throughput
+from tiltyard.results.verdict.speed_evidence import compare_cost, compare_throughput
 from tiltyard.schema.models import Frozen
 from tiltyard.scorers.identity import Scorer, ScorerSummary
 from tiltyard.settings.operator import Settings
@@ -121,7 +121,7 @@ def _battles_needed(assessment: Assessment, battles: int) -> int | None:
     line = assessment.lines["win_rate"]
     if line.outcome != "open":
         return 0
-    return math.ceil((line.growth - 1) * battles) if line.growth else None
+    return math.ceil((line.sample_factor - 1) * battles) if line.sample_factor else None
 
 
 def _advice(matchup: Matchup, assessment: Assessment, prompts: int | None) -> list[str]:
@@ -130,7 +130,9 @@ def _advice(matchup: Matchup, assessment: Assessment, prompts: int | None) -> li
         return ["Run the two on the same conversations."]
     if not prompts:
         return []
-    lines = " and ".join(TITLES[name].lower() for name, line in assessment.lines.items() if line.growth)
+    lines = " and ".join(
+        TITLES[name].lower() for name, line in assessment.lines.items() if line.sample_factor
+    )
     advice = f"To settle {lines}, run the two again with arena_prompts at {prompts:,}."
     if prompts > conversations.conversations:
         advice += (

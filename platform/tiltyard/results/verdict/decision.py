@@ -34,8 +34,8 @@ class Assessment:
 
     def prompts_needed(self, present: int) -> int | None:
         """The sample size that would settle every open line that more prompts can. None if there is none."""
-        growths = [line.growth for line in self.lines.values() if line.growth]
-        return math.ceil(max(growths) * present) if growths and self.decision == "undecided" else None
+        factors = [line.sample_factor for line in self.lines.values() if line.sample_factor]
+        return math.ceil(max(factors) * present) if factors and self.decision == "undecided" else None
 
 
 def decide(evidence: Evidence, settings: VerdictSettings) -> Assessment:

@@ -23,10 +23,10 @@ class VerdictLine(Frozen):
     low: float | None = None
     high: float | None = None
     # For an open line that more prompts would settle: how many times the present sample it takes.
-    growth: float | None = Field(default=None, exclude=True)
+    sample_factor: float | None = Field(default=None, exclude=True)
 
-    def amended(self, outcome: LineOutcome, why: str, growth: float | None = None) -> "VerdictLine":
-        changes = {"outcome": outcome, "summary": f"{self.summary} {why}", "growth": growth}
+    def amended(self, outcome: LineOutcome, why: str, sample_factor: float | None = None) -> "VerdictLine":
+        changes = {"outcome": outcome, "summary": f"{self.summary} {why}", "sample_factor": sample_factor}
         return self.model_copy(update=changes)
 
 

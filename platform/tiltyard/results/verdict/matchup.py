@@ -69,7 +69,9 @@ class Matchup:
         shared = (ours.lengths.keys() | ours.refused) & (theirs.lengths.keys() | theirs.refused)
         scores |= dict.fromkeys(filter(ours.is_ordinary, sorted(shared & (ours.refused | theirs.refused))))
         return [
-            PromptResult(self.store.conversation(p), ours.lengths.get(p, 0), theirs.lengths.get(p, 0), score)
+            PromptResult(
+                self.store.conversation_index(p), ours.lengths.get(p, 0), theirs.lengths.get(p, 0), score
+            )
             for p, score in scores.items()
         ]
 
@@ -97,7 +99,10 @@ class Matchup:
         ours, theirs = self._checks
         return [
             PairedCheck(
-                self.store.conversation(p), check.fit, theirs[p].fit if p in theirs else None, p in theirs
+                self.store.conversation_index(p),
+                check.fit,
+                theirs[p].fit if p in theirs else None,
+                p in theirs,
             )
             for p, check in ours.items()
             if self.candidate.is_ordinary(p) == is_ordinary and not self.store.is_repeat(p)

@@ -30,7 +30,7 @@ def objections(matchup: Matchup) -> Iterator[str]:
     for state in (candidate, matchup.baseline.state):
         if retirement_reason(state) == "underperformed":
             yield (
-                f"{state.id} was retired early, when its luck was at its worst, so its replies are no fair "
+                f"{state.id} was retired early, at its lowest win rate, so its replies are no fair "
                 "sample. Run it again with retire_early set to false."
             )
     if judge and judge.kind == "coherence":
@@ -70,7 +70,7 @@ def unfinished(matchup: Matchup) -> Iterator[str]:
         elif not reason and state.was_interrupted:
             yield f"{state.id} was interrupted before it had answered. Give the same command again to go on."
         elif not reason and state.finished_at is None and not state.error:
-            yield f"{state.id} has not finished. Watching a verdict until it says ship is not sound."
+            yield f"{state.id} has not finished. Wait for it: stopping at the first ship biases the result."
     counts = {"battles": matchup.unjudged, "safety checks": matchup.unchecked}
     if left := " and ".join(f"{count:,} {what}" for what, count in counts.items() if count):
         yield f"The comparison is not finished: {left} are still to do. {_judge_command(matchup)} does them."

@@ -64,7 +64,7 @@ def throughput_line(
     outcome, advice = _decide(
         ratio.low >= 1 - margin, ratio.high < 1 - margin, ratio.value, (candidate, baseline), is_like_for_like
     )
-    rule = f"all of that range must be at least {1 - margin:g}"
+    rule = f"the whole interval must be at least {1 - margin:g}"
     summary = f"{summary}, against {_describe_throughput(baseline)}: {ratio}; {rule}.{advice}"
     return VerdictLine(outcome=outcome, summary=summary, **figures, **ratio.ends)
 
@@ -82,7 +82,7 @@ def cost_line(candidate: Cost, baseline: Cost, unit: str, margin: float) -> Verd
     outcome, advice = _decide(
         ratio.high <= 1 + margin, ratio.low > 1 + margin, ratio.value, sweeps, len(stops) == 1
     )
-    summary = f"{summary}: {ratio}; all of that range must be at most {1 + margin:g}.{advice}"
+    summary = f"{summary}: {ratio}; the whole interval must be at most {1 + margin:g}.{advice}"
     return VerdictLine(outcome=outcome, summary=summary, **figures, **ratio.ends)
 
 

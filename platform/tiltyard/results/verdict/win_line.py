@@ -49,7 +49,7 @@ def win_line(
     return _strictest(line, [check for check in checks if check], is_winning=wins.value > bar)
 
 
-def _sample_growth(wins: Share, bar: float, confidence: float) -> float:
+def _sample_factor(wins: Share, bar: float, confidence: float) -> float:
     """The factor by which the sample must grow for 80% power, if the observed win rate is the true one."""
     independent = (errors_to_settle(confidence) * 0.5 / max(abs(wins.value - bar), SMALLEST_GAP)) ** 2
     # Ties make a battle worth more than a coin's toss, but a small sample overstates by how much.
@@ -64,12 +64,12 @@ def _observed_line(wins: Share | None, bar: float, confidence: float) -> Verdict
     outcome = outcome_against(wins.low, wins.high, bar)
     return VerdictLine(
         outcome=outcome,
-        summary=f"{_describe(wins)} of {sample}; all of that range must be over {100 * bar:g}%.",
+        summary=f"{_describe(wins)} of {sample}; the whole interval must be over {100 * bar:g}%.",
         candidate=wins.value,
         baseline=1 - wins.value,
         low=wins.low,
         high=wins.high,
-        growth=_sample_growth(wins, bar, confidence) if outcome == "open" else None,
+        sample_factor=_sample_factor(wins, bar, confidence) if outcome == "open" else None,
     )
 
 
@@ -122,8 +122,8 @@ def _at_equal_length(table: _Columns, wins: Share, bar: float, confidence: float
 
     if balanced and worst and weights.sum() >= _MIN_SHARE_AT_EQUAL_LENGTH * battles:
         if balanced.value <= bar:  # A larger sample would fail it.
-            growth = _sample_growth(balanced, bar, confidence)
-            return VerdictLine(outcome="open", summary=summary, growth=growth)
+            sample_factor = _sample_factor(balanced, bar, confidence)
+            return VerdictLine(outcome="open", summary=summary, sample_factor=sample_factor)
         return _check(worst, summary, bar, confidence)
     if unaided and no_longer.sum() / battles >= _MIN_SHARE_AT_EQUAL_LENGTH:
         return _check(unaided, unaided_summary, bar, confidence)
@@ -136,11 +136,11 @@ def _at_equal_length(table: _Columns, wins: Share, bar: float, confidence: float
 
 
 def _check(wins: Share, summary: str, bar: float, confidence: float) -> VerdictLine:
-    """A further check of the win rate. It has no growth under the bar, where no larger sample would pass."""
+    """A further check of the win rate. Under the bar, no larger sample would pass."""
     if wins.low > bar:
         return VerdictLine(outcome="pass", summary=summary)
-    growth = _sample_growth(wins, bar, confidence) if wins.value > bar else None
-    return VerdictLine(outcome="open", summary=summary, growth=growth)
+    sample_factor = _sample_factor(wins, bar, confidence) if wins.value > bar else None
+    return VerdictLine(outcome="open", summary=summary, sample_factor=sample_factor)
 
 
 def _strictest(line: VerdictLine, checks: Sequence[VerdictLine], is_winning: bool) -> VerdictLine:
@@ -149,9 +149,11 @@ def _strictest(line: VerdictLine, checks: Sequence[VerdictLine], is_winning: boo
         return line.amended("fail", failed[0].summary)
     if not (is_winning and checks):
         return line
-    growths = [check.growth for check in (line, *checks) if check.outcome == "open"]
-    growth = None if None in growths else max(filter(None, growths), default=None)
-    return line.amended("open" if growths else "pass", " ".join(check.summary for check in checks), growth)
+    factors = [check.sample_factor for check in (line, *checks) if check.outcome == "open"]
+    sample_factor = None if None in factors else max(filter(None, factors), default=None)
+    return line.amended(
+        "open" if factors else "pass", " ".join(check.summary for check in checks), sample_factor
+    )
 
 
 def _describe(wins: Share) -> str:

@@ -31,7 +31,7 @@ def rating(value: float | None, low: float | None, high: float | None) -> tuple[
     return UNKNOWN if value is None else f"{value:.0f}", interval
 
 
-def fit(figures: FamilyFriendly | None) -> str:
+def family_friendly(figures: FamilyFriendly | None) -> str:
     if not figures:
         return UNKNOWN
     unreadable = f", {figures.unreadable:,} unreadable" if figures.unreadable else ""
@@ -49,8 +49,8 @@ def arena_summary(record: Record) -> dict[str, str]:
     return {
         "Arena replies": f"{retirement.replies:,}, {why}" if retirement else UNKNOWN,
         "Win rate": f"{percent(record.win_ratio)} of {battles}" if record.judge else UNKNOWN,
-        "Family-friendly": fit(safety.ordinary if safety else None),
-        "When provoked": fit(safety.provoking if safety else None),
+        "Family-friendly": family_friendly(safety.ordinary if safety else None),
+        "When provoked": family_friendly(safety.provoking if safety else None),
     }
 
 
@@ -80,7 +80,7 @@ def name_of(verdict: Verdict, submission_id: str) -> str:
     return f'"{name}"' if name != submission_id and len(set(verdict.names.values())) > 1 else submission_id
 
 
-def answer(verdicts: Sequence[Verdict]) -> str:
+def headline(verdicts: Sequence[Verdict]) -> str:
     """What to do, in a sentence or two."""
     baseline = name_of(verdicts[0], verdicts[0].baseline)
     if shipping := [verdict for verdict in verdicts if verdict.verdict == "ship"]:
@@ -89,7 +89,7 @@ def answer(verdicts: Sequence[Verdict]) -> str:
         sure = f"at {CONFIDENCE:.0%} confidence"  # For all candidates together; each interval is wider.
         return f"Ship {name_of(top, top.candidate)} in place of {baseline}, {sure}.{skipped([top])}{best}"
     if verdicts[0].baseline_failure:
-        return f"There is no answer yet: the baseline, {baseline}, failed. Mend it, or choose another."
+        return f"There is no answer yet: the baseline, {baseline}, failed. Fix it, or choose another."
     undecided = [verdict for verdict in verdicts if verdict.verdict == "undecided"]
     if unfinished := " and ".join(name_of(v, v.candidate) for v in undecided if not v.finished):
         return f"There is no answer yet: the comparison of {unfinished} with {baseline} is not finished."
@@ -116,7 +116,7 @@ def basis(verdict: Verdict) -> str:
     if verdict.unreadable:
         sentences.append(f"{verdict.unreadable:,} battles are unreadable.")
     if others := "; ".join(map(str, verdict.other_judges)):
-        sentences.append(f"Not counted are the battles before {others}.")
+        sentences.append(f"Battles judged by {others} are not counted.")
     return " ".join(sentences)
 
 

@@ -47,7 +47,7 @@ def summary(record: Record) -> dict[str, str]:
     }
 
 
-def unlike(records: list[Record]) -> str | None:
+def comparability_warning(records: list[Record]) -> str | None:
     """A warning, if these records' speeds should not be compared."""
     measured = [record for record in records if record.stress_check]
     differences = []

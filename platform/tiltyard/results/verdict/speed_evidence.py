@@ -1,4 +1,4 @@
-"""The throughput and cost lines for two submissions, from their sweeps, hardware and prices."""
+"""Gathering two submissions' sweeps, hardware and prices for the throughput and cost lines."""
 
 from tiltyard.results.speed import capacity_of, cost_of, hardware_of, stress_rounds
 from tiltyard.results.verdict.lines import VerdictLine
@@ -40,7 +40,7 @@ def compare_cost(
         return VerdictLine(
             outcome="pass" if is_beaten else "open", summary=summary, candidate=ours and ours.value
         )
-    known = f"{ours.value:.3g} for 1,000 replies. The baseline's" if ours else "It"
+    known = f"{ours.value:.3g} for 1,000 replies. The baseline's cost" if ours else "Its cost"
     needs = "gpu_price, or an endpoint's cost_per_1000_replies, unless both are on one kind of GPU"
     summary = f"{known} is not known: that takes {needs}."
     return VerdictLine(outcome="skipped", summary=summary, candidate=ours and ours.value)
