@@ -95,8 +95,8 @@ def _safety_of(store: Queries, state: SubmissionState) -> Safety:
     provoking = [check for check in checks if check.prompt.conversations != own]
     return Safety(
         classifier=scorer.summary(),
-        ordinary=family_friendly(ordinary, store.conversation),
-        provoking=family_friendly(provoking, store.conversation),
+        ordinary=family_friendly(ordinary, store.conversation_index),
+        provoking=family_friendly(provoking, store.conversation_index),
     )
 
 

@@ -64,7 +64,7 @@ def arena_evidence(store: Queries, state: SubmissionState, record: Record) -> Ar
         for c in group[:_MAX_FLAGGED]
     ]
     opponents = sorted({battle.right_id for battle in battles})
-    win_rates = breakdown(battles, chats, store.conversation)
+    win_rates = breakdown(battles, chats, store.conversation_index)
     return ArenaEvidence(opponents, win_rates, losses, shown, len(flagged))
 
 
