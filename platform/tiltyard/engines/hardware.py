@@ -61,6 +61,9 @@ def use_threads(on_gpu: bool, sharers: int = 1) -> None:
     threads = max(1, usable_cores() // sharers)
     if on_gpu:
         threads = min(threads, _THREADS_BESIDE_A_GPU)  # The node's other GPUs have their own work.
+    if limit := os.environ.get("OMP_THREAD_LIMIT"):
+        # Given fewer threads than it planned for, torch leaves part of a bfloat16 product uncomputed.
+        threads = min(threads, int(limit))
     os.environ["OMP_NUM_THREADS"] = str(threads)  # For the processes that vLLM starts.
     import torch
 
