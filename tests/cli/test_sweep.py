@@ -12,8 +12,8 @@ from tiltyard.errors import Fault
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("", "either a submission's id, or --url"),
-        ("a_v1 --model m", "either a submission's id, or --url"),
+        ("", "either a submission's id or --url"),
+        ("a_v1 --model m", "either a submission's id or --url"),
         ("a_v1", "There is no submission a_v1"),
         ("--url http://127.0.0.1:1/v1", "needs --model"),
         ("--url 127.0.0.1:1 --model m", "must be a URL"),

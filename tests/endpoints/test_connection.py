@@ -166,6 +166,12 @@ def test_the_webhooks_url_is_in_no_log(response, store, failed_submission, caplo
     assert "SECRET" not in caplog.text + str(store.log_lines([failed_submission]))
 
 
+def test_an_event_is_delivered_once_the_webhook_says_200_whatever_its_body(store, failed_submission):
+    with serving(lambda _: (200, b"cut short", {"Content-Length": 100})) as url:
+        Webhook(store, url).flush()
+    assert store.events.open_since(0) == []
+
+
 def test_the_webhook_follows_the_proxy_variables(store, failed_submission, monkeypatch):
     with answering("", direct := []) as url, answering("", proxied := []) as proxy:
         monkeypatch.setenv("HTTP_PROXY", proxy)

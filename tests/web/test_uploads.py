@@ -91,7 +91,7 @@ def test_a_name_that_is_no_part_of_a_checkpoint_is_refused(api, store, name, ext
 def test_other_bytes_than_were_offered_are_refused_and_can_be_sent_again(api):
     offered = api("/api/uploads", offer({"config.json": b"{}"}))[1]
     route = f"/api/uploads/{offered['upload_id']}/config.json?offset=0"
-    assert "this is more" in str(api(route, b"{ }"))
+    assert "goes past the 2 bytes" in str(api(route, b"{ }"))
     assert "does not match its hash" in str(api(route, b"[]"))
     assert api(route, b"{}")[0] == 200 and contents(offered["repo"]) == {"config.json": b"{}"}
 

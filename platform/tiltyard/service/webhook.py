@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from pydantic import JsonValue
 
-from tiltyard.endpoints.connection import open_session, proxy_for, send
+from tiltyard.endpoints.connection import open_session, proxy_for
 from tiltyard.progress import iso_time
 from tiltyard.results.records import record
 from tiltyard.settings.operator import Settings
@@ -47,9 +47,11 @@ class Webhook:
     async def _send(self, events: list[Event]) -> None:
         for event in events:
             try:
-                async with open_session(_CALL_SECONDS, proxy_for(self._url)) as session:
-                    status = (await send(session, self._url, self._body(event))).status
-                cause = f"HTTP {status}"
+                async with (
+                    open_session(_CALL_SECONDS, proxy_for(self._url)) as session,
+                    session.post(self._url, json=self._body(event), allow_redirects=False) as response,
+                ):
+                    status, cause = response.status, f"HTTP {response.status}"  # The body does not matter.
             except Exception as error:
                 status, cause = 503, type(error).__name__  # Its message would quote the URL, a secret.
             if status in (408, 429) or status >= 500:
