@@ -13,7 +13,7 @@ from tiltyard.lifecycle.driver import Driver
 from tiltyard.store.store import Store
 
 DIED_IN = Path(sys.argv[1])
-poll, finish = Driver._poll, Store.finish
+poll, finish = Driver._poll, Store.finish_attempt
 
 
 def die_once(stage):
@@ -43,5 +43,5 @@ def die_before_finishing(store, attempt, *arguments):
     finish(store, attempt, *arguments)
 
 
-Driver._poll, Store.finish = poll_and_die, die_before_finishing
+Driver._poll, Store.finish_attempt = poll_and_die, die_before_finishing
 main(sys.argv[2:])

@@ -91,7 +91,7 @@ def outages(laptop, folder, tiny_reward):
     laptop.machines[serving].crash()
     laptop.finish(job)
 
-    tried = record(laptop.store, laptop.store.get("tried_v1"))
+    tried = record(laptop.store, laptop.store.get("tried_v1")).model_dump(mode="json")
     return SimpleNamespace(name=name, record=tried, leftovers=laptop.leftovers())
 
 
