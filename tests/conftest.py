@@ -69,7 +69,7 @@ def pytest_runtest_setup(item):
     if (item.get_closest_marker("vllm") or item.get_closest_marker("gpu")) and not find_spec("vllm"):
         if item.config.getoption("--require-vllm"):
             pytest.fail("vLLM is not installed.")
-        pytest.skip("vLLM is not in this environment; `make test VLLM_CPU=1` runs this in another.")
+        pytest.skip("vLLM is not in this environment; `make test-vllm-cpu` runs this in another.")
 
 
 @pytest.fixture(autouse=True)
