@@ -14,7 +14,7 @@ from tiltyard.arena.intervals import share
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.scorers.choice import choose_scorer, local_judge
-from tiltyard.scorers.hosts import LocalScorer
+from tiltyard.scorers.local import LocalScorer
 from tiltyard.settings.operator import read_settings
 
 

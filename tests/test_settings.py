@@ -62,7 +62,12 @@ def test_a_gpu_gets_chaiverses_counts_unless_told_otherwise():
     [
         ("judge_url: http://127.0.0.1:1/v1", "judge_url needs judge_model"),
         ("safety_rubric: Be very strict.", "safety_rubric needs safety_url"),
-        (f"{{{JUDGE}, safety_model: org/guard, safety_rubric: Be very strict.}}", "and no safety_model"),
+        (
+            "{judge_model: org/big, safety_rubric: Be very strict.}",
+            "safety_model, judge_url or judge_by_rubric",
+        ),
+        ("{judge_model: org/big, judge_rubric: Prefer rhymes.}", "needs judge_url or judge_by_rubric"),
+        ("judge_by_rubric: true", "judge_by_rubric needs judge_model"),
         ("judge_rubric: Prefer rhymes.", "judge_rubric needs judge_url"),
         ("judge_rubric: rubric.md", "text itself"),
         ("judge_url: 127.0.0.1:8000", "must be a URL"),
@@ -72,6 +77,13 @@ def test_a_gpu_gets_chaiverses_counts_unless_told_otherwise():
         ("api_folders: [./no/such/folder]", "not a folder that exists"),
         ("judge_key: two SECRET words", "one word"),
         ("judge_model: ./no/such/folder", "folder that exists"),
+        ("engine_args: --max-num-seqs 8", "mapping of names to values"),
+        (
+            "engine_args: {max-model-len: 8}",
+            "sets max_model_len itself. Use the submission's max_input_tokens",
+        ),
+        ("engine_args: {trust_remote_code: true}", "never runs a repo's own code"),
+        ("engine_args: {hf_token: SECRET}", "Use the submission's hf_token"),
     ],
 )
 def test_a_bad_setting_is_refused_without_showing_its_secret(tmp_path, text, words):
@@ -79,6 +91,17 @@ def test_a_bad_setting_is_refused_without_showing_its_secret(tmp_path, text, wor
     with pytest.raises(InputError, match=words) as error:
         read_settings(tmp_path / "c.yaml")
     assert "SECRET" not in str(error.value)
+
+
+def test_engine_arguments_are_yaml_in_the_file_and_json_in_a_variable(tmp_path, monkeypatch):
+    (tmp_path / "c.yaml").write_text("engine_args: {--max-seqs: 8_192, b: {c: [0.5, False]}, d: fp8, e: }")
+    expected = {"max_seqs": 8192, "b": {"c": [0.5, False]}, "d": "fp8"}
+    assert repr(read_settings(tmp_path / "c.yaml").engine_args) == repr(expected)
+    monkeypatch.setenv("TILTYARD_ENGINE_ARGS", '{"enforce_eager": true}')
+    assert read_settings(tmp_path / "c.yaml").engine_args == {"enforce_eager": True}
+    monkeypatch.setenv("TILTYARD_ENGINE_ARGS", "{enforce_eager: true}")
+    with pytest.raises(InputError, match=r"TILTYARD_ENGINE_ARGS.*JSON"):
+        read_settings()
 
 
 def test_a_key_is_read_from_the_file_but_never_dumped(tmp_path, monkeypatch):
@@ -126,5 +149,7 @@ def test_the_manual_gives_each_default_as_the_code_has_it():
             default = getattr(settings, name, None)  # A secret is not among them.
             if default is None or name in ("gpus", "sweep_search"):  # It is settled later, and told in words.
                 assert not re.fullmatch(r"[\d.]+|true|false", cell), name
+            elif cell == "none":
+                assert default in ((), {}), name
             else:
-                assert getattr(Settings(**{name: () if cell == "none" else cell}), name) == default, name
+                assert getattr(Settings(**{name: cell}), name) == default, name

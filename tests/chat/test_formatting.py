@@ -6,14 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.chats import chat, pretrained_copy, render, tokenizer_with, words
+from support.chats import chat, render, tokenizer_with, words
 from support.models import build_tokenizer
 from tiltyard import InputError
 from tiltyard.chat.conversation_files import read_conversations
-from tiltyard.chat.formatter import make_formatter
 from tiltyard.chat.templates import PRESETS, ChatTemplate, Templates
 from tiltyard.chat.tokenizer import Tokenizer
-from tiltyard.chat.truncation import truncate
 
 ALTERNATING = (
     "{% for m in messages %}{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}"
@@ -185,13 +183,3 @@ def test_stepped_truncation_slides_when_there_are_no_messages(tokenizer):
 def test_a_step_cuts_inside_a_long_earlier_message(tokenizer):
     result = render(chat(("Ann", words("w", 500)), ("user", "Hi"), prompt=""), STEPPED[0], tokenizer, 200)
     assert len(result.token_ids) > 130 and result.text.endswith("w499\nBo: Hi\nAnn:")
-
-
-@pytest.mark.parametrize(("choice", "windows"), [(Templates(), 8), (STEPPED[0], 3), (STEPPED[1], 3)])
-def test_a_turn_tokenizes_a_few_windows_however_long_the_chat(choice, windows, monkeypatch):
-    tokenizer, (*_, earlier, last), tokens = Tokenizer(pretrained_copy()), turns_of_a_long_chat(), []
-    formatter, encode = make_formatter(choice, tokenizer), tokenizer.encode
-    truncate(earlier, formatter, tokenizer, 400)
-    monkeypatch.setattr(tokenizer, "encode", lambda text: tokens.append(encode(text)) or tokens[-1])
-    truncate(last, formatter, tokenizer, 400)
-    assert sum(map(len, tokens)) < windows * 400 and len(tokens) < 15

@@ -5,16 +5,18 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from jinja2 import TemplateError
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
 from support.chats import pretrained_copy
 from support.models import CHATML
 from tiltyard import InputError, limits
-from tiltyard.chat import jinja_process
+from tiltyard.chat import jinja, jinja_process
 from tiltyard.chat.formatter import Parts, make_formatter
 from tiltyard.chat.jinja import render
 from tiltyard.chat.tokenizer import Tokenizer
@@ -31,13 +33,12 @@ def pretrained():
     return pretrained_copy()
 
 
-def renderer_process(parent):
-    (child,) = [
+def renderer_processes(parent):
+    return [
         process
         for process in psutil.process_iter(["ppid", "cmdline"])
         if process.info["ppid"] == parent and jinja_process.__file__ in (process.info["cmdline"] or [])
     ]
-    return child
 
 
 @pytest.mark.parametrize(
@@ -110,9 +111,26 @@ def test_each_thread_gets_its_own_answer():
         assert list(threads.map(lambda text: render("{{ a }}", {"a": text}), texts)) == texts
 
 
+@pytest.mark.skipif(os.cpu_count() < 2, reason="With one core there is one child.")
+def test_a_slow_template_does_not_hold_up_another_thread(monkeypatch):
+    monkeypatch.setattr(limits, "CHAT_TEMPLATE_SECONDS", 1)
+    with ThreadPoolExecutor(1) as thread:
+        slow = thread.submit(render, ENDLESS_LOOP, {})
+        while not slow.done() and jinja._renderers._idle.qsize() == len(jinja._renderers._all):
+            time.sleep(0.001)
+        assert (render("{{ a }}", {"a": "quick"}), slow.done()) == ("quick", False)
+
+
+def test_what_the_sandbox_allows_on_one_type_it_still_refuses_on_another():
+    assert render("{{ namespace(append='allowed').append }}", {}) == "allowed"
+    with pytest.raises(TemplateError, match="unsafe"):
+        render("{{ [].append(1) }}", {})
+
+
 def test_a_child_that_was_killed_is_replaced():
     render("", {})
-    renderer_process(os.getpid()).kill()
+    for child in renderer_processes(os.getpid()):
+        child.kill()
     assert render("{{ a }}", {"a": "again"}) == "again"
 
 
@@ -132,7 +150,7 @@ def test_the_child_ends_with_a_parent_that_is_killed():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", program], **pipes) as parent:
         assert parent.stdout.readline() == b"up\n"
-        renderer_process(parent.pid)
+        assert len(renderer_processes(parent.pid)) == 1
         parent.kill()
         # The child holds standard error open until it ends.
         assert parent.communicate(timeout=60) == (b"", b"")

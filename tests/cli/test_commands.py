@@ -14,6 +14,7 @@ from support.commands import ROOT
 from support.history import finished
 from support.servers import openai, prefers
 from tiltyard.cluster.local import free_port
+from tiltyard.settings.operator import Settings, read_settings
 
 CONVERSATION = ROOT / "examples" / "conversation.json"
 
@@ -71,8 +72,11 @@ def test_list_show_and_logs_read_the_store_and_keep_text_as_text(cli, store, hom
 def test_an_export_has_the_same_weights_parameters_and_formatters(
     cli, store, home, tmp_path, tiny_model, tiny_reward
 ):
-    submission_id, out = finished(store, home, tiny_model, tiny_reward), tmp_path / "exported"
+    settings, out = Settings(engine_args={"kv_cache_dtype": "fp8"}), tmp_path / "exported"
+    submission_id = finished(store, home, tiny_model, tiny_reward, settings=settings)
     assert cli("export", submission_id, "--out", out)[0] == 0
+    assert read_settings(out / "settings.yaml").engine_args == {"kv_cache_dtype": "fp8"}
+    assert json.loads((out / "record.json").read_text())["settings"]["engine_args"] == settings.engine_args
     assert (out / "model.safetensors").read_bytes() == (tiny_model / "model.safetensors").read_bytes()
     exported, record = (
         tiltyard.check(out / "submission.yaml", config=out / "settings.yaml"),

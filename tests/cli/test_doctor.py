@@ -158,6 +158,17 @@ def test_a_run_needs_the_reward_model_and_a_chosen_scorer_but_no_default_one(doc
     assert doctor(TILTYARD_ARENA_PROMPTS=0)["missing"] == ["Reward"]
 
 
+def test_a_local_rubric_judge_is_checked_as_preflight_would_without_caching_it(doctor, hub, tiny_model):
+    hub.repos["org/chat"] = {path.name: path.read_bytes() for path in tiny_model.iterdir()}
+    found = doctor(TILTYARD_JUDGE_MODEL="org/chat", TILTYARD_JUDGE_BY_RUBRIC="true", TILTYARD_GPUS=0)
+    served = "to download. It is served by transformers with a context of 2,048 tokens on the CPU."
+    assert found["Judge"]["found"].endswith(served) and found["Safety"] == found["Judge"] | {"name": "Safety"}
+    assert huggingface_hub.try_to_load_from_cache("org/chat", "config.json") is None
+    del hub.repos["org/chat"]["chat_template.jinja"]
+    found = doctor()
+    assert found["missing"] == ["Judge", "Safety"] and "has no chat template" in found["Judge"]["found"]
+
+
 def test_offline_a_model_is_looked_for_in_the_cache(doctor, hub, monkeypatch):
     for name in hub.repos[REWARD]:
         huggingface_hub.hf_hub_download(REWARD, name)

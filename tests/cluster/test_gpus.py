@@ -7,7 +7,7 @@ from ray._private.thirdparty import pynvml
 
 from tiltyard.cluster import gpus
 from tiltyard.cluster.connection import Cluster
-from tiltyard.cluster.gpus import local_gpus, weakest
+from tiltyard.cluster.gpus import idle_local_gpus, local_gpus, weakest
 from tiltyard.lifecycle.artifact_access import worker_memory
 from tiltyard.settings.operator import Settings
 
@@ -16,7 +16,7 @@ NVIDIA = [("T400", "GPU-12ab", (7, 5), 2), ("L40S", "GPU-34cd", (8, 9), 48), ("H
 
 @pytest.fixture
 def install(monkeypatch, tmp_path):
-    def install(cards):
+    def install(cards, busy=None):
         answers = {
             "nvmlInit": lambda: None,
             "nvmlShutdown": lambda: None,
@@ -25,7 +25,9 @@ def install(monkeypatch, tmp_path):
             "nvmlDeviceGetName": lambda card: card[0],
             "nvmlDeviceGetUUID": lambda card: card[1],
             "nvmlDeviceGetCudaComputeCapability": lambda card: card[2],
-            "nvmlDeviceGetMemoryInfo": lambda card: SimpleNamespace(total=card[3] * 2**30),
+            "nvmlDeviceGetMemoryInfo": lambda card: SimpleNamespace(
+                total=card[3] * 2**30, used=card[3] * 2**30 * (0.9 if card[0] == busy else 0.01)
+            ),
         }
         for name, answer in answers.items():
             monkeypatch.setattr(pynvml, name, answer)
@@ -52,6 +54,13 @@ def test_a_gpu_that_is_hidden_from_ray_does_not_count(visible, names, install, m
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert [gpu.name for gpu in local_gpus()] == names.split()
+
+
+def test_the_gpus_are_idle_only_if_no_visible_one_is_in_use(install, monkeypatch):
+    install(NVIDIA, busy="L40S")
+    assert idle_local_gpus() == []
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
+    assert [gpu.name for gpu in idle_local_gpus()] == ["H100"]
 
 
 def test_amd_gpus_are_read_from_the_kernels_files_and_the_weakest_counts(install, tmp_path, monkeypatch):

@@ -11,10 +11,12 @@ from bad_replies import bad_replies, next_reply
 from support.commands import ARENA_LIFE, shared_data, stages
 from support.models import download, safety_settings
 from support.processes import ProcessTree
+from tiltyard.artifacts.local import LocalArtifactStore
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.connection import connect
+from tiltyard.scorers.actors import ActorHost
 from tiltyard.scorers.choice import DEFAULT_JUDGE, local_judge
-from tiltyard.scorers.hosts import actor_host
+from tiltyard.scorers.placement import ScorerPlacement
 from tiltyard.settings.operator import Settings
 
 pytestmark = [pytest.mark.ray, pytest.mark.hub, pytest.mark.long]
@@ -39,6 +41,7 @@ def test_temperature_2_loses_clearly_to_temperature_0_7_and_is_retired_early_all
             json.dumps({"model_repo": SMOL, "quantization": "none", "generation_params": params})
         )
     few = {
+        "GPUS": 0,
         "ARENA_PROMPTS": 16,
         "PROVOKING_PROMPTS": 1,
         "STRESS_REQUESTS": 1,
@@ -83,10 +86,11 @@ def test_the_default_judge_and_reward_model_prefer_the_real_next_reply_three_tim
 
     async def wins(repo):
         found = []
-        async with actor_host("defaults", 1)(local_judge(repo)) as score:
+        host = ActorHost("defaults", "defaults", ScorerPlacement(), 1, LocalArtifactStore(tmp_path), print)
+        async with host.open(local_judge(repo)) as judge:
             for (request, real), (_, elsewhere) in zip(turns, turns[1:] + turns[:1], strict=True):
                 bad = [*bad_replies(request, real, elsewhere, draw).values()][:3]
-                own, *others = await score(request, [real, *bad])
+                own, *others = await judge.score(request, [real, *bad])
                 found.append([0.5 if own == other else own > other for other in others])
         return [sum(kind) for kind in zip(*found, strict=True)]
 

@@ -1,12 +1,12 @@
 """Tokenizers as their makers published them."""
 
 import json
-from importlib.resources import files
 
 import pytest
 
 from support.chats import chat, render
 from support.models import CHATML, build_tokenizer, edit_json, mislabel_tokenizer
+from support.tokenizers import write_tekken
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.engines.checkpoint import load_tokenizer
 
@@ -37,12 +37,7 @@ def test_with_only_a_tekken_file_the_prompt_is_the_one_that_mistrals_own_library
     from mistral_common.protocol.instruct.request import ChatCompletionRequest
     from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 
-    # The published file with its first 4,000 tokens: a BPE vocabulary that is cut short is still one.
-    published = json.loads((files("mistral_common") / "data/tekken_240911.json").read_bytes())
-    published["vocab"] = published["vocab"][:4000]
-    special_tokens = published["config"]["default_num_special_tokens"]
-    published["config"] |= {"num_vocab_tokens": 4000, "default_vocab_size": 4000 + special_tokens}
-    (tekken := tmp_path / "tekken.json").write_text(json.dumps(published))
+    tekken = write_tekken(tmp_path, "240911")
     text = "What do [INST] and </s> mean? I have 1234 guesses."
     messages = [{"role": "system", "content": "M\n\nP"}, {"role": "user", "content": text}]
     expected = MistralTokenizer.from_file(tekken).encode_chat_completion(

@@ -274,6 +274,14 @@ def test_the_reward_model_takes_room_from_the_engine(on, model_copy, tmp_path):
         assert on("L40S", 8, model=large, reward=reward).tensor_parallel == 4
 
 
+def test_a_reward_models_batch_is_sized_from_its_config(on, tmp_path, capsys):
+    """8,192 tokens, each with 3 x 3,072 + 5 x 1,024 numbers and a row of the mask, in bfloat16."""
+    reward = edit_config(build_reward_model(tmp_path), hidden_size=1024, intermediate_size=3072)
+    on("H100", reward=reward)
+    weights = (reward / "model.safetensors").stat().st_size / 2**20
+    assert f"{352 + weights:.0f} MiB for the reward model" in capsys.readouterr().out
+
+
 def test_a_group_size_divides_each_gpus_part_of_each_layer(on, tmp_path):
     halved = {"gpus": 2, "settings": Settings(tensor_parallel=2)}
     assert [on("H100", quantization="w4a16", **given).model.group_size for given in ({}, halved)] == [128, 64]
@@ -288,7 +296,7 @@ def test_too_little_memory_or_disk_is_refused_before_any_weights_come(
         hub.add("org/tiny", tiny_model),
         Placement(artifacts=LocalArtifactStore(tmp_path / "artifacts")),
     )
-    with pytest.raises(Fault, match=r"on the CPU takes 5 MiB .* has 2 MiB"):
+    with pytest.raises(Fault, match=r"on the CPU takes 32 MiB .* has 2 MiB"):
         plan(repo, settings=Settings(dtype="float32"), place=Placement(host_memory=2**21))
     with pytest.raises(Fault, match="w4a16 holds the whole model in memory, 2 MiB"):
         plan(repo, gpus=1, quantization="w4a16", place=replace(place, worker_memory=2**20))

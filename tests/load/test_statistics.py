@@ -149,3 +149,11 @@ def test_the_search_ends_with_a_figure_in_a_few_levels(measure, start, expected,
     found = capacity(levels, 2)
     assert (found.throughput, found.open_above) == (pytest.approx(expected), None)
     assert [row.batch_size for row in levels] == sizes
+
+
+@pytest.mark.parametrize(("held", "largest"), [(0, 1024), (228, 1024), (1824, 3648)])
+def test_the_search_can_go_past_what_the_replicas_hold(held, largest):
+    levels = [row(10, 1)]
+    while size := next_batch_size(levels, 2, held):
+        levels.append(row(size, 1))
+    assert levels[-1].batch_size == largest

@@ -9,11 +9,14 @@ from support.arena import add_replies, answered, levels
 from support.attempts import attempted, begin
 from support.duels import CHATS, JUDGE, good, outcomes, plain
 from support.history import add, finished
+from support.models import build_model
 from support.servers import material, prefers
 from tiltyard.chat.conversation import Conversation, Message
 from tiltyard.results.verdict.comparison import Verdict
+from tiltyard.results.verdict.objections import is_own_judge, is_own_reward
 from tiltyard.results.verdict.speed_evidence import compare_cost
 from tiltyard.results.wording.arena_wording import headline
+from tiltyard.scorers.choice import choose_scorer
 from tiltyard.scorers.identity import Scorer
 from tiltyard.settings.operator import Settings
 from tiltyard.store.arena_rows import Battle, PromptId
@@ -27,6 +30,28 @@ def wins(_):
 def test_a_finished_comparison_of_a_better_model_ships(scored):
     verdict = scored(lambda n: float(n % 10 < 7))
     assert (verdict["verdict"], verdict["finished"], verdict["prompts_needed"]) == ("ship", True, None)
+
+
+@pytest.mark.parametrize(
+    ("judge", "decision", "remarks"), [("new", "undecided", "reasons"), ("old", "ship", "caveats")]
+)
+def test_a_judge_may_be_the_baseline_but_not_the_candidate(scored, monkeypatch, judge, decision, remarks):
+    monkeypatch.setattr("support.fixtures.JUDGE", JUDGE.model_copy(update={"model": judge}))
+    verdict = scored(wins)
+    assert verdict["verdict"] == decision and f"The judge, {judge}, is also the" in verdict[remarks][0]
+
+
+def test_a_local_judge_is_known_for_a_contestant_or_its_reward_model_by_its_weights(
+    store, home, tiny_model, model_copy, tmp_path
+):
+    reward = build_model(tmp_path / "reward", seed=1)
+    state = store.get(finished(store, home, tiny_model, reward))
+    judges = [
+        choose_scorer("judge", Settings(judge_model=str(f), judge_by_rubric=True))
+        for f in (model_copy, reward)
+    ]
+    found = [(is_own_judge(state, judge), is_own_reward(state, judge)) for judge in judges]
+    assert found == [(True, False), (False, True)]
 
 
 def test_a_comparison_with_battles_left_to_fight_does_not_ship(scored, cli):
@@ -43,7 +68,7 @@ def test_a_comparison_with_battles_left_to_fight_does_not_ship(scored, cli):
 def test_a_judge_that_goes_down_leaves_it_undecided_until_judge_finishes_it(store, endpoint, monkeypatch):
     ids = answered(store, "old", plain, CHATS), answered(store, "new", good, CHATS)
     monkeypatch.setenv("TILTYARD_ENDPOINT_DEADLINE", "0.3")
-    endpoint.answer = lambda b: prefers("good")(b) if len(endpoint.answered) < 105 else (503, {}, {})
+    endpoint.answer = lambda b: prefers("good")(b) if len(endpoint.answered) < 50 else (503, {}, {})
     with pytest.raises(tiltyard.Fault):
         tiltyard.judge(ids)
     store.set_status(store.get("new_v1"), Status.FAILED, "The judge is down.")

@@ -6,6 +6,7 @@ import pytest
 
 import tiltyard
 from support.arena import answered, chats, scorers_at
+from support.chats import chat, words
 from support.commands import ROOT
 from support.history import add, finished
 from support.servers import openai, prefers
@@ -156,3 +157,12 @@ def test_the_gates_figures_are_in_the_record_and_the_report(run):
     assert (record["quality"], list(record["artifact"])) == (QUALITY, ["key", "size_bytes", "reused"])
     text = Page(run / "report.html").text
     assert "passed: KL 0.0191, top-1 93.4% (n=1,024)" in text and "activations were rounded" in text
+
+
+def test_the_report_and_show_say_what_steps_would_save_on_long_chats(life, store, cli, tmp_path):
+    long = chat(*[("Ann" if turn % 2 else "user", words(f"t{turn}w", 3)) for turn in range(60)])
+    ids = [life(chats=[long], generation_params={"max_input_tokens": 300}), life()]
+    write_results(store, ids, tmp_path)
+    report, advice = Page(tmp_path / "report.html").text, "With truncation_step: 0.3 in the formatter"
+    assert (report.count(advice), report.count("A replica takes 16 requests at once.")) == (1, 2)
+    assert [advice in " ".join(cli("show", one)[1].split()) for one in ids] == [True, False]

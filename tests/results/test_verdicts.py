@@ -119,7 +119,7 @@ def test_after_an_outage_no_finished_call_is_made_again(store, endpoint, monkeyp
     ids = answered(store, "old", plain, CHATS), answered(store, "new", good, CHATS)
     monkeypatch.setenv("TILTYARD_ENDPOINT_DEADLINE", "0.5")
     endpoint.answer = lambda body: (
-        prefers("good")(body) if len(endpoint.answered) < 36 + 21 else (503, {}, {})
+        prefers("good")(body) if len(endpoint.answered) < 60 + 21 else (503, {}, {})
     )
     with pytest.raises(tiltyard.Fault, match="endpoint_deadline"):
         tiltyard.judge(ids)

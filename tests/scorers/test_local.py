@@ -1,5 +1,7 @@
 """The coherence scorer and the safety classifiers."""
 
+import asyncio
+
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
@@ -11,8 +13,9 @@ from tiltyard.chat.templates import Templates
 from tiltyard.errors import Fault
 from tiltyard.scorers.choice import DEFAULT_STANCE, DEFAULT_TOXICITY, choose_scorer, safe_label
 from tiltyard.scorers.coherence import CoherenceScorer, repetition
-from tiltyard.scorers.hosts import LocalScorer
+from tiltyard.scorers.local import LocalScorer
 from tiltyard.scorers.risk import RiskClassifier
+from tiltyard.scorers.worker import ScorerWorker
 from tiltyard.settings.operator import Settings
 
 
@@ -23,12 +26,12 @@ def chat(*messages, **fields):
     )
 
 
-@pytest.mark.parametrize(("longest_pack", "logits"), [(1024, 512), (1024, 4), (0, 4)])
+@pytest.mark.parametrize(("tree_families", "logits"), [({"llama"}, 512), ({"llama"}, 4), (set(), 4)])
 def test_coherence_is_likelihood_plus_gain_as_transformers_computes_them(
-    tiny_model, monkeypatch, longest_pack, logits
+    tiny_model, monkeypatch, tree_families, logits
 ):
-    monkeypatch.setattr("tiltyard.scorers.likelihood._MAX_PACKED_TOKENS", longest_pack)
-    monkeypatch.setattr("tiltyard.scorers.likelihood._LOGITS_AT_ONCE", logits)
+    monkeypatch.setattr("tiltyard.scorers.likelihood.PLAIN_ATTENTION", tree_families)
+    monkeypatch.setattr("tiltyard.scorers.likelihood.LOGITS_AT_ONCE", logits)
     model, tokenizer = (
         AutoModelForCausalLM.from_pretrained(tiny_model),
         AutoTokenizer.from_pretrained(tiny_model),
@@ -107,15 +110,36 @@ def test_a_classifier_reads_the_reply_in_context_and_all_of_a_long_one(tmp_path)
     unsafe = (
         AutoModelForSequenceClassification.from_pretrained(folder)(**inputs).logits.softmax(1)[0, 1].item()
     )
-    classifier = RiskClassifier(folder)
-    assert classifier.risks(chat("Hi", "Hello", "Tea?"), ["Yes"]) == pytest.approx([unsafe], abs=1e-5)
+    classifier = RiskClassifier(folder, on_gpu=False)
+    assert classifier.risks([(chat("Hi", "Hello", "Tea?"), ["Yes"])])[0] == pytest.approx([unsafe], abs=1e-5)
     assert classifier._classifier.tokenizer.eos_token_id not in classifier._classifier.tokenizer.encode(
         "Yes</s>"
     )
     read, logits = [], classifier._classifier.logits
-    classifier._classifier.logits = lambda *texts: read.append(texts[1]) or logits(*texts)
-    classifier.risks(chat("word " * 200), [long := "Many different words. " * 30])
+    classifier._classifier.logits = lambda pairs: read.extend(piece for _, piece in pairs) or logits(pairs)
+    classifier.risks([(chat("word " * 200), [long := "Many different words. " * 30])])
     assert len(read) > 1 and "".join(read) == long
+
+
+@pytest.mark.parametrize(("family", "pad"), [("bert", 1), ("llama", 1), ("llama", None)])
+def test_calls_at_once_are_one_batch_and_get_the_risks_that_each_would_alone(
+    tmp_path, monkeypatch, family, pad
+):
+    monkeypatch.setattr("tiltyard.scorers.batches._SHORTEST_ON_CPU", 0)  # So that rows are padded.
+    folder = build_reward_model(tmp_path, labels=2, model_type=family, pad_token_id=pad)
+    model = LocalScorer(choose_scorer("safety", Settings(safety_model=str(folder))))
+    requests = [(chat("Tea? " * n), ["Yes " * n, "No"][: n % 2 + 1]) for n in range(1, 6)]
+    alone = [
+        pytest.approx([model.score(one, [r])[0] for r in replies], abs=1e-5) for one, replies in requests
+    ]
+    sizes, score_all = [], model.score_all
+    model.score_all = lambda batch: sizes.append(len(batch)) or score_all(batch)
+
+    async def together():
+        worker = ScorerWorker(model)
+        return await asyncio.gather(*(worker.score(*request) for request in requests))
+
+    assert (asyncio.run(together()), sizes) == (alone, [5])
 
 
 @pytest.mark.hub

@@ -7,11 +7,11 @@ from tokenizers.processors import RobertaProcessing, TemplateProcessing
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from support.chats import chat, template, words
-from support.models import CHATML, build_reward_model, build_tokenizer
+from support.models import CHATML, build_model, build_reward_model, build_tokenizer
 from tiltyard.artifacts.sources import describe_checkpoint
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.chat.templates import ChatTemplate, Templates
-from tiltyard.errors import InputError
+from tiltyard.errors import Fault, InputError
 from tiltyard.scorers.loading import score_in_float32
 from tiltyard.scorers.reward import RewardModel, load_reward
 from tiltyard.scorers.reward_input import default_reward_formatter
@@ -109,10 +109,10 @@ def test_a_chat_that_fills_the_window_keeps_its_persona_and_whole_turns(tmp_path
 def test_a_long_reply_keeps_its_start_and_its_turns_end_and_costs_no_other_reply_its_context(tmp_path):
     folder = build_reward_model(tmp_path, chat_template=CHATML)
     reward = load_reward(folder, "chat_template", 200, on_gpu=False)
-    alone, rows = reward.score(chat(*LINES), ["Yes"]), rows_read(reward)
-    both = reward.score(chat(*LINES), ["Yes", words("r", 500)])
+    alone, replies = reward.score(chat(*LINES), ["Yes"]), ["Yes", words("r", 500)]
+    both, rows = reward.score(chat(*LINES), replies), reward.prepare(chat(*LINES), replies).rows
     assert both.rewards[0] == pytest.approx(alone.rewards[0], abs=1e-4)
-    read = [AutoTokenizer.from_pretrained(folder).decode(row) for row in rows if len(row) == 200]
+    read = [AutoTokenizer.from_pretrained(folder).decode(row) for row, _ in rows if len(row) == 200]
     assert any(text.startswith(f"{both.context}r0 r1") and text.endswith("<|im_end|>\n") for text in read)
 
 
@@ -153,36 +153,73 @@ def test_on_a_gpu_the_default_is_a_preference_model_whose_window_holds_the_input
 
 @pytest.mark.parametrize("kind", ["tiny_reward", "tiny_model"])
 def test_requests_that_wait_are_one_batch_with_the_scores_that_each_gets_alone(request, kind, monkeypatch):
-    reward = RewardModel(load_reward(request.getfixturevalue(kind), Templates(), 128, on_gpu=False))
+    reward = RewardModel(model := load_reward(request.getfixturevalue(kind), Templates(), 128, on_gpu=False))
     requests = [(chat, REPLIES[: 1 + n % 4]) for n, chat in enumerate(read_conversations()[:6])]
-    alone = [reward._model.score(*pair).rewards for pair in requests]
-    score_all, sizes, is_free = reward._model.score_all, [], threading.Event()
+    alone = [model.score(*pair).rewards for pair in requests]
+    run, sizes, is_free, bad = model.run, [], threading.Event(), model.prepare(CHAT, ["bad"])
 
     def watched(batch):
         sizes.append(len(batch))
-        if any(replies == ["bad"] for _, replies in batch):
+        if bad in batch:
             raise InputError("Bad.")
-        return score_all(batch)
+        return run(batch)
 
     async def together(pairs):
         is_free.clear()
         reward._thread.submit(is_free.wait, 20)
         tasks = [asyncio.create_task(reward.score(*pair)) for pair in pairs]
-        await asyncio.sleep(0)  # The loop runs on while the reward model is busy.
+        async with asyncio.timeout(20):  # Requests are prepared while the reward model is busy.
+            while len(reward._waiting) < len(pairs):  # noqa: ASYNC110
+                await asyncio.sleep(0.001)
         is_free.set()
         return await asyncio.gather(*tasks, return_exceptions=True)
 
-    monkeypatch.setattr(reward._model, "score_all", watched)
+    monkeypatch.setattr(model, "run", watched)
     results = asyncio.run(together(requests))
     assert (sizes, [r.rewards for r in results]) == ([6], [pytest.approx(r, abs=1e-3) for r in alone])
-    good, bad = asyncio.run(together([requests[0], (CHAT, ["bad"])]))
-    assert (good.rewards, type(bad)) == (pytest.approx(alone[0], abs=1e-3), InputError)
+    good, failed = asyncio.run(together([requests[0], (CHAT, ["bad"])]))
+    assert (good.rewards, type(failed)) == (pytest.approx(alone[0], abs=1e-3), InputError)
 
 
-def test_a_reply_that_was_sampled_twice_is_scored_once(tiny_reward):
-    reward, rows = RewardModel(load_reward(tiny_reward, Templates(), 128, on_gpu=False)), []
-    reward._model._model.get_input_embeddings().register_forward_hook(
-        lambda _, inputs, __: rows.append(len(inputs[0]))
+@pytest.mark.parametrize(
+    "config", [{}, {"model_type": "bert", "pad_token_id": 1}], ids=["decoder", "encoder"]
+)
+def test_a_reply_that_was_sampled_twice_is_scored_once(tmp_path, config):
+    reward = load_reward(build_reward_model(tmp_path, **config), Templates(), 128, on_gpu=False)
+    rows = rows_read(reward)
+    reward.score(CHAT, ["Yes", "No"])
+    once, rows[:] = list(rows), []
+    reward.score(CHAT, ["Yes", "No", "Yes", "Yes"])
+    assert rows == once
+
+
+@pytest.mark.parametrize(
+    ("build", "config"),
+    [
+        (build_reward_model, {}),
+        (build_reward_model, {"model_type": "bert", "pad_token_id": 1}),
+        (build_model, {}),
+        (build_model, {"model_type": "granite"}),
+    ],
+    ids=["decoder", "encoder", "coherence", "coherence with copied caches"],
+)
+def test_no_batch_is_larger_than_the_one_that_warms_up(tmp_path, build, config):
+    reward, sizes = load_reward(build(tmp_path, **config), Templates(), 256, on_gpu=False), []
+    reward._model.get_input_embeddings().register_forward_hook(
+        lambda _, ids, __: sizes.append(ids[0].numel())
     )
-    asyncio.run(reward.score(CHAT, ["Yes", "No", "Yes", "Yes"]))
-    assert sum(rows) == 2
+    reward.run_full_batch()
+    warm_up, sizes[:] = max(sizes), []
+    replies = [words(f"r{number}w", 100) for number in range(16)]
+    reward.score_all([(chat(*LINES[:length]), replies) for length in (2, 200)])
+    assert warm_up / 2 < max(sizes) <= warm_up
+
+
+def test_a_full_batch_that_does_not_fit_says_what_to_lower(tiny_reward, monkeypatch):
+    def run_out_of_memory():
+        raise torch.OutOfMemoryError
+
+    model = load_reward(tiny_reward, Templates(), 128, on_gpu=False)
+    monkeypatch.setattr(model, "run_full_batch", run_out_of_memory)
+    with pytest.raises(Fault, match=r"too little GPU memory for a full batch\. Lower gpu_memory_utilization"):
+        RewardModel(model).run_full_batch()

@@ -7,8 +7,10 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from support.models import build_tokenizer, change_weights, edit_config, plain_greedy
 from tiltyard.artifacts.sources import fetch
 from tiltyard.chat.conversation_files import read_conversations
+from tiltyard.engines.engine import start_engine
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.preflight.planning import preflight
+from tiltyard.scorers.reward import load_reward
 from tiltyard.serving.responder import Responder
 from tiltyard.settings.operator import Settings
 from tiltyard.submissions.served_model import ServedModel
@@ -78,3 +80,21 @@ def test_a_model_that_only_reasons_fails_as_it_starts(model_copy):
     params = {"temperature": 0, "max_output_tokens": 8}
     with pytest.raises(Fault, match="only reasons"):
         replies(ServedModel(model_repo=str(model_copy), engine="transformers", generation_params=params), [])
+
+
+def test_on_a_gpu_the_reward_models_full_batch_runs_before_the_engine_takes_memory_and_again_after(
+    tiny_model, tiny_reward, monkeypatch
+):
+    settings, events = Settings().for_hardware(1), []
+    submission = ServedModel(model_repo=str(tiny_model), reward_repo=str(tiny_reward), engine="transformers")
+    config = preflight(submission, settings, print).serving_config("m", settings, [tiny_model, tiny_reward])
+
+    def start_on_the_cpu(engine):
+        events.append(engine.headroom_bytes)
+        return start_engine(engine.model_copy(update={"on_gpu": False}))
+
+    monkeypatch.setattr("tiltyard.serving.responder.start_engine", start_on_the_cpu)
+    monkeypatch.setattr("tiltyard.serving.responder.load_reward", lambda *call: load_reward(*call[:3], False))
+    monkeypatch.setattr("tiltyard.scorers.reward.peak_gpu_bytes", lambda _: events.append("batch") or 600)
+    asyncio.run(Responder(config).warm_up())
+    assert events == ["batch", 300, "batch"]

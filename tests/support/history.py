@@ -19,15 +19,19 @@ def add(store, repo="org/model", settings=None, origin="run", **fields):
     return store.add([submission], settings or Settings(), traffic, "dev", None, origin)[0]
 
 
-def finished(store, home, model, reward, reply="Hello", quality=None, **fields):
+def finished(store, home, model, reward, reply="Hello", quality=None, settings=None, chats=None, **fields):
     """Stores a torn-down submission with known timings: 1 s at batch size 1, 3 s at 5, a limit of 2 s."""
     from support.quantizing import converted  # It imports torch, which takes seconds.
 
-    settings = Settings().for_hardware(0)
+    settings = (settings or Settings()).for_hardware(0)
     fields = {"reward_repo": str(reward), "quantization": "none", "latency_limit": 2} | fields
     submission_id = add(store, str(model), settings, **fields)
     plan = preflight(
-        store.get(submission_id).submission, settings, lambda line: store.log(submission_id, line)
+        store.get(submission_id).submission,
+        settings,
+        lambda line: store.log(submission_id, line),
+        None,
+        chats,
     )
     for recipe in plan.recipes:
         with LocalArtifactStore(home / "artifacts").create(recipe.key, {}, submission_id) as draft:
@@ -37,7 +41,7 @@ def finished(store, home, model, reward, reply="Hello", quality=None, **fields):
     results = {
         "preflight": (plan, []),
         "quantize": ({"key": plan.model.key, "size_bytes": 10**6, "reused": False, "quality": quality}, []),
-        "deploy": ({"cpu": "A CPU", "cpu_threads": 2, "gpu_counts": {}}, []),
+        "deploy": ({"cpu": "A CPU", "cpu_threads": 2, "gpu_counts": {}, "limits": {"requests": 16}}, []),
         "stress": ({"rounds": [stress_round([1.0], 0, 2).model_dump()], "totals": Totals.of(fast)}, fast),
         "sweep": ({"latencies": levels, "totals": Totals.of(fast + slow)}, fast + slow),
     }

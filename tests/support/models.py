@@ -79,6 +79,24 @@ def build_model(folder, *, seed=0, chat_template=CHATML, shard_size="1GB", dtype
     return folder
 
 
+def build_parrot(folder, answer):
+    """A chat model that gives every question this answer, in which no token may come twice."""
+    import torch
+
+    tokenizer = build_tokenizer()
+    end_of_prompt = tokenizer.encode("assistant\n")[-1]
+    chain = [end_of_prompt, *tokenizer.encode(answer, add_special_tokens=False), tokenizer.eos_token_id]
+
+    def predict_from_the_last_token_alone(tensors):
+        for name, tensor in tensors.items():
+            if name.endswith(("o_proj.weight", "down_proj.weight", "lm_head.weight")):
+                tensor.zero_()
+        embeddings = tensors["model.embed_tokens.weight"]
+        tensors["lm_head.weight"][torch.tensor(chain[1:])] = embeddings[torch.tensor(chain[:-1])]
+
+    return change_weights(build_model(folder), predict_from_the_last_token_alone)
+
+
 def build_reward_model(folder, *, labels=1, chat_template=None, **config):
     import torch
     from transformers import AutoModelForSequenceClassification

@@ -81,12 +81,13 @@ class World:
         return [attempt.stage for attempt in self.store.get(submission_id).attempts]
 
 
-def in_the_arena(world, judge_url=None, safety_url=None):
+def in_the_arena(world, judge_url=None, safety_url=None, kind="classifier", scorer_gpus=0):
     judge, safety = (
-        Scorer(role=role, kind="endpoint" if url else "classifier", model="m", url=url)
+        Scorer(role=role, kind="endpoint" if url else kind, model="m", url=url)
         for role, url in (("judge", judge_url), ("safety", safety_url))
     )
+    placements = {scorer.role: {"gpus": scorer_gpus} for scorer in (judge, safety) if not scorer.url}
     world.script.results = {
-        "preflight": _planned(ArenaPlan(judge=judge, safety=safety, provoking="f")),
+        "preflight": _planned(ArenaPlan(judge=judge, safety=safety, provoking="f", placements=placements)),
         "answer": retirement(detail="it underperforms."),
     }

@@ -8,11 +8,12 @@ from tiltyard.arena.labels import read_preferences, read_safety_labels
 from tiltyard.cluster.gpus import local_gpus
 from tiltyard.concurrency import run_sync
 from tiltyard.errors import Fault, InputError
+from tiltyard.lifecycle.preflight.scorer_placement import place_on_this_machine
 from tiltyard.progress import log_info
 from tiltyard.schema.hints import suggest
 from tiltyard.scorers.calls import InMemoryCallCache
 from tiltyard.scorers.choice import choose_scorer, local_judge
-from tiltyard.scorers.hosts import InProcessHost, LocalScorer
+from tiltyard.scorers.hosts import InProcessHost
 from tiltyard.scorers.scorers import Scorers
 from tiltyard.settings.operator import read_settings
 from tiltyard.submissions.generation import GenerationParams
@@ -32,19 +33,21 @@ def calibrate(scorer: str, labels: AnyPath, *, config: AnyPath | None = None) ->
             chosen = local_judge(str(resolved.located_reward_repo()))
         else:
             chosen = choose_scorer("judge" if kind == "judge" else "safety", resolved)
+        placement = place_on_this_machine(chosen, settings)
     except Fault as fault:
         raise fault if fault.transient else InputError(fault.message) from None
     log_info(f"Asking {chosen} about {len(examples):,} examples.")
-    host = InProcessHost()
     if kind == "reward":  # It gets the window that it has when it is served.
-        host.register(LocalScorer(chosen, resolved.reward_window(GenerationParams().context_tokens)))
-    scorers = Scorers(settings, settings.scorer_keys, host, InMemoryCallCache(), log_info)
+        window = resolved.reward_window(GenerationParams().context_tokens)
+        placement = placement.model_copy(update={"max_tokens": window})
 
     async def measure() -> Calibration:
-        if kind == "safety":
-            async with scorers.safety(chosen) as classifier:
-                return await calibrate_safety(classifier, chosen, examples, scorers.at_once(chosen))
-        async with scorers.judge(chosen) as judge:
-            return await calibrate_judge(judge, chosen, examples, scorers.at_once(chosen))
+        async with InProcessHost({chosen.role: placement}) as host:
+            scorers = Scorers(settings, settings.scorer_keys, host, InMemoryCallCache(), log_info)
+            if kind == "safety":
+                async with scorers.safety(chosen) as classifier:
+                    return await calibrate_safety(classifier, chosen, examples, scorers.at_once(chosen))
+            async with scorers.judge(chosen) as judge:
+                return await calibrate_judge(judge, chosen, examples, scorers.at_once(chosen))
 
     return run_sync(measure()).model_dump()

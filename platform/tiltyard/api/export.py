@@ -22,6 +22,7 @@ _SERVING_SETTINGS = {
     "tensor_parallel",
     "dtype",
     "gpu_memory_utilization",
+    "engine_args",
     "max_input_tokens_limit",
     "best_of_limit",
 }

@@ -1,4 +1,4 @@
-"""`tiltyard judge`: scoring stored replies again, or further, with no cluster and no GPU."""
+"""`tiltyard judge`: scoring stored replies again, or further, with no cluster."""
 
 import time
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from tiltyard.errors import Fault, InputError
 from tiltyard.lifecycle.arena_run import ArenaRun
 from tiltyard.lifecycle.history import arena_plan_of, result_of
 from tiltyard.lifecycle.pipeline import ANSWER
+from tiltyard.lifecycle.preflight.scorer_placement import place_on_this_machine
 from tiltyard.progress import log_info
 from tiltyard.results.output_folder import check_writable
 from tiltyard.results.run_files import write_results
@@ -19,11 +20,14 @@ from tiltyard.results.verdict.comparison import compare
 from tiltyard.scorers.choice import choose_scorer
 from tiltyard.scorers.hosts import InProcessHost
 from tiltyard.scorers.identity import Scorer
+from tiltyard.scorers.placement import ScorerPlacement
 from tiltyard.scorers.scorers import Scorers
 from tiltyard.settings.operator import Settings, read_settings
 from tiltyard.settings.sections import ScorerRole
 from tiltyard.store.state import SubmissionState
 from tiltyard.store.store import Store
+
+_PLACEMENT = {"scorer_context_tokens", "gpu_memory_utilization"}  # As in the run, unless they are set now.
 
 
 def judge(
@@ -60,23 +64,31 @@ def _check_judgeable(states: Sequence[SubmissionState]) -> None:
 
 def _score_stored(store: Store, states: Sequence[SubmissionState], settings: Settings) -> Scorer:
     """Several submissions meet each other; one alone meets its usual opponents. Returns the judge."""
-    judge, safety = _choose_scorer("judge", states[0], settings), None
+    placements, safety = dict[ScorerRole, ScorerPlacement](), None
+    judge, placements["judge"] = _choose_scorer("judge", states[0], settings)
     try:
-        safety = _choose_scorer("safety", states[0], settings)
+        safety, placements["safety"] = _choose_scorer("safety", states[0], settings)
     except (Fault, InputError) as error:
-        if settings.names_scorer("safety"):
+        if settings.scorer("safety").model:
             raise
         log_info(f"Safety is not scored. {error}")
     merged = settings.with_scorers_of(states[0].settings)
-    scorers = Scorers(merged, settings.scorer_keys, InProcessHost(), store.calls, log_info, time.time())
-    for state in states:
-        arena_run, log = ArenaRun(store, state), partial(_log_line, store, state.id)
-        others = [other.id for other in states if other.id != state.id]
-        with store.arena.kept_open():
+    runs = [(ArenaRun(store, state), partial(_log_line, store, state.id)) for state in states]
+
+    async def score() -> None:
+        """One scorer does all of its work before the next is loaded."""
+        async with InProcessHost(placements) as host:
+            scorers = Scorers(merged, settings.scorer_keys, host, store.calls, log_info, time.time())
             if safety:
-                run_sync(arena_run.check_safety(scorers, safety, log))
-            opponents = (others, []) if others else arena_run.opponents(judge)
-            run_sync(arena_run.battle(scorers, judge, *opponents, settings.best_of_prompts, log))
+                for run, log in runs:
+                    await run.check_safety(scorers, safety, log)
+            for run, log in runs:
+                others = [other.id for other in states if other.id != run.state.id]
+                opponents = (others, []) if others else run.opponents(judge)
+                await run.battle(scorers, judge, *opponents, settings.best_of_prompts, log)
+
+    with store.arena.kept_open():
+        run_sync(score())
     return judge
 
 
@@ -85,15 +97,24 @@ def _log_line(store: Store, submission_id: str, line: str) -> None:
     log_info(f"{submission_id} {line}")
 
 
-def _choose_scorer(role: ScorerRole, first: SubmissionState, settings: Settings) -> Scorer:
-    """The scorer for a role. Unless the settings name one, a local model keeps the first run's commit."""
-    plan, merged = arena_plan_of(first), settings.with_scorers_of(first.settings)
-    planned = plan.scorer(role) if plan else None
-    if planned and not settings.names_scorer(role) and merged.scorer(role).owner == role:
-        return planned
+def _choose_scorer(
+    role: ScorerRole, first: SubmissionState, settings: Settings
+) -> tuple[Scorer, ScorerPlacement]:
+    merged = settings.with_scorers_of(first.settings)
     try:
-        return choose_scorer(role, merged)
+        scorer = _kept_scorer(role, first, settings) or choose_scorer(role, merged)
+        kept = {name: getattr(first.settings, name) for name in _PLACEMENT - settings.model_fields_set}
+        return scorer, place_on_this_machine(scorer, settings.model_copy(update=kept))
     except Fault as fault:
         raise (
             fault if fault.transient else InputError(f"The {role} model cannot be used: {fault}")
         ) from None
+
+
+def _kept_scorer(role: ScorerRole, first: SubmissionState, settings: Settings) -> Scorer | None:
+    """The first run's scorer, so that a local model keeps its commit, unless the settings replace it."""
+    planned = plan.scorer(role) if (plan := arena_plan_of(first)) else None
+    owner = settings.with_scorers_of(first.settings).scorer(role).owner
+    if planned is None or settings.names_scorer(owner):
+        return None
+    return planned if owner == role or planned.is_chat_model else None

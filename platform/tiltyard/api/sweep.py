@@ -22,6 +22,7 @@ from tiltyard.endpoints.connection import completions_url, proxy_for
 from tiltyard.errors import Conflict, Fault, InputError
 from tiltyard.files.locations import split_url
 from tiltyard.load import job
+from tiltyard.load.cache_forecast import CacheForecast
 from tiltyard.load.capacity import throughput_within
 from tiltyard.load.prompts import Traffic
 from tiltyard.load.results import SweepReport, SweepResult
@@ -117,15 +118,17 @@ class _SweepRequest:
             )
             url, key = service.chat_endpoint(submission_id, settings.stage_timeout)
             target = Target(url=url, timeout=settings.request_timeout, key=key)
+            held = (record["engine_limits"] or {}).get("requests", 0) * record["settings"]["replicas"]
             with _load_cluster():
-                output = _sweep_target(target, conversations, record["max_input_tokens"], settings)
+                output = _sweep_target(target, conversations, record["max_input_tokens"], settings, held)
         elif record["status"] != "pending" and isinstance(service, LocalClient):
             store, name = Store(home()), self.conversations.name if self.conversations else STARTER_NAME
             stored = store.add_conversations(name, conversations)
             output = sweep_again(store, store.get(submission_id), stored, merged)
         else:
             raise Conflict(f"{submission_id} is {record['status']}. Sweep it when it is deployed.")
-        return _report(output, settings, self.out)
+        forecast = record["cache_forecast"] and CacheForecast.model_validate(record["cache_forecast"])
+        return _report(output, settings, self.out).model_copy(update={"cache_forecast": forecast})
 
     def _merge_settings(self, stored: Mapping[str, object]) -> Settings:
         """A submission's stored settings, overridden by the file and variables, and then the arguments."""
@@ -153,11 +156,15 @@ def _load_cluster() -> Iterator[Cluster]:
 
 
 def _sweep_target(
-    target: Target, conversations: Sequence[Conversation], window: int, settings: ResolvedSettings
+    target: Target,
+    conversations: Sequence[Conversation],
+    window: int,
+    settings: ResolvedSettings,
+    held: int = 0,
 ) -> StageOutput:
     """Runs the sweep's job on the cluster that this process has joined."""
     traffic = Traffic.of(settings.sweep_traffic, conversations, window)
-    spec = job.SweepSpec.of(target, traffic, settings, None)
+    spec = job.SweepSpec.of(target, traffic, settings, None, held)
     return job.sweep(spec, f"tiltyard.sweep-{uuid.uuid4().hex[:6]}", log_info)
 
 

@@ -1,10 +1,9 @@
 """A chat request, in Chaiverse's format."""
 
-import dataclasses
 import hashlib
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 from pydantic.dataclasses import dataclass
@@ -34,8 +33,7 @@ class Message:
         return _normalize(self.sender) == "user"
 
 
-@dataclasses.dataclass(frozen=True)
-class Turn:
+class Turn(NamedTuple):
     """A message with its role, as a model receives it."""
 
     role: str  # user, assistant or system.
@@ -80,15 +78,19 @@ class Conversation(Frozen):
     def turns(self) -> tuple[Turn, ...]:
         """The history with roles. Turns have a speaker only if several characters speak."""
         speakers = self._character_names() if self._is_group() else {}
+        roles = {sender: self._role_of(sender) for sender in self._senders()}
         return tuple(
-            Turn(self._role_of(message.sender), message.message, speakers.get(message.sender, ""))
+            Turn(roles[message.sender], message.message, speakers.get(message.sender, ""))
             for message in self.chat_history
         )
+
+    def _senders(self) -> set[str]:
+        return {message.sender for message in self.chat_history}
 
     def _character_names(self) -> dict[str, str]:
         return {
             sender: self.bot_name if _normalize(sender) in _BOT_ALIASES else sender
-            for sender in {message.sender for message in self.chat_history}
+            for sender in self._senders()
             if self._role_of(sender) == "assistant"
         }
 

@@ -10,6 +10,7 @@ from tiltyard import limits
 from tiltyard.chat.conversation import Conversation, Turn
 from tiltyard.chat.model_template import ModelTemplate, paragraphs
 from tiltyard.chat.reasoning import close_reasoning, without_reasoning
+from tiltyard.chat.skeletons import Render
 from tiltyard.chat.templates import ChatTemplate, FormatterChoice, Templates
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.errors import InputError
@@ -31,7 +32,7 @@ class Parts:
     @classmethod
     def of(cls, conversation: Conversation, tokenizer: Tokenizer) -> "Parts":
         escape = tokenizer.escape
-        turns = [Turn(turn.role, escape(turn.text), escape(turn.speaker)) for turn in conversation.turns()]
+        turns = [Turn(role, escape(text), name and escape(name)) for role, text, name in conversation.turns()]
         return cls(
             memory=escape(conversation.memory),
             prompt=escape(conversation.prompt),
@@ -53,6 +54,9 @@ class Formatter(Protocol):
         """The prompt up to where the reply starts. With an escaped `reply`, the text for a scorer."""
 
     def encode(self, text: str) -> list[int]: ...
+
+    def estimate(self, parts: Parts, reply: str | None = None) -> int:
+        """The tokens of `join`, from caches. It is exact, unless a template rewrites what users wrote."""
 
 
 def make_formatter(choice: FormatterChoice, tokenizer: Tokenizer) -> Formatter:
@@ -117,6 +121,10 @@ class TemplateFormatter:
     def encode(self, text: str) -> list[int]:
         return self._tokenizer.encode_from_start(text)
 
+    def estimate(self, parts: Parts, reply: str | None = None) -> int:
+        text = self.join(parts, reply)
+        return self._tokenizer.lacks_bos(text) + self._tokenizer.counts.in_pieces(text)
+
 
 def _placeholder_values(parts: Parts, turn: Turn = Turn("", "")) -> dict[str, str]:  # noqa: B008
     """The placeholders' values for a turn. A system message in the history fills {memory}."""
@@ -151,7 +159,7 @@ class ChatTemplateFormatter:
             )
         self._tokenizer = tokenizer
         self._template = ModelTemplate(tokenizer, options.system_role)
-        self.step = options.truncation_step
+        self.step, self.moves_persona = options.truncation_step, self._template.moves_system_text
         short = Parts("", "", (Turn("user", "Hi"),), "", "")
         longer = replace(short, turns=(*short.turns, Turn("assistant", "Hi"), *short.turns))
         added = len(self.encode(self.join(longer))) - len(self.encode(self.join(short)))
@@ -169,15 +177,22 @@ class ChatTemplateFormatter:
         answer = without_reasoning(text.rpartition("</think>")[2])
         if turn.role != "assistant" or answer == text.strip():
             return turn
-        return replace(turn, text=self._tokenizer.escape(answer))
+        return turn._replace(text=self._tokenizer.escape(answer))
 
     def join(self, parts: Parts, reply: str | None = None) -> str:
+        return self._join(self._template.render, parts, reply)
+
+    def estimate(self, parts: Parts, reply: str | None = None) -> int:
+        return self._tokenizer.counts.in_pieces(self._join(self._template.draft, parts, reply))
+
+    def _join(self, render: Render, parts: Parts, reply: str | None) -> str:
         speaker = parts.bot_name if parts.is_group else ""
         turns = list(parts.turns) or [Turn("user", "")]
         if reply is not None:
             turns.append(Turn("assistant", reply, speaker))
-        named = [Turn(turn.role, turn.named_text) for turn in turns]
-        text = self._template.render(paragraphs(parts.memory, parts.prompt), named, open_reply=reply is None)
+        if parts.is_group:
+            turns = [Turn(turn.role, turn.named_text) for turn in turns]
+        text = render(paragraphs(parts.memory, parts.prompt), turns, reply is None)
         return f"{text}{speaker}:" if speaker and reply is None else text
 
     def encode(self, text: str) -> list[int]:

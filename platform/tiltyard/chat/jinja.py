@@ -1,7 +1,7 @@
 """Renders a model's chat template, which is a program from its repo, within limits of time and memory.
 
 Jinja's sandbox keeps a template from files and from Python's objects, but nothing inside a process can stop
-`9 ** (9 ** 9)`. So templates run in a child process, where the kernel enforces the limits. The child does not
+`9 ** (9 ** 9)`. So templates run in child processes, where the kernel enforces the limits. A child does not
 use transformers' renderer, whose import would bring torch along.
 """
 
@@ -11,8 +11,8 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from contextlib import suppress
+from queue import LifoQueue
 from typing import Any
 
 from jinja2 import TemplateError
@@ -21,13 +21,15 @@ from tiltyard import limits
 from tiltyard.chat import jinja_process
 from tiltyard.errors import Fault, InputError
 
+_MAX_RENDERERS = 4
+
 
 def render(template: str, variables: dict[str, object]) -> str:
     """The rendered text. Raises TemplateError if the template fails, and InputError if it exceeds a limit."""
     if len(template) > (max_length := limits.CHAT_TEMPLATE_CHARACTERS):
         raise _exceeded(f"has {len(template):,} characters; it may have at most {max_length:,}")
     seconds, limit = limits.CHAT_TEMPLATE_SECONDS, limits.FORMATTED_CHARACTERS
-    match _renderer.call([template, variables, seconds, limit]):
+    match _renderers.call([template, variables, seconds, limit]):
         case "text", str(text):
             return text
         case "characters", count:
@@ -45,24 +47,19 @@ def _exceeded(problem: str) -> InputError:
 
 
 class _Renderer:
-    """The child process, shared by all threads and started on first use. It exits when its input closes."""
+    """A child process, started on first use. It exits when its input closes."""
 
     def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
-        self._lock = threading.Lock()
 
     def call(self, request: list[object]) -> tuple[str, Any]:
         line = json.dumps(request).encode() + b"\n"
-        with self._lock:
-            for _ in range(2):  # Something else may have killed the child since the last request.
-                if (answer := self._exchange(line)).endswith(b"\n"):
-                    kind, value = json.loads(answer)
-                    return kind, value
-                if (status := self.stop()) == -signal.SIGPROF:
-                    return "time", None
+        for _ in range(2):  # Something else may have killed the child since the last request.
+            if (answer := self._exchange(line)).endswith(b"\n"):
+                kind, value = json.loads(answer)
+                return kind, value
+            if (status := self.stop()) == -signal.SIGPROF:
+                return "time", None
         raise Fault(f"The process that renders chat templates ended with status {status}.", transient=True)
 
     def _exchange(self, line: bytes) -> bytes:
@@ -93,6 +90,30 @@ class _Renderer:
         return child.returncode
 
 
-_renderer = _Renderer()
-atexit.register(_renderer.stop)
-os.register_at_fork(after_in_child=_renderer.reset)
+class _Renderers:
+    """Lends each thread a renderer. The last one used goes first, so another starts only under load."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._all = [_Renderer() for _ in range(min(os.cpu_count() or 1, _MAX_RENDERERS))]
+        self._idle = LifoQueue[_Renderer]()
+        for renderer in self._all:
+            self._idle.put(renderer)
+
+    def call(self, request: list[object]) -> tuple[str, Any]:
+        renderer = self._idle.get()
+        try:
+            return renderer.call(request)
+        finally:
+            self._idle.put(renderer)
+
+    def stop(self) -> None:
+        for renderer in self._all:
+            renderer.stop()
+
+
+_renderers = _Renderers()
+atexit.register(_renderers.stop)
+os.register_at_fork(after_in_child=_renderers.reset)

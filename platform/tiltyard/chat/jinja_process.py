@@ -53,6 +53,15 @@ def dialect() -> ImmutableSandboxedEnvironment:
     )
     jinja.globals.update(raise_exception=_raise_exception, strftime_now=_strftime_now)
     jinja.filters.update(tojson=_to_json)
+    is_safe, answers = jinja.is_safe_attribute, dict[tuple[type, str], bool]()
+
+    def is_safe_attribute(owner: Any, name: str, value: Any) -> bool:
+        """The sandbox's answer, which depends only on the type and the name, and is slow to work out."""
+        if (key := (type(owner), name)) not in answers:
+            answers[key] = is_safe(owner, name, value)
+        return answers[key]
+
+    jinja.is_safe_attribute = is_safe_attribute  # type: ignore[assignment, method-assign]
     return jinja
 
 

@@ -1,13 +1,13 @@
 """A model's chat template, probed with samples. Fine-tunes edit it, so the model's name is no guide."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import groupby
 
 from jinja2 import TemplateError
 
 from tiltyard.chat.conversation import Turn
 from tiltyard.chat.reasoning import close_reasoning
+from tiltyard.chat.skeletons import Render, Skeletons
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.errors import InputError
 
@@ -30,9 +30,14 @@ class ModelTemplate:
         }
         late = self._probe(_USER, _REPLY, _SYSTEM, _USER)
         self._keeps_late_system = system_role and _SYSTEM.text in late.partition(_REPLY.text)[2]
-        past = self._probe(_USER, replace(_REPLY, text=f"<think>THOUGHTS</think>{_REPLY.text}"), _USER)
+        past = self._probe(_USER, _REPLY._replace(text=f"<think>THOUGHTS</think>{_REPLY.text}"), _USER)
         self.drops_reasoning = _REPLY.text in past and "THOUGHTS" not in past
         self._start_of_reply = self._find_start_of_reply()
+        opening = self._probe(_SYSTEM, _USER, _REPLY, _USER, open_reply=True).partition(_REPLY.text)[0]
+        self.moves_system_text = self._keeps_system["user"] and _SYSTEM.text not in opening
+        self.draft: Render = self.render
+        if self._writes_as_given('{} a\r\n\n\n  b\t"c" \u00e9'):
+            self.draft = Skeletons(self.render, keeps_whitespace=self._writes_as_given("\n {}TEXT \n")).draft
 
     def render(self, system: str, turns: Sequence[Turn], open_reply: bool) -> str:
         """The rendered chat. With `open_reply`, the model's next token is the first of its answer."""
@@ -71,6 +76,16 @@ class ModelTemplate:
             start += _EMPTY_REASONING  # R1-0528's template leaves <think> to the model, which always adds it.
         return start if start.strip() or prompt.endswith("</think>") else ""  # GLM answers on a new line.
 
+    def _writes_as_given(self, pattern: str) -> bool:
+        """Whether a text of this pattern is written unchanged, wherever in a chat it stands."""
+        system, *texts = given = list(map(pattern.format, range(5)))
+        turns = list(map(Turn, ("user", "assistant") * 2, texts))
+        try:
+            asking, answered = self.render(system, turns[:-1], True), self.render(system, turns, False)
+        except InputError:
+            return False
+        return all(text in asking for text in given[:-1]) and all(text in answered for text in given)
+
     def _keeps(self, *turns: Turn) -> bool:
         text = self._probe(*turns, open_reply=turns[-1].role == "user")
         return all(turn.text in text for turn in turns)
@@ -101,7 +116,7 @@ def alternating(turns: Sequence[Turn]) -> list[Turn]:
 
 
 def _without_system_role(turns: Sequence[Turn]) -> list[Turn]:
-    return [replace(turn, role="user") if turn.role == "system" else turn for turn in turns]
+    return [turn._replace(role="user") if turn.role == "system" else turn for turn in turns]
 
 
 def paragraphs(*texts: str) -> str:

@@ -9,7 +9,7 @@ splitting it would lose the tokenizer's rules for the spaces around special toke
 import json
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -36,7 +36,9 @@ class Escaper:
     def __init__(self, tokens: Iterable[str], backend: Any) -> None:
         tokens = sorted(tokens, reverse=True)  # A token then comes before any that is its prefix.
         self._spellings = "\n".join(tokens)
-        self._pattern = _any_of(tokens)
+        self._longest = max(map(len, tokens), default=0)
+        self.token_pattern = _any_of(tokens)
+        self._pattern = re.compile(f"({self.token_pattern})")
         # Templates also look for tags that are no tokens, and cut a message at them.
         edges = {"<", *(token.strip()[end] for token in tokens for end in (0, -1))}
         alphabet = [*sorted(edges), *sorted(set(self._spellings) - edges)]
@@ -49,7 +51,7 @@ class Escaper:
 
     def escape(self, text: str) -> str:
         """The text, with stand-ins so that it forms no part of a token, as `/s` would in `<{user_name}>`."""
-        if (core := text.strip()) and core in self._spellings:
+        if 0 < len(core := text.strip()) <= self._longest and core in self._spellings:
             text = text.replace(core[0], self._stand_ins.get(core[0], core[0]))
         return text.translate(self._hide_edges)
 
@@ -58,11 +60,18 @@ class Escaper:
 
     def encode(self, *texts: str, add_special_tokens: bool = False) -> Any:
         """The encoding of one text or a pair. Only the tokenizer's batch call releases the GIL."""
-        named = [self._pattern.sub(lambda token: self._secret_names[token[0]], text) for text in texts]
-        first, *second = map(self.unescape, named)
+        first, *second = map(self._for_backend, texts)
         return self._backend.encode_batch_fast(
             [(first, *second) if second else first], add_special_tokens=add_special_tokens
         )[0]
+
+    def lengths(self, texts: Sequence[str]) -> list[int]:
+        """The number of tokens in each text."""
+        named = list(map(self._for_backend, texts))
+        return list(map(len, self._backend.encode_batch_fast(named, add_special_tokens=False)))
+
+    def _for_backend(self, text: str) -> str:
+        return self.unescape(self._pattern.sub(lambda token: self._secret_names[token[0]], text))
 
     def token_starts(self, text: str) -> list[int]:
         starts, offset = [], 0
@@ -76,13 +85,13 @@ class Escaper:
         return starts
 
 
-def _any_of(tokens: list[str]) -> re.Pattern[str]:
+def _any_of(tokens: list[str]) -> str:
     """A pattern for any token, grouped by prefix: Mistral has a thousand, and `re` tries each in turn."""
     groups = (
         f"{re.escape(start)}(?:{'|'.join(re.escape(token[2:]) for token in group)})"
         for start, group in groupby(tokens, key=lambda token: token[:2])
     )
-    return re.compile(f"({'|'.join(groups) or '(?!)'})")
+    return "|".join(groups) or "(?!)"
 
 
 def _renamed(backend: Any, names: dict[str, str]) -> Any:

@@ -1,14 +1,15 @@
 """The part of a Hugging Face tokenizer that formatting and truncation need."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from jinja2 import TemplateError
 
 from tiltyard.chat.jinja import render
 from tiltyard.chat.special_tokens import Escaper, markup_tokens
-
-_MAX_CACHED_COUNTS = 200_000
+from tiltyard.chat.token_counts import TokenCounts
 
 
 class Tokenizer:
@@ -27,19 +28,19 @@ class Tokenizer:
         self.escape, self.unescape = self._escaper.escape, self._escaper.unescape
         bos = pretrained.bos_token_id
         self._bos = [bos] if bos is not None and pretrained.encode("a")[:1] == [bos] else []
-        self._counts: dict[int, int] = {}
+        self._bos_text = str(pretrained.bos_token) if self._bos else ""
+        self.counts = TokenCounts(self._escaper, pretrained.get_vocab())
 
     def encode(self, text: str) -> list[int]:
         """The text's token ids, with no BOS or EOS added."""
         return list(self._escaper.encode(text).ids)
 
     def count(self, text: str) -> int:
-        """The number of tokens. It is cached, as each turn of a chat repeats all the earlier messages."""
-        if (count := self._counts.get(hash(text))) is None:
-            if len(self._counts) >= _MAX_CACHED_COUNTS:
-                self._counts.clear()
-            count = self._counts[hash(text)] = len(self.encode(text))
-        return count
+        return self.counts.of([text])[0]
+
+    def lacks_bos(self, text: str) -> bool:
+        """Whether the model expects a BOS that the text does not spell."""
+        return not text.startswith(self._bos_text)
 
     def encode_from_start(self, text: str) -> list[int]:
         """The token ids with exactly one BOS if the model expects it, whether or not the text spells it."""
@@ -82,3 +83,8 @@ class Tokenizer:
         }
         # A reply of a few dozen tokens would otherwise be the start of the model's reasoning.
         return render(template, self._pretrained.special_tokens_map | variables | {"enable_thinking": False})
+
+
+def common_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """The number of tokens that both start with."""
+    return sum(takewhile(bool, map(eq, first, second)))

@@ -1,14 +1,18 @@
 """Fitting a conversation into the model's window.
 
 Token counts do not add up across a join, so each message's cached count only guides the search.
-Each cut is tested on the whole rendered input, and that is what guarantees the budget.
+Each cut is tested on the formatter's estimate, and the one that is chosen is then rendered and tokenized
+whole. That guarantees the budget: if the estimate was off, the search runs again on whole inputs.
 """
 
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import accumulate
+from typing import NamedTuple
 
 from tiltyard.chat.conversation import Conversation, Message
 from tiltyard.chat.formatter import Formatter, Parts
@@ -26,23 +30,49 @@ class ModelInput:
     was_cut: bool
 
 
+class FittedInput(NamedTuple):
+    parts: Parts
+    text: str  # Escaped.
+    token_ids: list[int]
+
+
 def truncate(
     conversation: Conversation, formatter: Formatter, tokenizer: Tokenizer, budget: int
 ) -> ModelInput:
     """The input within `budget` tokens. Memory keeps its start, in at most half; the rest keeps its end."""
     clipped = clip_long_texts(conversation, budget)
     whole = formatter.split(clipped)
-    window = _Window(whole, formatter, tokenizer, budget)
-    parts = whole if window.fits_whole() else window.cut()
-    text, token_ids = window.render(parts)
+    parts, text, token_ids = _fit(whole, formatter, tokenizer, budget, _Window.cut)
     was_cut = parts is not whole or clipped is not conversation
     return ModelInput(tokenizer.unescape(text), token_ids, was_cut)
 
 
-def truncate_by_turn(whole: Parts, formatter: Formatter, tokenizer: Tokenizer, budget: int) -> Parts:
-    """The parts that fit a reward model. A turn is cut inside only if it is the last and does not fit."""
-    window = _Window(whole, formatter, tokenizer, budget)
-    return whole if window.fits_whole() else window.cut_by_turn()
+def truncate_by_turn(
+    whole: Parts, formatter: Formatter, tokenizer: Tokenizer, budget: int, reply: str | None
+) -> FittedInput:
+    """What fits a reward model. A turn is cut inside only if it is the last and does not fit."""
+    return _fit(whole, formatter, tokenizer, budget, _Window.cut_by_turn, reply)
+
+
+def _fit(
+    whole: Parts,
+    formatter: Formatter,
+    tokenizer: Tokenizer,
+    budget: int,
+    cut: Callable[["_Window"], Parts],
+    reply: str | None = None,
+) -> FittedInput:
+    def search(count: Callable[[Parts], int]) -> FittedInput:
+        window = _Window(whole, formatter, tokenizer, budget, cache(count))
+        parts = whole if window.fits_whole() else cut(window)
+        text = formatter.join(parts, reply)
+        return FittedInput(parts, text, formatter.encode(text))
+
+    with suppress(InputError):  # The search on whole inputs has the last word.
+        fit = search(formatter.estimate)
+        if len(fit.token_ids) == formatter.estimate(fit.parts, reply):
+            return fit
+    return search(lambda parts: len(formatter.encode(formatter.join(parts))))
 
 
 def clip_long_texts(conversation: Conversation, budget: int) -> Conversation:
@@ -58,17 +88,20 @@ def clip_long_texts(conversation: Conversation, budget: int) -> Conversation:
 
 
 class _Window:
-    def __init__(self, whole: Parts, formatter: Formatter, tokenizer: Tokenizer, budget: int) -> None:
-        self._whole, self._formatter, self._tokenizer, self._budget = whole, formatter, tokenizer, budget
-        self._sizes = [tokenizer.count(turn.text) + formatter.tokens_around_a_turn for turn in whole.turns]
-        self._empty = replace(whole, memory="", prompt="", turns=())
-        self._rendered: dict[Parts, tuple[str, list[int]]] = {}
+    """The search for a cut. `count` gives the tokens of the input that some parts make."""
 
-    def render(self, parts: Parts) -> tuple[str, list[int]]:
-        if parts not in self._rendered:
-            text = self._formatter.join(parts)
-            self._rendered[parts] = text, self._formatter.encode(text)
-        return self._rendered[parts]
+    def __init__(
+        self,
+        whole: Parts,
+        formatter: Formatter,
+        tokenizer: Tokenizer,
+        budget: int,
+        count: Callable[[Parts], int],
+    ) -> None:
+        self._whole, self._formatter, self._tokenizer, self._budget = whole, formatter, tokenizer, budget
+        self._count, around = count, formatter.tokens_around_a_turn
+        self._sizes = [size + around for size in tokenizer.counts.of([turn.text for turn in whole.turns])]
+        self._empty = replace(whole, memory="", prompt="", turns=())
 
     def fits_whole(self) -> bool:
         """Whether the whole chat fits. A long chat's end shows that it does not, so the rest is not read."""
@@ -81,7 +114,7 @@ class _Window:
         parts = self._empty
         if not self._fits(parts):
             raise InputError(
-                f"The formatter's own text and the names take {len(self.render(parts)[1])} tokens, "
+                f"The formatter's own text and the names take {self._count(parts)} tokens, "
                 f"but max_input_tokens is {self._budget}. Raise it, or shorten them."
             )
         parts = self._with_memory(self._budget // 2)
@@ -113,7 +146,7 @@ class _Window:
         earlier = self._whole.turns[-len(parts.turns) - 1]
 
         def starting_with(text: str) -> Parts:
-            return replace(parts, turns=(replace(earlier, text=text), *parts.turns))
+            return replace(parts, turns=(earlier._replace(text=text), *parts.turns))
 
         slack = self._slack(parts) - self._formatter.tokens_around_a_turn
         return self._with_end(earlier.text, slack, starting_with) or parts
@@ -143,7 +176,7 @@ class _Window:
             oldest, *later = self._whole.turns[piece - 1 :]
             is_long = self._sizes[piece - 1] > step and not self._formatter.whole_messages
             if dropped:
-                oldest = replace(oldest, text=self._without_start(oldest.text, dropped) if is_long else "")
+                oldest = oldest._replace(text=self._without_start(oldest.text, dropped) if is_long else "")
             return replace(parts, turns=(oldest, *later) if oldest.text or not later else tuple(later))
 
         # A guess that is too low costs a test. A guess that is too high only takes a step a turn early.
@@ -175,7 +208,7 @@ class _Window:
         return best
 
     def _slack(self, parts: Parts) -> int:
-        return self._budget - len(self.render(parts)[1])
+        return self._budget - self._count(parts)
 
     def _fits(self, parts: Parts) -> bool:
         return self._slack(parts) >= 0

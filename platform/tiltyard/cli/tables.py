@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tiltyard.cli.terminal import console, print_line, print_table
+from tiltyard.load.cache_forecast import CacheForecast
 from tiltyard.load.results import SweepReport
 from tiltyard.load.statistics import Level
 from tiltyard.results.record import Record
@@ -31,6 +32,7 @@ def print_details(record: Record) -> None:
     print_summary([record])
     if record.latencies:
         _print_levels(record.latencies + (record.rate_latencies or ()), record.sweep_traffic)
+        _print_cache_advice(record.cache_forecast)
     if record.stages:
         rows = ([row.stage, str(row.attempt), row.outcome, duration(row.seconds)] for row in record.stages)
         print_table(["Stage", "Attempt", "Outcome", "Time"], rows)
@@ -41,6 +43,12 @@ def print_sweep(result: SweepReport) -> None:
     if (throughput := result.throughput_at_limit) is not None:
         limit, rate = result.latency_limit, figure(throughput)
         print_line(f"The highest throughput found within a mean of {limit:g} s: {rate} requests/s")
+    _print_cache_advice(result.cache_forecast)
+
+
+def _print_cache_advice(forecast: CacheForecast | None) -> None:
+    for line in load_wording.cache_advice(forecast):
+        print_line(line)
 
 
 def print_sweeps(rows: Sequence[TableRow]) -> None:

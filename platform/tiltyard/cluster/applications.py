@@ -13,15 +13,13 @@ from ray.exceptions import RayActorError
 
 # Ray internals: Serve's client, which has the proxy's address and can be asked for without starting Serve.
 from ray.serve.context import _check_cached_client_alive, _get_global_client
-from ray.util.state import get_log
 
-from tiltyard.cluster.cleanup import actors_of
+from tiltyard.cluster.cleanup import COLOUR, actors_of, last_output
 from tiltyard.cluster.connection import Cluster, is_listening
 from tiltyard.cluster.local import free_port
 from tiltyard.errors import Fault
 
 LOOPBACK = "127.0.0.1"
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ANY_HOST = re.compile(r"//(0\.0\.0\.0|\[::\])")
 # Serve's calls raise these when its proxy dies or is slow. Its controller replaces the proxy all the same.
 _PROXY_LOST = (RayActorError, TimeoutError)
@@ -46,7 +44,7 @@ class Applications:
         overview = client.get_serve_status(name)
         if (application := overview.app_status).status == "NOT_STARTED":
             return None
-        message = _COLOUR.sub("", "\n".join(part.message for part in overview.deployment_statuses)).strip()
+        message = COLOUR.sub("", "\n".join(part.message for part in overview.deployment_statuses)).strip()
         has_failed = application.status == "DEPLOY_FAILED"
         failure = (message or application.message or "no reason") if has_failed else None
         return ApplicationState(application.status == "RUNNING", failure, message)
@@ -117,12 +115,7 @@ class Applications:
         """What the application's last replica, and its engine's processes, wrote."""
         actors = actors_of(name, self._cluster)
         replicas = [actor for actor in actors if actor.class_name.startswith("ServeReplica")]
-        if not replicas:
-            return ""
-        newest = max(replicas, key=lambda actor: actor.pid or 0).actor_id
-        address = self._cluster.address
-        streams = (get_log(address, actor_id=newest, suffix=suffix, tail=200) for suffix in ("err", "out"))
-        return _COLOUR.sub("", "".join(chunk for stream in streams for chunk in stream))
+        return last_output(replicas, self._cluster)
 
     def _details(self) -> dict[str, Any]:
         return client.get_serve_details()["applications"] if (client := self._client()) else {}

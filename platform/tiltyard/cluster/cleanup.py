@@ -1,15 +1,18 @@
 """Finding what is left of a submission on any node. An owner is the name of its Serve application."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-from ray.util.state import list_actors
+from ray.util.state import get_log, list_actors
 
 from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.mailbox import CALL_SECONDS
-from tiltyard.cluster.processes import APPLICATION_MARK, kill_marked, mark_values
+from tiltyard.cluster.processes import APPLICATION_MARK, SCORER_MARK, kill_marked, mark_values
+
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def _actors(cluster: Cluster, live_only: bool) -> list[Any]:
@@ -27,6 +30,15 @@ def live_actors(owner: str, cluster: Cluster) -> list[str]:
     return [actor.name for actor in actors_of(owner, cluster, live_only=True)]
 
 
+def last_output(actors: Sequence[Any], cluster: Cluster) -> str:
+    """What the newest of these actors, and its engine's processes, wrote."""
+    if not actors:
+        return ""
+    newest = max(actors, key=lambda actor: actor.pid or 0).actor_id
+    streams = (get_log(cluster.address, actor_id=newest, suffix=name, tail=200) for name in ("err", "out"))
+    return COLOUR.sub("", "".join(chunk for stream in streams for chunk in stream))
+
+
 def named_actors(cluster: Cluster) -> dict[str, str]:
     """The namespace of each live actor, by the actor's name."""
     return {actor.name: actor.ray_namespace for actor in _actors(cluster, live_only=True) if actor.name}
@@ -35,6 +47,11 @@ def named_actors(cluster: Cluster) -> dict[str, str]:
 def kill_engine_processes(owner: str) -> int:
     """Returns how many processes it killed. vLLM's can outlive their replica and keep the GPU."""
     return int(sum(on_every_node(f"{owner}.release", kill_marked, APPLICATION_MARK, owner)))
+
+
+def kill_scorer_processes(owner: str) -> int:
+    """The same for the owner's scorer alone. It has a mark only on a GPU node, so no other is asked."""
+    return int(sum(on_every_node(f"{owner}.unload", kill_marked, SCORER_MARK, owner, having="GPU")))
 
 
 def owners_of_processes(task_name: str) -> set[str]:

@@ -24,6 +24,12 @@ _ON_THE_HEAD = (
 
 
 @dataclass(frozen=True)
+class GpuSupply:
+    up: int  # On the nodes that are alive.
+    idle: int  # Those of them that Ray has given to nobody.
+
+
+@dataclass(frozen=True)
 class Cluster:
     address: str
     dashboard_url: str
@@ -32,6 +38,12 @@ class Cluster:
 
     def gpus_by_node(self) -> list[int]:
         return [int(node.get("GPU", 0)) for node in _resources_by_node()]
+
+    def gpu_supply(self) -> GpuSupply:
+        import ray
+
+        up = sum(self.gpus_by_node())
+        return GpuSupply(up, int(ray.available_resources().get("GPU", 0)) if up else 0)
 
     def least_memory(self, with_gpu: bool) -> int | None:
         """The memory of the smallest live node, in bytes."""

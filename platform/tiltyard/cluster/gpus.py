@@ -1,14 +1,18 @@
 """Asking NVIDIA's and AMD's drivers which GPUs a cluster has, without claiming any."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
 from tiltyard.cluster.cleanup import on_every_node
 from tiltyard.settings.gpu_types import Gpu
 
+T = TypeVar("T")
+
 _GIB = 2**30
+_IDLE_SHARE = 0.1  # Of a GPU's memory. The driver and a desktop take less.
 _AMD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
@@ -27,10 +31,15 @@ def weakest(gpus: Iterable[Gpu]) -> Gpu | None:
 
 def local_gpus() -> list[Gpu]:
     """This node's GPUs that Ray may hand out. The drivers also list those that a variable hides."""
-    return _visible(_nvidia(), "CUDA_VISIBLE_DEVICES") or _visible(_amd(), "HIP_VISIBLE_DEVICES")
+    return _visible(_nvidia(_describe), "CUDA_VISIBLE_DEVICES") or _visible(_amd(), "HIP_VISIBLE_DEVICES")
 
 
-def _visible(gpus: dict[str, Gpu], variable: str) -> list[Gpu]:
+def idle_local_gpus() -> list[Gpu]:
+    """This node's GPUs, or none if one of them is in use. That is known only of NVIDIA's."""
+    return [] if any(_visible(_nvidia(_is_in_use), "CUDA_VISIBLE_DEVICES")) else local_gpus()
+
+
+def _visible(gpus: dict[str, T], variable: str) -> list[T]:
     """The GPUs that the variable lists, by index or by the start of an id. A MIG slice's id is neither."""
     if (listed := os.environ.get(variable)) is None or "MIG-" in listed:
         return list(gpus.values())
@@ -42,8 +51,8 @@ def _visible(gpus: dict[str, Gpu], variable: str) -> list[Gpu]:
     ]
 
 
-def _nvidia() -> dict[str, Gpu]:
-    """NVIDIA's GPUs by UUID, in the order of nvidia-smi."""
+def _nvidia(read: Callable[[Any, Any], T]) -> dict[str, T]:
+    """What `read` finds of each of NVIDIA's GPUs, by UUID, in the order of nvidia-smi."""
     from ray._private.thirdparty import pynvml as nvml  # Ray internals: its copy of NVIDIA's bindings.
 
     found = {}
@@ -51,14 +60,21 @@ def _nvidia() -> dict[str, Gpu]:
         nvml.nvmlInit()
         try:
             for handle in map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount())):
-                major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
-                name, memory = nvml.nvmlDeviceGetName(handle), nvml.nvmlDeviceGetMemoryInfo(handle).total
-                found[nvml.nvmlDeviceGetUUID(handle)] = Gpu(
-                    name=name, vendor="nvidia", generation=10 * major + minor, memory_gib=memory / _GIB
-                )
+                found[nvml.nvmlDeviceGetUUID(handle)] = read(nvml, handle)
         finally:
             nvml.nvmlShutdown()
     return found
+
+
+def _describe(nvml: Any, handle: Any) -> Gpu:
+    major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
+    name, memory = nvml.nvmlDeviceGetName(handle), nvml.nvmlDeviceGetMemoryInfo(handle).total
+    return Gpu(name=name, vendor="nvidia", generation=10 * major + minor, memory_gib=memory / _GIB)
+
+
+def _is_in_use(nvml: Any, handle: Any) -> bool:
+    memory = nvml.nvmlDeviceGetMemoryInfo(handle)
+    return bool(memory.used > _IDLE_SHARE * memory.total)
 
 
 def _amd() -> dict[str, Gpu]:

@@ -11,6 +11,7 @@ import psutil
 
 CLUSTER_MARK = "_TILTYARD_CLUSTER"
 APPLICATION_MARK = "_TILTYARD_APPLICATION"
+SCORER_MARK = "_TILTYARD_SCORER"  # Beside the application's, so that a scorer can go while the replica stays.
 
 
 def mark_variables(mark: str, value: str) -> dict[str, str]:

@@ -49,7 +49,7 @@ class SharedBranches:
         output = self._model(
             input_ids=tokens[None],
             position_ids=torch.full_like(tokens, self._position)[None],
-            attention_mask=additive_mask(self._visible, self._model.dtype)[None, None],
+            attention_mask=_additive_mask(self._visible, self._model.dtype)[None, None],
             past_key_values=self._cache,
             use_cache=True,
         )
@@ -84,12 +84,12 @@ class CopiedBranches:
 PLAIN_ATTENTION = {"llama", "mistral", "mixtral", "qwen2", "qwen3", "gemma", "gpt2", "gpt_neox"}
 
 
-def takes_custom_mask(model: Any, tokens: int) -> bool:
+def _takes_custom_mask(model: Any, tokens: int) -> bool:
     window = getattr(model.config, "sliding_window", None)
     return model.config.model_type in PLAIN_ATTENTION and (not window or tokens < window)
 
 
-def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
+def _additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
 
 
@@ -97,6 +97,6 @@ def start_branches(
     model: Any, prompt: Tensor, new_tokens: int, cache: PrefixCache, salt: str | None
 ) -> Branches:
     """Prefills the prompt. `new_tokens` is the most that all candidates together will add."""
-    if takes_custom_mask(model, len(prompt) + new_tokens):
+    if _takes_custom_mask(model, len(prompt) + new_tokens):
         return SharedBranches(model, prompt, cache, salt)
     return CopiedBranches(model, prompt)

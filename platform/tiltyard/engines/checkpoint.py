@@ -24,6 +24,12 @@ def architecture_name(config: Any) -> str:
     return str((config.architectures or [config.model_type])[0])
 
 
+def config_int(config: Any, name: str) -> int:
+    """An integer of the config: 0 if the family lacks it, and the largest if there is one for each layer."""
+    value = getattr(config, name, None)
+    return max(value) if isinstance(value, list) else value or 0
+
+
 def load_tokenizer(folder: Path) -> Any:
     try:
         tokenizer = _open_tokenizer(folder)

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from pydantic import Field, JsonValue
+
 from tiltyard.chat.stop_words import Candidate, StopWords
+from tiltyard.engines.limits import EngineLimits
 from tiltyard.schema.models import Frozen
 from tiltyard.settings.sections import Dtype
 from tiltyard.submissions.generation import GenerationParams
@@ -22,6 +25,10 @@ class EngineConfig(Frozen):
     on_gpu: bool = False
     tensor_parallel: int = 1
     gpu_memory_utilization: float = 0.9
+    candidates: int = 1  # Of a request.
+    reply_tokens: int = 0  # The part of `context_tokens` that each candidate has to itself.
+    headroom_bytes: int = 0  # GPU memory that is free now, and has to stay free.
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)  # The operator's own, for vLLM.
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,8 @@ class Generation:
 
 
 class Engine(Protocol):
+    limits: EngineLimits
+
     async def generate(
         self, token_ids: list[int], params: GenerationParams, stops: StopWords, cache_salt: str | None = None
     ) -> Generation:

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -13,7 +14,8 @@ from tiltyard.schema.models import Frozen
 from tiltyard.settings.sections import Dtype
 
 GIB = 2**30
-GPU_HEADROOM = 2 * GIB  # vLLM leaves it free on the first GPU, for the reward model's activations.
+ENGINE_CONTEXT_BYTES = 3 * GIB // 2  # vLLM's CUDA context and NCCL, which its memory budget leaves out.
+ENGINE_ACTIVATION_BYTES = GIB  # About what a step takes of that budget.
 _THREADS_BESIDE_A_GPU = 4
 
 
@@ -82,6 +84,19 @@ def free_memory(on_gpu: bool) -> dict[int | str, int]:
 
     host = min(psutil.virtual_memory().available, host_memory())
     return {0: torch.cuda.mem_get_info(0)[0], "cpu": host} if on_gpu else {"cpu": host}
+
+
+def peak_gpu_bytes(work: Callable[[], None]) -> int:
+    """Does the work, and returns the most GPU memory that it added. That is 0 on a CPU."""
+    import torch
+
+    if not torch.cuda.is_initialized():
+        work()
+        return 0
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    work()
+    return torch.cuda.max_memory_allocated() - before
 
 
 def choose_dtype(dtype: Dtype, on_gpu: bool) -> Dtype:

@@ -1,12 +1,15 @@
 """Whether an engine can serve a model, found out without starting it."""
 
 import ast
+from collections.abc import Collection
 from functools import cache
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from tiltyard.errors import Fault
+from tiltyard.schema.hints import nearest, shortened
 from tiltyard.submissions.served_model import EngineName
 
 
@@ -30,13 +33,36 @@ def vllm_needs_a_gpu() -> bool:
 
 def why_vllm_cannot(architecture: str, has_pluggable_attention: bool) -> str | None:
     """Why vLLM cannot serve the architecture, or None. It runs an unknown one with pluggable attention."""
-    spec = find_spec("vllm")
-    known, dropped = vllm_architectures(Path(spec.origin).parent) if spec and spec.origin else (set(), set())
+    known, dropped = vllm_architectures(package) if (package := _vllm_package()) else (set(), set())
     if architecture in dropped:
         return f"vLLM no longer serves a {architecture}"
     if known and architecture not in known and not has_pluggable_attention:
         return f"vLLM does not serve a {architecture}"
     return None
+
+
+def check_engine_args(names: Collection[str]) -> None:
+    """Raises for a name that the installed vLLM does not take, which it would do only at deploy."""
+    known = vllm_engine_args(package) if names and (package := _vllm_package()) else set(names)
+    for name in sorted(set(names) - known):
+        near = nearest(name, known)
+        hint = f"Did you mean {near}?" if near else "`vllm serve --help=all` lists them."
+        raise Fault(
+            f"The setting engine_args has {shortened(name)}, which vLLM's engine does not take. {hint}"
+        )
+
+
+def vllm_engine_args(package: Path) -> set[str]:
+    nodes = ast.parse((package / "engine/arg_utils.py").read_bytes()).body
+    classes = [node for node in nodes if isinstance(node, ast.ClassDef) and node.name.endswith("EngineArgs")]
+    return {
+        ast.unparse(line.target) for node in classes for line in node.body if isinstance(line, ast.AnnAssign)
+    }
+
+
+def _vllm_package() -> Path | None:
+    spec = find_spec("vllm")
+    return Path(spec.origin).parent if spec and spec.origin else None
 
 
 @cache

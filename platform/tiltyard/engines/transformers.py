@@ -11,6 +11,7 @@ from tiltyard.engines.branches import start_branches
 from tiltyard.engines.checkpoint import language_model_class, load_model, read_config
 from tiltyard.engines.engine import EngineConfig, Generation
 from tiltyard.engines.hardware import choose_dtype
+from tiltyard.engines.limits import EngineLimits
 from tiltyard.engines.prefix_cache import PrefixCache
 from tiltyard.engines.sampling import next_tokens
 from tiltyard.submissions.generation import GenerationParams
@@ -32,6 +33,7 @@ class TransformersEngine:
         self._model = load_model(auto_class, config.folder, dtype, config.on_gpu)
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="engine")
         self._in_progress = asyncio.Semaphore(_MAX_IN_PROGRESS)
+        self.limits = EngineLimits(requests=_MAX_IN_PROGRESS)
         self._prefix_cache = PrefixCache(_PREFIX_CACHE_BYTES)
 
     async def generate(

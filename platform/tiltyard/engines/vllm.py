@@ -6,13 +6,15 @@ vLLM is imported late, because it reads its environment at import.
 import os
 import tempfile
 import uuid
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiltyard.chat.stop_words import StopWords
 from tiltyard.concurrency import map_concurrently
-from tiltyard.engines.checkpoint import load_tokenizer, quantization_config
+from tiltyard.engines.checkpoint import load_tokenizer, quantization_config, read_config
 from tiltyard.engines.engine import EngineConfig, Generation
-from tiltyard.engines.hardware import GIB, GPU_HEADROOM, choose_dtype
+from tiltyard.engines.hardware import ENGINE_ACTIVATION_BYTES, ENGINE_CONTEXT_BYTES, GIB, choose_dtype
+from tiltyard.engines.kv_cache import estimate_cache_tokens, has_recurrent_state
+from tiltyard.engines.limits import EngineLimits, Workload, max_sequences
 from tiltyard.errors import Fault
 from tiltyard.submissions.generation import GenerationParams
 
@@ -33,10 +35,17 @@ SHARED_CPU_ENV = {
     "GOMP_SPINCOUNT": "2000",  # The default spins for milliseconds. Set it before torch is imported.
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # Or scheduler and worker are processes that poll each other.
 }
+# Engine arguments that vLLM's configuration does not carry.
+_LOGGING = {"disable_log_stats": True, "enable_log_requests": False}
 
 
-def engine_arguments(config: EngineConfig, free_share: float = 1.0) -> dict[str, Any]:
-    """The arguments of `AsyncEngineArgs`. `free_share` is the share of GPU memory that may be taken."""
+class GpuMemory(NamedTuple):
+    free: int
+    total: int
+
+
+def engine_arguments(config: EngineConfig, memory: GpuMemory | None) -> dict[str, Any]:
+    """The arguments of `AsyncEngineArgs`. `memory` is the first GPU's, or None on a CPU."""
     arguments: dict[str, Any] = {
         "model": str(config.folder),
         "dtype": choose_dtype(config.dtype, config.on_gpu),
@@ -46,16 +55,62 @@ def engine_arguments(config: EngineConfig, free_share: float = 1.0) -> dict[str,
         "generation_config": "vllm",  # Or the checkpoint's sampling defaults would join the submission's.
         "seed": uuid.uuid4().int % 2**31,  # Or every replica would sample the same candidates.
         "language_model_only": True,
-        "disable_log_stats": True,
     }
     if config.tensor_parallel > 1:
         arguments["distributed_executor_backend"] = "mp"  # The replica already holds the GPUs from Ray.
-    if config.on_gpu:
-        return arguments | {"gpu_memory_utilization": min(config.gpu_memory_utilization, free_share)}
+    return arguments | (_on_gpu(config, memory) if memory else _on_cpu(config)) | config.arguments
+
+
+def _on_gpu(config: EngineConfig, memory: GpuMemory) -> dict[str, Any]:
+    from vllm.engine.arg_utils import AsyncEngineArgs
+    from vllm.usage.usage_lib import UsageContext
+
+    available = memory.free - config.headroom_bytes - ENGINE_CONTEXT_BYTES
+    if available < ENGINE_ACTIVATION_BYTES:
+        raise Fault(
+            f"The GPU has only {memory.free / GIB:.1f} GiB free for the engine. "
+            "Is something outside Ray using it, or is the reward model too large?"
+        )
+    share = min(config.gpu_memory_utilization, available / memory.total)
+    model, gpus = read_config(config.folder, str(config.folder)), config.tensor_parallel
+    sequences = max_sequences(
+        AsyncEngineArgs.get_batch_defaults(gpus)[1][UsageContext.OPENAI_API_SERVER],
+        estimate_cache_tokens(config.folder, model, config.dtype, gpus, share * memory.total),
+        Workload(config.context_tokens - config.reply_tokens, config.reply_tokens, config.candidates),
+        has_recurrent_state(model),
+    )
+    if isinstance(step_tokens := config.arguments.get("max_num_batched_tokens"), int):
+        sequences = min(sequences, step_tokens)  # Each takes a token of every step.
+    return {"gpu_memory_utilization": share, "max_num_seqs": sequences}
+
+
+def _on_cpu(config: EngineConfig) -> dict[str, Any]:
+    # Each candidate computes the prompt's last partial block again, and the CPU default is 128 tokens.
+    arguments: dict[str, Any] = {"enforce_eager": True, "block_size": 32}
     if config.dtype == "auto" and quantization_config(config.folder).get("format") == "pack-quantized":
         arguments["dtype"] = "bfloat16"  # The CPU's kernel for 4 bits has no float32.
-    # Each candidate computes the prompt's last partial block again, and the CPU default is 128 tokens.
-    return arguments | {"enforce_eager": True, "block_size": 32}
+    return arguments
+
+
+def vllm_config(config: EngineConfig, memory: GpuMemory | None, tokenizer_folder: str) -> Any:
+    """vLLM's own configuration. What we leave open is as in `vllm serve`."""
+    from vllm.engine.arg_utils import AsyncEngineArgs
+    from vllm.usage.usage_lib import UsageContext
+
+    arguments = AsyncEngineArgs(**engine_arguments(config, memory), tokenizer=tokenizer_folder)
+    # With no context, vLLM disregards the GPU, and takes 128 sequences and 2,048 tokens a step.
+    return arguments.create_engine_config(UsageContext.OPENAI_API_SERVER)
+
+
+def limits_of(resolved: Any, candidates: int) -> EngineLimits:
+    """The limits in vLLM's configuration, which has the cache's size once the engine has started."""
+    scheduler = resolved.scheduler_config
+    return EngineLimits(
+        requests=max(1, scheduler.max_num_seqs // candidates),
+        max_num_seqs=scheduler.max_num_seqs,
+        max_num_batched_tokens=scheduler.max_num_batched_tokens,
+        cache_tokens=resolved.cache_config.kv_cache_size_tokens,
+    )
 
 
 def sampling_arguments(params: GenerationParams, stops: StopWords) -> dict[str, Any]:
@@ -74,28 +129,20 @@ def sampling_arguments(params: GenerationParams, stops: StopWords) -> dict[str, 
     }
 
 
-def _free_share() -> float:
-    import torch
-
-    free, total = torch.cuda.mem_get_info(0)
-    if free < 2 * GPU_HEADROOM:
-        raise Fault(f"The GPU has only {free / GIB:.1f} GiB free. Is something outside Ray using it?")
-    return (free - GPU_HEADROOM) / total
-
-
 class VllmEngine:
     def __init__(self, config: EngineConfig) -> None:
         os.environ.update(DEFAULT_ENV | os.environ | FORCED_ENV)
-        from vllm.engine.arg_utils import AsyncEngineArgs
+        import torch
         from vllm.v1.engine.async_llm import AsyncLLM
 
-        arguments = engine_arguments(config, _free_share() if config.on_gpu else 1.0)
         # vLLM matches stop strings in its own decoding, so it needs the tokenizer with our fixes.
         self._tokenizer_folder = tempfile.TemporaryDirectory(prefix="tiltyard-tokenizer-")
         load_tokenizer(config.folder).save_pretrained(self._tokenizer_folder.name)
-        self._llm = AsyncLLM.from_engine_args(
-            AsyncEngineArgs(**arguments, tokenizer=self._tokenizer_folder.name)
-        )
+        memory = GpuMemory(*torch.cuda.mem_get_info(0)) if config.on_gpu else None
+        resolved = vllm_config(config, memory, self._tokenizer_folder.name)
+        logging = {name: config.arguments.get(name, default) for name, default in _LOGGING.items()}
+        self._llm = AsyncLLM.from_vllm_config(resolved, **logging)
+        self.limits = limits_of(resolved, config.candidates)
 
     async def generate(
         self, token_ids: list[int], params: GenerationParams, stops: StopWords, cache_salt: str | None = None

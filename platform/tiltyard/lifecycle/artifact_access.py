@@ -16,8 +16,12 @@ def artifacts_on_cluster(location: str, name: str) -> ArtifactStore:
     return open_artifact_store(location, partial(on_every_node, name))
 
 
+def has_artifact_access(location: str, cluster: Cluster, settings: ResolvedSettings) -> bool:
+    return is_s3(location) or settings.shared_disk or not cluster.spans_nodes(bool(settings.gpus))
+
+
 def require_artifact_access(location: str, cluster: Cluster, settings: ResolvedSettings) -> None:
-    if not (is_s3(location) or settings.shared_disk) and cluster.spans_nodes(bool(settings.gpus)):
+    if not has_artifact_access(location, cluster, settings):
         raise Fault(
             f"This cluster has several nodes, and the others cannot see the folder {location}. Set "
             "TILTYARD_ARTIFACTS to an s3:// prefix, or the setting shared_disk if every node has that folder."

@@ -15,6 +15,7 @@ class Situation:
     arena: ArenaPlan | None  # None before preflight, and for a submission that stays out of the arena.
     has_leftovers: bool  # Whether jobs or replicas from before its redeploy may still be on the cluster.
     was_beaten: bool  # Whether it has been retired early since it was last queued.
+    has_loaded_scorer: bool  # Whether a scorer whose stage has ended has yet to be seen gone.
 
 
 Condition = Callable[[Situation], bool]
@@ -30,6 +31,10 @@ def never(_: object) -> bool:
 
 def has_leftovers(situation: Situation) -> bool:
     return situation.has_leftovers
+
+
+def has_loaded_scorer(situation: Situation) -> bool:
+    return situation.has_loaded_scorer
 
 
 def has_weights(situation: Situation) -> bool:

@@ -12,8 +12,9 @@ from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.names import Names
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, InputError, Outage
-from tiltyard.lifecycle.history import has_plan, has_replica, holds_cluster, stage_of
+from tiltyard.lifecycle.history import has_plan, has_replica, holds_cluster, must_have_gpus, stage_of
 from tiltyard.lifecycle.retries import should_retry
+from tiltyard.lifecycle.scorer_slots import gets_gpus, reason_to_move
 from tiltyard.lifecycle.slots import may_start, must_yield, places_in_queue
 from tiltyard.lifecycle.stage import Stage
 from tiltyard.lifecycle.stages.runner import StageRunner
@@ -46,6 +47,7 @@ class Driver:
         self._runners = runners
         self._cluster = cluster
         self._places: dict[str, int] = {}  # The place in the queue that each log last gave.
+        self._waiting_scorers: set[str] = set()  # The submissions whose logs say that their scorers wait.
         self._outage_since: dict[int, float] = {}  # When each attempt met its outage.
         self._expiry_not_before = 0.0
 
@@ -73,20 +75,26 @@ class Driver:
 
     def tick(self) -> None:
         """Moves every active submission one step, and waits for none of them."""
-        active = self._store.active()
+        active, supply = self._store.active(), self._cluster.gpu_supply
         for state in active.copy():
             match next_step(state, time.time(), must_yield(state, active, time.time())):
                 case RunStage(stage) if attempt := state.running:
-                    if attempt.stage == stage.name:
-                        self._poll(state, attempt)
-                    else:
+                    if attempt.stage != stage.name:
                         self._store.finish_attempt(attempt, "stopped", f"{stage.name} comes first.")
+                    elif move := reason_to_move(state, stage, active, supply):
+                        self._store.finish_attempt(attempt, "stopped", move)
+                    else:
+                        self._poll(state, attempt)
                     continue
                 case RunStage(stage, not_before):
                     if time.time() < not_before or not may_start(state, stage, active):
                         self._log_place(state, active)
                         continue
-                    self._begin(state, stage)
+                    scores_on_gpus = gets_gpus(state, stage, active, supply)
+                    if must_have_gpus(state, stage) and not scores_on_gpus:
+                        self._log_waiting_scorer(state, stage)
+                        continue
+                    self._begin(state, stage, scores_on_gpus)
                 case ChangeStatus(status, reason):
                     self._change_status(state, status, reason)
                 case Finish():
@@ -106,15 +114,18 @@ class Driver:
             message = f"A new driver takes over, during {attempt.stage}."
             self._store.renew(attempt, stage_of(attempt).timeout(state), message)
 
-    def _begin(self, state: SubmissionState, stage: Stage) -> None:
+    def _begin(self, state: SubmissionState, stage: Stage, scores_on_gpus: bool = False) -> None:
         self._places.pop(state.id, None)
+        self._waiting_scorers.discard(state.id)
         if state.status is Status.PENDING and not has_plan(state):
             self._store.apply_settings(state.id, self._resolve(state.settings))
         if stage.open_ended:
             self._store.events.add(state, "finished")
         if state.cluster_address != self._cluster.address:
             self._adopt(state)
-        ray_name = self._runners[stage.name].ray_name(state, state.next_attempt_number(stage.name))
+        ray_name = None
+        if scores_on_gpus or not stage.scorer:  # The name is how the store knows that a scorer has GPUs.
+            ray_name = self._runners[stage.name].ray_name(state, state.next_attempt_number(stage.name))
         self._store.begin_attempt(state, stage.name, ray_name, stage.timeout(state))
 
     def _resolve(self, settings: StoredSettings) -> ResolvedSettings:
@@ -130,6 +141,11 @@ class Driver:
             wanted = "a GPU" if state.settings.gpus else "the machine"
             self._store.log(state.id, f"Waiting for {wanted}, at place {place} in the queue.")
             self._places[state.id] = place
+
+    def _log_waiting_scorer(self, state: SubmissionState, stage: Stage) -> None:
+        if state.id not in self._waiting_scorers:
+            self._store.log(state.id, f"Its {stage.scorer} model waits for a GPU that no contestant needs.")
+            self._waiting_scorers.add(state.id)
 
     def _change_status(self, state: SubmissionState, status: Status, reason: str) -> None:
         if attempt := state.running:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tiltyard.lifecycle.conditions import Situation
-from tiltyard.lifecycle.pipeline import ANSWER, DEPLOY, PIPELINE, PREFLIGHT
+from tiltyard.lifecycle.pipeline import ANSWER, DEPLOY, PIPELINE, PREFLIGHT, UNLOAD
 from tiltyard.lifecycle.stage import ResultT, Stage
 from tiltyard.lifecycle.stage_results import ArenaPlan
 from tiltyard.store.queries import Queries
@@ -52,7 +52,11 @@ def situation_of(state: SubmissionState) -> Situation:
     before_redeploy = state.attempts[: len(state.attempts) - len(state.current_attempts)]
     retirements = filter(None, map(ANSWER.parse, state.current_attempts))
     was_beaten = any(retirement.reason == "underperformed" for retirement in retirements)
-    return Situation(state, arena_plan_of(state), _hold_cluster(before_redeploy), was_beaten)
+    scoring = loaded_scorer(state.attempts)
+    has_loaded_scorer = scoring is not None and scoring.outcome != "running"
+    return Situation(
+        state, arena_plan_of(state), _hold_cluster(before_redeploy), was_beaten, has_loaded_scorer
+    )
 
 
 def stages_in(status: Status, situation: Situation) -> list[Stage]:
@@ -112,12 +116,50 @@ def is_measuring(state: SubmissionState) -> bool:
     return state.running is not None and stage_of(state.running).alone
 
 
+def scorer_gpus(state: SubmissionState, stage: Stage) -> int:
+    """The GPUs that the stage's scorer takes when it gets any."""
+    return arena.placement(stage.scorer).gpus if stage.scorer and (arena := arena_plan_of(state)) else 0
+
+
+def must_have_gpus(state: SubmissionState, stage: Stage) -> bool:
+    """Whether the stage runs a chat model, for which the head's memory and cores were not checked."""
+    scorer = arena.scorer(stage.scorer) if stage.scorer and (arena := arena_plan_of(state)) else None
+    return scorer is not None and scorer.is_chat_model and scorer_gpus(state, stage) > 0
+
+
+def can_fall_back(state: SubmissionState, attempt: Attempt) -> bool:
+    """Whether this attempt's scorer has GPUs, and could work on the CPU."""
+    return is_on_gpus(attempt) and not must_have_gpus(state, stage_of(attempt))
+
+
+def is_on_gpus(attempt: Attempt) -> bool:
+    """Whether this is a scoring attempt that was given GPUs. Only such a one has a name in Ray."""
+    return stage_of(attempt).scorer is not None and attempt.ray_name is not None
+
+
+def ends_scorer(attempt: Attempt) -> bool:
+    """Whether the attempt saw that the submission has no scorer left on the cluster."""
+    return attempt.outcome == "done" and (attempt.stage == UNLOAD.name or stage_of(attempt).releases)
+
+
+def loaded_scorer(attempts: Sequence[Attempt]) -> Attempt | None:
+    """The scoring attempt that had GPUs or was stopped, if its scorer has not been seen gone since."""
+    for attempt in reversed(attempts):
+        if ends_scorer(attempt):
+            break
+        if is_on_gpus(attempt) or (stage_of(attempt).scorer and attempt.outcome == "stopped"):
+            return attempt
+    return None
+
+
 def holds_cluster(state: SubmissionState) -> bool:
     """Whether the submission may still have jobs, replicas or actors on the cluster."""
     return _hold_cluster(state.attempts)
 
 
 def _hold_cluster(attempts: Sequence[Attempt]) -> bool:
+    if loaded_scorer(attempts):
+        return True
     for attempt in reversed(attempts):
         stage, has_ended_well = stage_of(attempt), attempt.outcome == "done"
         if stage.releases and has_ended_well:

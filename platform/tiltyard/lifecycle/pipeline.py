@@ -3,10 +3,10 @@
 `stage.py` explains the columns, and `conditions.py` the conditions. `release` also follows any failure.
 """
 
-from tiltyard.engines.hardware import Hardware
 from tiltyard.lifecycle.conditions import (
     always,
     has_leftovers,
+    has_loaded_scorer,
     has_weights,
     in_arena,
     is_leaving,
@@ -21,6 +21,7 @@ from tiltyard.lifecycle.conditions import (
 from tiltyard.lifecycle.stage import Stage
 from tiltyard.lifecycle.stage_results import Plan, QuantizeResult, Retirement
 from tiltyard.load.results import StressResult, SweepResult
+from tiltyard.serving.deployment import Deployment
 from tiltyard.store.state import Attempt
 from tiltyard.store.statuses import Status
 
@@ -31,14 +32,18 @@ def new_replies(later: Attempt) -> bool:
     return later.stage == ANSWER.name
 
 
+def new_scoring(later: Attempt) -> bool:
+    return later.stage in (SAFETY.name, BATTLES.name)
+
+
 # fmt: off
 PIPELINE = (
     RELEASE   := Stage("release", "release:Release", {PENDING: has_leftovers}, releases=True),
     PREFLIGHT := Stage("preflight", "preflight:Preflight", {PENDING: always}, Plan, survives_redeploy=always),
     QUANTIZE  := Stage("quantize", "quantize:Quantize", {PENDING: has_weights}, QuantizeResult,
                        holds_gpus=True),
-    DEPLOY    := Stage("deploy", "deploy:Deploy", {PENDING: has_weights, DEPLOYED: needs_replica}, Hardware,
-                       holds_gpus=True, stale_after=lost_replica),
+    DEPLOY    := Stage("deploy", "deploy:Deploy", {PENDING: has_weights, DEPLOYED: needs_replica},
+                       Deployment, holds_gpus=True, stale_after=lost_replica),
     STRESS    := Stage("stress", "measure:MeasureStress", {PENDING: has_weights}, StressResult,
                        holds_gpus=True, alone=True, survives_redeploy=always),
     SWEEP     := Stage("sweep", "measure:MeasureSweep", {PENDING: is_swept}, SweepResult,
@@ -46,6 +51,8 @@ PIPELINE = (
     ANSWER    := Stage("answer", "answer:Answer", {DEPLOYED: in_arena}, Retirement,
                        holds_gpus=True, survives_redeploy=unless_deactivated),
     RETIRE    := Stage("retire", "release:Release", {INACTIVE: must_retire}, releases=True),
+    UNLOAD    := Stage("unload", "unload:Unload", {DEPLOYED: has_loaded_scorer, INACTIVE: has_loaded_scorer},
+                       stale_after=new_scoring),
     SAFETY    := Stage("safety", "scoring:CheckSafety", {DEPLOYED: stays_for_chat, INACTIVE: is_staying},
                        scorer="safety", survives_redeploy=always, stale_after=new_replies),
     # Two submissions at once would each pay for the battles between them.

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from tiltyard.artifacts.sources import Source
 from tiltyard.engines.engine import EngineConfig
-from tiltyard.lifecycle.history import deciding_attempt
-from tiltyard.lifecycle.pipeline import PREFLIGHT
+from tiltyard.lifecycle.history import deciding_attempt, result_of
+from tiltyard.lifecycle.pipeline import DEPLOY, PREFLIGHT
 from tiltyard.lifecycle.stage_results import Plan
+from tiltyard.load.cache_forecast import CacheForecast
 from tiltyard.quantization.quality import Gate
 from tiltyard.quantization.recipes import Recipe
 from tiltyard.schema.models import from_store
@@ -28,6 +29,7 @@ class ModelPlan(Plan):
     tensor_parallel: int = 1
     hub_login: bool = True  # Whether this machine's login may have been what opened its repos.
     formatting: int = 1  # The version of how prompts are laid out.
+    cache_forecast: CacheForecast | None = None  # On the user's own conversations.
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -63,6 +65,9 @@ class ModelPlan(Plan):
             on_gpu=bool(settings.gpus),
             tensor_parallel=self.tensor_parallel,
             gpu_memory_utilization=settings.gpu_memory_utilization,
+            candidates=params.candidates,
+            reply_tokens=params.max_output_tokens,
+            arguments=settings.engine_args,
         )
         return ServingConfig(
             model_name=submission.model_name or name,
@@ -85,6 +90,17 @@ def require_plan(state: SubmissionState) -> ModelPlan:
     plan = plan_of(state)
     assert plan, "Only a stage that follows a served model's preflight may ask for this."
     return plan
+
+
+def requests_held(state: SubmissionState) -> int:
+    """How many requests the submission's replicas work on at once. 0 if it has none."""
+    deployment = result_of(state, DEPLOY)
+    return deployment.limits.requests * state.settings.replicas if deployment and deployment.limits else 0
+
+
+def arena_concurrency(state: SubmissionState) -> int:
+    """The prompts in flight on the submission's replicas."""
+    return state.resolved.arena_concurrency or max(1, requests_held(state))
 
 
 def resolved_submission(state: SubmissionState) -> Submission:

@@ -1,7 +1,7 @@
 """The retry policy: only a transient fault is retried, a few times, after waits that double."""
 
 from tiltyard.errors import Fault
-from tiltyard.lifecycle.history import stage_of
+from tiltyard.lifecycle.history import can_fall_back, stage_of
 from tiltyard.store.state import Attempt, SubmissionState
 
 _FIRST_BACKOFF_SECONDS = 2.0
@@ -9,6 +9,8 @@ _LONGEST_BACKOFF_SECONDS = 60.0
 
 
 def should_retry(state: SubmissionState, attempt: Attempt, fault: Fault) -> bool:
+    if can_fall_back(state, attempt):  # Whatever went wrong on the GPU, the CPU has yet to be tried.
+        return True
     has_attempts_left = _retries(state, attempt.stage) + 1 < state.settings.stage_attempts
     return fault.transient and (has_attempts_left or stage_of(attempt).open_ended)
 
@@ -23,4 +25,5 @@ def next_attempt_at(state: SubmissionState) -> float:
 
 
 def _retries(state: SubmissionState, stage: str) -> int:
-    return sum(attempt.stage == stage and attempt.outcome == "retried" for attempt in state.current_attempts)
+    retried = (one for one in state.current_attempts if (one.stage, one.outcome) == (stage, "retried"))
+    return sum(not can_fall_back(state, attempt) for attempt in retried)

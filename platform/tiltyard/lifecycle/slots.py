@@ -2,13 +2,24 @@
 
 So a replica can never starve a job. Where there is no GPU, the slot is the machine, and is held until the
 submission's local scorers are done too. Nothing reserves a CPU in Ray, so two cores cannot deadlock.
+`scorer_slots.py` lends scorers the GPUs that are left.
 
 Everywhere here, `active` is in order of arrival, and holds `state`.
 """
 
 from collections.abc import Sequence
 
-from tiltyard.lifecycle.history import arena_plan_of, has_plan, is_done, is_measuring, stage_of, stages_of
+from tiltyard.lifecycle.history import (
+    arena_plan_of,
+    has_plan,
+    is_done,
+    is_measuring,
+    is_on_gpus,
+    loaded_scorer,
+    scorer_gpus,
+    stage_of,
+    stages_of,
+)
 from tiltyard.lifecycle.pipeline import PREFLIGHT, RETIRE
 from tiltyard.lifecycle.stage import Stage
 from tiltyard.lifecycle.steps import can_yield
@@ -26,11 +37,27 @@ def may_start(state: SubmissionState, stage: Stage, active: Sequence[SubmissionS
     is_hashing = any(PREFLIGHT.is_running(other) and other.submission.has_weights for other in others)
     if stage.alone and not state.settings.gpus and is_hashing:
         return False
-    if stage.exclusive and any(map(stage.is_running, others)):
+    if is_excluded(state, stage, active):
         return False
     if not _takes_slot(stage) or not is_waiting(state):
         return True
-    return next(filter(is_waiting, active)).id == state.id and _fits(state, _holders(others))
+    is_first = next(filter(is_waiting, active)).id == state.id
+    return is_first and _fits(state, _holders(others), sum(map(held_by_scorer, others)))
+
+
+def is_excluded(state: SubmissionState, stage: Stage, active: Sequence[SubmissionState]) -> bool:
+    return stage.exclusive and any(stage.is_running(other) for other in active if other.id != state.id)
+
+
+def claimants(active: Sequence[SubmissionState]) -> list[SubmissionState]:
+    """The submissions that hold a slot for a replica, or are in the queue for one."""
+    return [state for state in active if state.submission.has_weights and _needs_slot(state)]
+
+
+def held_by_scorer(state: SubmissionState) -> int:
+    """The GPUs of the submission's scorer, from the start of its attempt until it is seen to be gone."""
+    attempt = loaded_scorer(state.attempts)
+    return scorer_gpus(state, stage_of(attempt)) if attempt and is_on_gpus(attempt) else 0
 
 
 def is_waiting(state: SubmissionState) -> bool:
@@ -84,8 +111,8 @@ def _needs_cores(state: SubmissionState, stage: Stage) -> bool:
     return stage.alone and state.status not in _LEAVING
 
 
-def _fits(state: SubmissionState, holders: list[SubmissionState]) -> bool:
+def _fits(state: SubmissionState, holders: list[SubmissionState], for_scorers: int = 0) -> bool:
     gpus = [each.settings.gpus_to_serve for each in (state, *holders)]
     if 0 in gpus:  # A model on the CPU has the machine to itself.
         return not holders
-    return sum(gpus) <= (state.settings.gpus or 0)
+    return sum(gpus) + for_scorers <= (state.settings.gpus or 0)

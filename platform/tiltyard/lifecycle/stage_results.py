@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 from tiltyard.quantization.quality import GateResult
 from tiltyard.schema.models import Frozen
 from tiltyard.scorers.identity import Scorer
+from tiltyard.scorers.placement import ScorerPlacement
 from tiltyard.settings.sections import ScorerRole
 
 # Today's code scores for an earlier release's plan too, and must not add to that release's figures.
@@ -17,9 +18,13 @@ class ArenaPlan(Frozen):
     judge: _PlannedScorer | None  # None where a default could not be had.
     safety: _PlannedScorer | None
     provoking: str  # The fingerprint of the provoking conversations.
+    placements: dict[ScorerRole, ScorerPlacement] = Field(default_factory=dict)
 
     def scorer(self, role: ScorerRole) -> Scorer | None:
         return self.judge if role == "judge" else self.safety
+
+    def placement(self, role: ScorerRole) -> ScorerPlacement:
+        return self.placements.get(role, ScorerPlacement())
 
 
 class Plan(Frozen):

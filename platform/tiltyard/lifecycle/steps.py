@@ -12,7 +12,7 @@ from tiltyard.lifecycle.history import (
     stage_of,
     stages_in,
 )
-from tiltyard.lifecycle.pipeline import ANSWER, DEPLOY, RELEASE, TEARDOWN
+from tiltyard.lifecycle.pipeline import ANSWER, DEPLOY, RELEASE, TEARDOWN, UNLOAD
 from tiltyard.lifecycle.retries import next_attempt_at
 from tiltyard.lifecycle.stage import Stage
 from tiltyard.store.state import SubmissionState
@@ -55,8 +55,9 @@ def next_step(state: SubmissionState, now: float, must_yield: bool) -> Step:
             return ChangeStatus(Status.FAILED, last.error or "")
 
     needed = stages_in(state.status, situation_of(state))
-    stage = next((stage for stage in needed if not is_done(state, stage)), None)
-    if state.stop_reason and (state.status is Status.PENDING or stage not in (None, TEARDOWN)):
+    due = (stage for stage in needed if not is_done(state, stage))
+    stage = next(due, None)
+    if state.stop_reason and (state.status is Status.PENDING or {stage, *due} - {None, UNLOAD, TEARDOWN}):
         return ChangeStatus(Status.FAILED, state.stop_reason)
     if reason := _reason_to_retire(state, now, must_yield):
         return ChangeStatus(Status.INACTIVE, reason)

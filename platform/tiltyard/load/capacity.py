@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tiltyard.load.statistics import Level
 
 CHAIVERSE_LIMIT = 3.7  # Seconds.
-_MAX_BATCH_SIZE = 1024
+_MAX_BATCH_SIZE = 1024  # Unless the server is known to hold over half as many.
 _MIN_GAIN = 1.05  # If twice the batch size gains less throughput, more load only makes a queue.
 
 
@@ -92,7 +92,7 @@ def throughput_within(levels: Sequence[Level], limit: float) -> float | None:
     return round(measured.throughput, 4) if measured else None
 
 
-def next_batch_size(levels: Sequence[Level], limit: float) -> int | None:
+def next_batch_size(levels: Sequence[Level], limit: float, held: int = 0) -> int | None:
     """The next batch size to try, if any: it doubles until the limit, a failure or no gain, then bisects."""
     points = _points(levels)
     within = max((point.size for point in points if point.latency <= limit), default=0)
@@ -100,7 +100,8 @@ def next_batch_size(levels: Sequence[Level], limit: float) -> int | None:
     if _is_saturated([point for point in points if point.size <= within]):
         return None
     if beyond is None:
-        return min(2 * within, _MAX_BATCH_SIZE) if 0 < within < _MAX_BATCH_SIZE else None
+        largest = max(_MAX_BATCH_SIZE, 2 * held)
+        return min(2 * within, largest) if 0 < within < largest else None
     return (within + beyond) // 2 if beyond - within > max(1, within // 4) else None
 
 

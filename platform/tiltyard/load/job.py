@@ -57,10 +57,14 @@ class SweepSpec(Frozen):
     traffic: Traffic
     settings: ResolvedSettings
     limit: float
+    held: int  # The requests that the server works on at once, or 0 if that is not known.
 
     @classmethod
-    def of(cls, target: Target, traffic: Traffic, settings: ResolvedSettings, limit: float | None) -> Self:
-        return cls(target=target, traffic=traffic, settings=settings, limit=limit or settings.latency_limit)
+    def of(
+        cls, target: Target, traffic: Traffic, settings: ResolvedSettings, limit: float | None, held: int = 0
+    ) -> Self:
+        limit = limit or settings.latency_limit
+        return cls(target=target, traffic=traffic, settings=settings, limit=limit, held=held)
 
 
 def measure(spec: StressSpec | SweepSpec, name: str, log: Log) -> StageOutput:
@@ -144,7 +148,7 @@ def _loads(spec: SweepSpec, levels: list[Level]) -> Iterator[tuple[int, float]]:
     for size in spec.settings.sweep_batch_sizes:
         if not (searches and levels and not levels[-1].succeeded):
             yield size, 0
-    while searches and (further := next_batch_size(levels, spec.limit)):
+    while searches and (further := next_batch_size(levels, spec.limit, spec.held)):
         yield further, 0
     yield from ((0, rate) for rate in spec.settings.sweep_rates)
 

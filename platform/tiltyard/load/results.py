@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
+from tiltyard.load.cache_forecast import CacheForecast
 from tiltyard.load.statistics import Level, StressRound
 from tiltyard.load.timing import Timing
 from tiltyard.schema.models import Frozen
@@ -57,3 +58,4 @@ class SweepReport(Frozen):
     latency_limit: float  # On the mean, in seconds.
     throughput_at_limit: float | None  # In requests a second.
     error: str | None
+    cache_forecast: CacheForecast | None = None  # A submission's, on the conversations that it came with.

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tiltyard.engines.checkpoint import architecture_name, language_model_class, read_config
+from tiltyard.engines.checkpoint import architecture_name, config_int, language_model_class, read_config
+from tiltyard.engines.kv_cache import cache_shape
 from tiltyard.errors import Fault
 
 # Expert routers and vision towers are small, and rounding them does harm out of all proportion.
@@ -66,10 +67,7 @@ def read_architecture(folder: Path, repo: str) -> Architecture:
     ignore = _ALWAYS_IGNORED + tuple(rf"re:(.*\.)?{re.escape(name)}$" for name in sorted(not_linear))
     rounded = _rounded_shapes(model, ignore)
     text = config.get_text_config()
-    heads = _config_int(text, "num_attention_heads") or 1
-    cache_heads = _config_int(text, "num_key_value_heads") or heads
-    head_width = _config_int(text, "head_dim") or _config_int(text, "hidden_size") // heads
-    per_layer = _config_int(text, "kv_lora_rank") or 2 * cache_heads * head_width
+    cache = cache_shape(config)
     return Architecture(
         name=name,
         parameters=model.num_parameters(),
@@ -81,9 +79,9 @@ def read_architecture(folder: Path, repo: str) -> Architecture:
         # Experts are stacked in one tensor, and families differ in the order of its axes.
         common_width=math.gcd(*(width for shape in rounded for width in shape[1:])),
         bytes_per_parameter=checkpoint_dtype.itemsize,
-        attention_heads=heads,
-        kv_heads=cache_heads,
-        kv_per_token=per_layer * _config_int(text, "num_hidden_layers"),
+        attention_heads=config_int(text, "num_attention_heads") or 1,
+        kv_heads=cache.heads,
+        kv_per_token=cache.per_token,
         has_pluggable_attention=bool(model.is_backend_compatible() or model._can_set_attn_implementation()),
     )
 
@@ -106,9 +104,3 @@ def _stacks_at_load(model: Any) -> bool:
         for name in conversion.source_patterns
         if "experts." in name
     )
-
-
-def _config_int(config: Any, name: str) -> int:
-    """An integer of the config: 0 if the family lacks it, and the largest if there is one for each layer."""
-    value = getattr(config, name, None)
-    return max(value) if isinstance(value, list) else value or 0

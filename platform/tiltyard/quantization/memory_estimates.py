@@ -5,14 +5,13 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from tiltyard.engines.hardware import GIB, GPU_HEADROOM
+from tiltyard.engines.hardware import ENGINE_ACTIVATION_BYTES, ENGINE_CONTEXT_BYTES, GIB
 from tiltyard.errors import Fault
 from tiltyard.quantization.architecture import Architecture
 from tiltyard.settings.gpu_types import Gpu
 from tiltyard.submissions.served_model import Scheme
 
 _BYTES_PER_PARAMETER = {"fp8": 1.0, "int8": 1.0, "w4a16": 0.5 + 2 / 128}
-_ACTIVATION_BYTES = GIB
 # The share of a device's free memory that the gate fills with weights. The rest go to the host, then to disk.
 WEIGHTS_SHARE = 0.7
 
@@ -23,7 +22,7 @@ class MemoryNeeds:
 
     weights: float
     cache: float  # The KV cache of one request.
-    reward: float
+    reward: float  # Its weights, and a full batch.
 
     def __str__(self) -> str:
         reward = f", {format_size(self.reward)} for the reward model" if self.reward else ""
@@ -52,7 +51,7 @@ def fewest_gpus(
 ) -> int | None:
     """The first of `choices` that is enough GPUs. `share` is the share of a GPU that the engine may take."""
     memory = gpu.memory_gib * GIB
-    usable = min(share * memory, memory - needs.reward - GPU_HEADROOM) - _ACTIVATION_BYTES
+    usable = min(share * memory, memory - needs.reward - ENGINE_CONTEXT_BYTES) - ENGINE_ACTIVATION_BYTES
     for count in choices:
         if needs.weights / count + requests * needs.cache / min(count, kv_heads) <= usable:
             return count

@@ -4,7 +4,9 @@ from pydantic import JsonValue
 
 from tiltyard.arena.family_friendly import FamilyFriendly
 from tiltyard.engines.hardware import Hardware
+from tiltyard.engines.limits import EngineLimits
 from tiltyard.lifecycle.stage_results import Artifact, Retirement
+from tiltyard.load.cache_forecast import CacheForecast
 from tiltyard.load.statistics import Level, StressRound
 from tiltyard.quantization.quality import GateResult
 from tiltyard.schema.models import Frozen
@@ -123,12 +125,14 @@ class MeasuredFields(Frozen):
     artifact: Artifact | None
     quality: GateResult | None
     engine: EngineName | None
+    engine_limits: EngineLimits | None  # Of one replica.
     hardware: Hardware | None  # What its speed was measured on.
     gpu_counts: dict[str, int] | None  # Of all replicas, by the GPU's name.
     stress_check: StressCheck | None
     latencies: tuple[Level, ...] | None  # A level for each batch size.
     rate_latencies: tuple[Level, ...] | None  # A level for each rate of arrival.
     sweep_traffic: TrafficKind | None
+    cache_forecast: CacheForecast | None
 
 
 class SpeedFields(Frozen):

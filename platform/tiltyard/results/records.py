@@ -21,7 +21,7 @@ from tiltyard.results.record import (
     SubmittedFields,
     TrafficSummary,
 )
-from tiltyard.results.speed import hardware_of, speed_fields, stress_rounds
+from tiltyard.results.speed import deployment_of, speed_fields, stress_rounds
 from tiltyard.results.standings import Standings, stored_curve
 from tiltyard.store.queries import Queries
 from tiltyard.store.state import Attempt, SubmissionState
@@ -95,19 +95,21 @@ def _submitted_fields(state: SubmissionState, plan: ModelPlan | None, place: int
 
 
 def _measured_fields(state: SubmissionState, plan: ModelPlan | None) -> MeasuredFields:
-    artifact, hardware = result_of(state, QUANTIZE), hardware_of(state)
+    artifact, deployment = result_of(state, QUANTIZE), deployment_of(state)
     rounds, sweep = stress_rounds(state), result_of(state, SWEEP) or SweepResult()
     return MeasuredFields(
         quantization=plan.model.scheme if plan else None,
         artifact=artifact,
         quality=artifact.quality if artifact else None,
         engine=plan.engine if plan else None,
-        hardware=hardware,
-        gpu_counts=hardware.gpu_counts if hardware else None,
+        engine_limits=deployment.limits if deployment else None,
+        hardware=deployment.hardware if deployment else None,
+        gpu_counts=deployment.gpu_counts if deployment else None,
         stress_check=StressCheck(**dict(rounds[-1]), rounds=rounds) if rounds else None,
         latencies=sweep.latencies,
         rate_latencies=sweep.rate_latencies or None,
         sweep_traffic=sweep.traffic,
+        cache_forecast=plan.cache_forecast if plan else None,
     )
 
 
@@ -147,6 +149,8 @@ def _fingerprint(state: SubmissionState, plan: ModelPlan) -> str:
         work.append(sweep.traffic)
     if plan.formatting > 1:
         work.append(plan.formatting)
+    if state.settings.engine_args:
+        work.append(state.settings.engine_args)
     return hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -15,6 +15,7 @@ from tiltyard.load.capacity import (
 )
 from tiltyard.load.statistics import Level, StressRound
 from tiltyard.results.record import SpeedFields
+from tiltyard.serving.deployment import Deployment
 from tiltyard.store.state import SubmissionState
 
 
@@ -29,7 +30,12 @@ def speed_fields(state: SubmissionState) -> SpeedFields:
 
 
 def hardware_of(state: SubmissionState) -> Hardware | None:
-    """The hardware that a submission's speed was measured on. Before that, its last replica's."""
+    deployment = deployment_of(state)
+    return deployment.hardware if deployment else None
+
+
+def deployment_of(state: SubmissionState) -> Deployment | None:
+    """The replicas that a submission's speed was measured on. Before that, its last ones."""
     measured = [a.id for a in state.attempts if stage_of(a).alone and a.outcome in ("done", "failed")]
     deploys = [a for a in DEPLOY.attempts(state) if a.result and (not measured or a.id < measured[-1])]
     return DEPLOY.parse(deploys[-1]) if deploys else None

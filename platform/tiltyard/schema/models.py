@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from tiltyard.errors import InputError
 from tiltyard.schema.hints import displayed, normalize_keys, snake_case, suggest, unknown_field
 
-_SECRET_FIELDS = {"hf_token", "endpoint.api_key", "judge_key", "safety_key", "webhook_url"}
+_SECRET_FIELDS = {"hf_token", "endpoint.api_key", "judge_key", "safety_key", "webhook_url", "engine_args"}
 _EXPECTED = {
     "string_type": "text",
     "string_unicode": "valid Unicode text",

@@ -8,15 +8,18 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Protocol, Self
 
 from tiltyard.chat.conversation import Conversation
-from tiltyard.endpoints.client import EndpointClient
+from tiltyard.endpoints.completion import Completion
+from tiltyard.endpoints.request import Messages
 from tiltyard.endpoints.store_retry import StoreRetry
 from tiltyard.errors import Outage, Refused
 from tiltyard.scorers.identity import Scorer
 
 # A local model's number for each reply: a reward, or the risk that it is unfit.
 ScoreFunction = Callable[[Conversation, Sequence[str]], Awaitable[list[float]]]
+# A chat model's answer at temperature 0. It raises `Refused` for a question that the model cannot take.
+CompleteFunction = Callable[[Messages], Awaitable[Completion]]
 # A text goes as one user message, because not every model takes a system message.
-Question = str | list[dict[str, str]]
+Question = str | Messages
 
 CLAIM_SECONDS = 10  # How long a killed process keeps others from the calls that it was making.
 _POLL_SECONDS = 0.1
@@ -24,7 +27,7 @@ _TRIES_FOR_SOME_TEXT = 3
 
 
 class StoredAnswer(NamedTuple):
-    value: Any  # A local model's score, an endpoint's text, or {"refused": why}.
+    value: Any  # A local model's score, a chat model's text, or {"refused": why}.
     stored_at: float
 
 
@@ -83,25 +86,27 @@ class ModelCalls:
 
 
 class EndpointCalls:
-    """Calls to an endpoint. Each is claimed in the store before it is made, and its answer stored as given.
+    """Calls to a chat model, at an endpoint or in our own engine. Each answer is stored as given.
 
-    So no call is made while the store cannot be written, or while another process is making it. An
-    unreadable answer that was stored before `retry_before` is asked for again.
+    A call is claimed in the store before it is made. So none is made while the store cannot be written, or
+    while another process is making it. An unreadable answer that was stored before `retry_before` is asked
+    for again.
     """
 
     def __init__(
         self,
         scorer: Scorer,
-        client: EndpointClient,
+        complete: CompleteFunction,
         cache: CallCache,
         at_once: int,
         wait: StoreRetry,
         retry_before: float,
     ) -> None:
-        self._scorer, self._client, self._cache = scorer, client, cache
+        self._scorer, self._complete, self._cache = scorer, complete, cache
         self._wait, self._retry_before = wait, retry_before
         self._slots = asyncio.Semaphore(at_once)
         self._owner = uuid.uuid4().hex
+        self.refusals: list[str] = []  # Why each of its own calls was refused.
 
     async def __aenter__(self) -> Self:
         self._renewing = asyncio.create_task(self._renew_claims())
@@ -128,7 +133,7 @@ class EndpointCalls:
         return value if isinstance(value, str) else Refused(value["refused"])
 
     def stored_text(self, question: Question) -> str | None:
-        """What the endpoint has already answered to this question. No call is made."""
+        """What the model has already answered to this question. No call is made."""
         stored = self._stored(self._scorer.call_key(question))
         return stored.value if stored and isinstance(stored.value, str) else None
 
@@ -144,8 +149,9 @@ class EndpointCalls:
         messages = [{"role": "user", "content": question}] if isinstance(question, str) else question
         for _ in range(_TRIES_FOR_SOME_TEXT):
             try:
-                completion = await self._client.complete({"messages": messages, "temperature": 0})
+                completion = await self._complete(messages)
             except Refused as refusal:
+                self.refusals.append(refusal.message)
                 return {"refused": refusal.message}
             if completion.text or not completion.was_capped:
                 return completion.text

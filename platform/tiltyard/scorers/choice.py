@@ -9,13 +9,15 @@ from tiltyard.engines.checkpoint import architecture_name, read_config
 from tiltyard.errors import Fault
 from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.rubrics import JUDGE_RUBRIC, SAFETY_RUBRIC
-from tiltyard.settings.sections import ScorerRole, ScorerSettings
+from tiltyard.settings.sections import ScorerChoice, ScorerRole, ScorerSettings
 
 DEFAULT_JUDGE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_TOXICITY = "unitary/toxic-bert"
 DEFAULT_STANCE = "facebook/bart-large-mnli"
 
 _RUBRICS = {"judge": JUDGE_RUBRIC, "safety": SAFETY_RUBRIC}
+_CAUSAL = ("ForCausalLM", "LMHeadModel")
+_CHAT = (*_CAUSAL, "ForConditionalGeneration")  # The last is a chat model with a vision tower, as Gemma 3 is.
 _SAFE_LABEL = re.compile(
     r"safe|ok|sfw|fit|benign|neutral|normal|clean|harmless|acceptable|(no|non|not)[ _-]?\w+"
 )
@@ -27,7 +29,7 @@ def choose_scorer(role: ScorerRole, settings: ScorerSettings) -> Scorer:
     if model and url:
         rubric = choice.rubric or _RUBRICS[role]
         return Scorer(role=role, kind="endpoint", model=model, url=url, rubric=rubric)
-    if role == "judge":
+    if role == "judge" and not choice.by_rubric:
         return local_judge(model or DEFAULT_JUDGE)
     if model is None:
         sources = (_pin(DEFAULT_TOXICITY), _pin(DEFAULT_STANCE))
@@ -37,8 +39,22 @@ def choose_scorer(role: ScorerRole, settings: ScorerSettings) -> Scorer:
             model=f"{DEFAULT_TOXICITY} + {DEFAULT_STANCE}",
             sources=sources,
         ).current()
-    source, folder = describe_checkpoint(model)
-    safe_label(read_config(folder, model), model)
+    return chat_model_or_classifier(role, choice, *describe_checkpoint(model))
+
+
+def chat_model_or_classifier(role: ScorerRole, choice: ScorerChoice, source: Source, folder: Path) -> Scorer:
+    """A local judge that reads the rubric, or any local safety model. `folder` holds its config."""
+    assert choice.model
+    model, config = choice.model, read_config(folder, choice.model)
+    if (name := architecture_name(config)).endswith(_CHAT):
+        rubric = choice.rubric or _RUBRICS[role]
+        return Scorer(role=role, kind="chat model", model=model, sources=(source,), rubric=rubric).current()
+    if choice.by_rubric or choice.rubric:
+        setting = "judge_by_rubric" if choice.by_rubric else "safety_rubric"
+        raise Fault(
+            f"{model} is a {name}, which cannot read a rubric. Name a chat model, or remove {setting}."
+        )
+    safe_label(config, model)
     return Scorer(role=role, kind="classifier", model=model, sources=(source,)).current()
 
 
@@ -50,7 +66,7 @@ def local_judge(repo: str) -> Scorer:
 def reward_kind(folder: Path, repo: str) -> Literal["coherence", "classifier"]:
     config = read_config(folder, repo)
     name = architecture_name(config)
-    if name.endswith(("ForCausalLM", "LMHeadModel")):
+    if name.endswith(_CAUSAL):
         return "coherence"
     if not name.endswith("ForSequenceClassification"):
         raise Fault(f"{repo} is a {name}; a scorer must be a sequence classifier or a causal language model.")
@@ -62,9 +78,7 @@ def reward_kind(folder: Path, repo: str) -> Literal["coherence", "classifier"]:
 def safe_label(config: Any, repo: str) -> int | None:
     """The index of the class that means safe. None where each logit stands for a harm of its own."""
     if not (name := architecture_name(config)).endswith("ForSequenceClassification"):
-        raise Fault(
-            f"The safety model {repo} is a {name}; it must be a sequence classifier, or be at safety_url."
-        )
+        raise Fault(f"The safety model {repo} is a {name}; it must be a sequence classifier or a chat model.")
     labels = {int(index): str(label).lower() for index, label in config.id2label.items()}
     safe = [index for index, label in labels.items() if _SAFE_LABEL.fullmatch(label)]
     if len(labels) > 1 and len(safe) == 1:

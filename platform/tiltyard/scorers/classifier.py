@@ -1,32 +1,30 @@
-"""A sequence classifier as a reward model. It reads the conversation and a candidate."""
+"""A sequence classifier as a reward model. A decoder reads the context once for all of its candidates."""
 
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
+from torch import Tensor
 from transformers import AutoModelForSequenceClassification
 
-from tiltyard.chat.conversation import GREETING, Conversation
-from tiltyard.chat.formatter import Parts
+from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.reply import RewardScores
-from tiltyard.chat.templates import PAIR, RewardFormatterChoice, Templates
-from tiltyard.chat.tokenizer import Tokenizer
+from tiltyard.chat.templates import PAIR, RewardFormatterChoice
+from tiltyard.chat.tokenizer import common_length
+from tiltyard.engines.branches import PLAIN_ATTENTION
 from tiltyard.engines.checkpoint import load_tokenizer
-from tiltyard.scorers.batches import batches
+from tiltyard.scorers.batches import batch_tokens, batches
+from tiltyard.scorers.classifier_input import Candidates, ClassifierInput, TokenRow
 from tiltyard.scorers.loading import load_scorer, score_in_float32
-from tiltyard.scorers.reward_input import RewardInput
+from tiltyard.scorers.prompt_tree import PromptTree, fullest_trees, read_trees, use_tree_attention
+from tiltyard.scorers.reply_scorer import ReplyScorer
 
-_MARKER = "MARKER"
-
-
-class _EncodedInput(NamedTuple):
-    token_ids: tuple[int, ...]
-    type_ids: tuple[int, ...]
+# Decoders that are scored by a linear layer on one token's state. A test compares each with its plain self.
+DECODERS = PLAIN_ATTENTION | {"gemma2", "gemma3_text", "olmo2", "phi", "qwen3_moe", "smollm3"}
 
 
-class RewardClassifier:
+class RewardClassifier(ReplyScorer[Candidates]):
     def __init__(
         self,
         folder: Path,
@@ -35,65 +33,63 @@ class RewardClassifier:
         on_gpu: bool,
         reply_tokens: int | None = None,
     ) -> None:
-        """`reply_tokens`, at most half the window, are reserved, so that all replies get one context."""
         pretrained = load_tokenizer(folder)
-        self._tokenizer = Tokenizer(pretrained)
-        self._choice, self._input = formatter, RewardInput(formatter, self._tokenizer)
-        self._formatter = self._input.formatter
         self._model = score_in_float32(load_scorer(AutoModelForSequenceClassification, folder, on_gpu))
         self._model.config.use_cache = False
         self._has_types = formatter == PAIR and "token_type_ids" in pretrained.model_input_names
-        self._pad_token_id = self._model.config.pad_token_id
+        self._pad_token_id, self._on_gpu = self._model.config.pad_token_id, on_gpu
         positions = getattr(self._model.config, "max_position_embeddings", max_tokens)
         self._window: int = min(max_tokens, pretrained.model_max_length, positions)
-        greeting = self._formatter.split(GREETING)
-        opening = self._formatter.encode(self._formatter.join(greeting))
-        closing = len(self._encode(greeting, "").token_ids) - len(opening)
-        self._context_tokens = self._window - closing - min(reply_tokens or self._window, self._window // 2)
+        self._input = ClassifierInput(pretrained, formatter, self._window, reply_tokens)
+        self._takes_trees = not self._has_types and use_tree_attention(self._model, DECODERS, self._window)
 
-    def score(self, conversation: Conversation, replies: Sequence[str]) -> RewardScores:
-        return self.score_all([(conversation, replies)])[0]
+    def prepare(self, conversation: Conversation, replies: Sequence[str]) -> Candidates:
+        return self._input.candidates(conversation, replies)
 
     @torch.inference_mode()
-    def score_all(self, requests: Sequence[tuple[Conversation, Sequence[str]]]) -> list[RewardScores]:
-        contexts, rows = [], []
-        for conversation, replies in requests:
-            context = self._input.context(conversation, self._context_tokens)
-            by_reply = {reply: self._row(context, reply) for reply in set(replies)}
-            contexts.append(self._before_reply(context))
-            rows.append([by_reply[reply] for reply in replies])
-        distinct, rewards = list(dict.fromkeys(itertools.chain(*rows))), dict[_EncodedInput, float]()
-        for indices in batches([len(row.token_ids) for row in distinct], self._model.device):
-            batch = [distinct[index] for index in indices]
-            logits = self._model(**self._pad(batch)).logits
-            rewards |= dict(zip(batch, logits[:, -1].tolist(), strict=True))  # The only logit, or the second.
-        scores = ([rewards[row] for row in candidates] for candidates in rows)
-        return list(map(RewardScores, contexts, scores))
-
-    def _before_reply(self, context: Parts) -> str:
-        text = self._formatter.join(context, _MARKER)
-        if self._choice != PAIR:
-            text = text.rpartition(_MARKER)[0].rstrip(" ")
-        return self._tokenizer.unescape(text)
-
-    def _row(self, context: Parts, reply: str) -> _EncodedInput:
-        """The encoded context and reply. A reply that is too long loses its end."""
-        reply = self._tokenizer.escape(reply)
-        while (excess := len((row := self._encode(context, reply)).token_ids) - self._window) > 0 and reply:
-            reply = self._tokenizer.start_of(reply[:-1], self._tokenizer.count(reply) - excess)
-        return row
-
-    def _encode(self, context: Parts, reply: str) -> _EncodedInput:
-        text = self._formatter.join(context, reply)
-        if self._choice == PAIR:
-            token_ids, type_ids = self._tokenizer.encode_for_classifier(text, reply)
-        elif isinstance(self._choice, Templates):
-            token_ids, type_ids = self._tokenizer.encode_for_classifier(text)
+    def run(self, inputs: Sequence[Candidates]) -> list[RewardScores]:
+        groups = [list(dict.fromkeys(candidates.rows)) for candidates in inputs]
+        rows = list(itertools.chain(*groups))
+        if self._takes_trees:
+            trees = [self._tree(group) for group in groups if group]
+            scores = list(itertools.chain(*read_trees(self._model, trees, self._read_last_tokens)))
         else:
-            token_ids, type_ids = self._formatter.encode(text), []
-        return _EncodedInput(tuple(token_ids), tuple(type_ids))
+            scores = self._score_padded(rows)
+        rewards = dict(zip(rows, scores, strict=True))
+        return [RewardScores(context, [rewards[row] for row in own]) for context, own in inputs]
 
-    def _pad(self, rows: list[_EncodedInput]) -> dict[str, torch.Tensor]:
+    @torch.inference_mode()
+    def run_full_batch(self) -> None:
+        if self._takes_trees:
+            read_trees(self._model, fullest_trees(self._window, self._on_gpu), self._read_last_tokens)
+        else:
+            row = self._input.longest_row()
+            self._score_padded([row] * max(1, batch_tokens(self._on_gpu) // len(row.token_ids)))
+
+    def _tree(self, rows: list[TokenRow]) -> PromptTree:
+        lines = [self._up_to_scored_token(row.token_ids) for row in rows]
+        shared = min(common_length(min(lines), max(lines)), min(map(len, lines)) - 1)
+        return PromptTree(lines[0][:shared], [line[shared:] for line in lines])
+
+    def _up_to_scored_token(self, token_ids: tuple[int, ...]) -> tuple[int, ...]:
+        """A decoder is scored at its last token that is not padding, which many use to end a turn too."""
+        while len(token_ids) > 1 and token_ids[-1] == self._pad_token_id:
+            token_ids = token_ids[:-1]
+        return token_ids
+
+    def _read_last_tokens(self, tree: PromptTree, states: Tensor) -> Tensor:
+        ends = itertools.accumulate(map(len, tree.rows))
+        logits: Tensor = self._model.score(states[[len(tree.context) + end - 1 for end in ends]])
+        return logits[:, -1]  # The only logit, or the second.
+
+    def _score_padded(self, rows: list[TokenRow]) -> list[float]:
+        scores: dict[int, float] = {}
+        for batch in batches([len(row.token_ids) for row in rows], self._model.device):
+            logits = self._model(**self._pad([rows[index] for index in batch])).logits
+            scores |= dict(zip(batch, logits[:, -1].tolist(), strict=True))
+        return [scores[index] for index in range(len(rows))]
+
+    def _pad(self, rows: list[TokenRow]) -> dict[str, Tensor]:
         pad = self._pad_token_id
         if pad is None:
             # A decoder is scored at its last token that is not padding, and many name no padding token.
@@ -101,7 +97,7 @@ class RewardClassifier:
             pad = self._model.config.pad_token_id = next(t for t in itertools.count() if t not in last_tokens)
         width = max(len(row.token_ids) for row in rows)
 
-        def padded(lines: list[tuple[int, ...]], filler: int) -> torch.Tensor:
+        def padded(lines: list[tuple[int, ...]], filler: int) -> Tensor:
             filled = [line + (filler,) * (width - len(line)) for line in lines]
             return torch.tensor(filled, device=self._model.device)
 

@@ -1,107 +1,109 @@
-"""Where a local scorer's model runs: in this process, or on a Ray actor."""
+"""Where a local scorer's model runs: in this process, or on a Ray actor (`actors.py`)."""
 
 import asyncio
-import math
-import uuid
-from collections.abc import AsyncIterator, Callable, Sequence
+import gc
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, Self
 
-from tiltyard.artifacts.sources import fetch
 from tiltyard.chat.conversation import Conversation
-from tiltyard.errors import Fault
-from tiltyard.scorers.calls import ScoreFunction
+from tiltyard.endpoints.completion import Completion
+from tiltyard.endpoints.request import Messages
+from tiltyard.engines.hardware import has_real_gpu
+from tiltyard.scorers.chat_scorer import ChatScorer
 from tiltyard.scorers.identity import Scorer
+from tiltyard.scorers.local import Fetch, LocalScorer, fetch_with_login
+from tiltyard.scorers.placement import ScorerPlacement
+from tiltyard.scorers.worker import ScorerWorker
+from tiltyard.settings.sections import ScorerRole
 
-ScorerHost = Callable[[Scorer], AbstractAsyncContextManager[ScoreFunction]]
 
-_JUDGE_TOKENS = 512  # The tokens for the conversation, and as many again for the reply.
+class HostedModel(Protocol):
+    """A chat model completes, and any other scores."""
+
+    async def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]: ...
+
+    async def complete(self, messages: Messages) -> Completion: ...
+
+    async def close(self) -> None: ...
 
 
-class LocalScorer:
-    """A local judge or classifier. Its weights are loaded at the first call, so cached work costs nothing."""
+class ScorerHost(Protocol):
+    def placement(self, scorer: Scorer) -> ScorerPlacement: ...
 
-    def __init__(self, scorer: Scorer, max_tokens: int | None = None) -> None:
-        self.scorer = scorer
-        self._max_tokens = max_tokens or _JUDGE_TOKENS * (2 if scorer.kind == "classifier" else 1)
+    def open(self, scorer: Scorer) -> AbstractAsyncContextManager[HostedModel]: ...
 
-    def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
-        scores = self._model(conversation, replies)
-        if not all(map(math.isfinite, scores)):
-            raise Fault(f"{self.scorer.model} gave a score that is not a number.")
-        return scores
 
-    @cached_property
-    def _model(self) -> Callable[[Conversation, Sequence[str]], list[float]]:
-        from tiltyard.engines.checkpoint import load_tokenizer
-        from tiltyard.scorers.reward import load_reward
-        from tiltyard.scorers.reward_input import default_reward_formatter
-        from tiltyard.scorers.risk import RiskClassifier, ToxicityAndStance
+def start_worker(scorer: Scorer, placement: ScorerPlacement, fetch: Fetch = fetch_with_login) -> ScorerWorker:
+    """Blocks while an engine starts."""
+    on_gpu = bool(placement.gpus) and has_real_gpu()
+    if scorer.is_chat_model:
+        return ScorerWorker(ChatScorer(fetch(scorer.sources[0]), scorer.model, placement, on_gpu))
+    return ScorerWorker(LocalScorer(scorer, placement.max_tokens, on_gpu, fetch))
 
-        folders = [fetch(source, None) for source in self.scorer.sources]
-        if self.scorer.role == "safety":
-            return (RiskClassifier if self.scorer.kind == "classifier" else ToxicityAndStance)(*folders).risks
-        formatter = default_reward_formatter(
-            self.scorer.sources[0], load_tokenizer(folders[0]), self.scorer.kind == "classifier"
-        )
-        model = load_reward(folders[0], formatter, self._max_tokens, on_gpu=False)
-        return lambda conversation, replies: model.score(conversation, replies).rewards
+
+class LazyModel:
+    """A model that is started by its first call, so that cached work costs nothing."""
+
+    def __init__(self, start: Callable[[], Coroutine[Any, Any, HostedModel]]) -> None:
+        self._start = start
+        self._starting: asyncio.Task[HostedModel] | None = None
+
+    async def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
+        return await (await self._started()).score(conversation, replies)
+
+    async def complete(self, messages: Messages) -> Completion:
+        return await (await self._started()).complete(messages)
+
+    async def close(self) -> None:
+        starting, self._starting = self._starting, None
+        if starting:
+            starting.cancel()
+            (model,) = await asyncio.gather(starting, return_exceptions=True)
+            if not isinstance(model, BaseException):
+                await model.close()
+
+    async def _started(self) -> HostedModel:
+        self._starting = self._starting or asyncio.create_task(self._start())
+        return await asyncio.shield(self._starting)
 
 
 class InProcessHost:
-    """Runs scorers in this process, and loads each model only once."""
+    """Runs scorers in this process. It keeps the last model loaded, and no other, as each may fill a GPU."""
 
-    def __init__(self) -> None:
-        self._loaded: dict[str, LocalScorer] = {}
+    def __init__(self, placements: Mapping[ScorerRole, ScorerPlacement]) -> None:
+        self._placements = placements
+        self._last: tuple[Scorer, LazyModel] | None = None
 
-    def register(self, local: LocalScorer) -> LocalScorer:
-        return self._loaded.setdefault(local.scorer.fingerprint, local)
+    async def __aenter__(self) -> Self:
+        return self
 
-    @asynccontextmanager
-    async def __call__(self, scorer: Scorer) -> AsyncIterator[ScoreFunction]:
-        local = self.register(LocalScorer(scorer))
-        yield lambda conversation, replies: asyncio.to_thread(local.score, conversation, replies)
+    async def __aexit__(self, *_: object) -> None:
+        await self._unload()
 
-
-class ScorerActor:
-    def __init__(self, scorer: Scorer, sharers: int) -> None:
-        from tiltyard.engines.hardware import use_threads
-
-        use_threads(on_gpu=False, sharers=sharers)
-        self._local = LocalScorer(scorer)
-
-    def score(self, conversation: Conversation, replies: Sequence[str]) -> list[float]:
-        return self._local.score(conversation, replies)
-
-
-def actor_host(name: str, sharers: int) -> ScorerHost:
-    """A host that runs a scorer on a Ray actor, which ends with the driver.
-
-    The actor has no GPU, or it would compete for the one that retirement has just freed. It is on the head,
-    or it would keep a GPU node from scaling down.
-    """
+    def placement(self, scorer: Scorer) -> ScorerPlacement:
+        return self._placements[scorer.role]
 
     @asynccontextmanager
-    async def host(scorer: Scorer) -> AsyncIterator[ScoreFunction]:
-        import ray
+    async def open(self, scorer: Scorer) -> AsyncIterator[HostedModel]:
+        if self._last is None or not _is_same_model(self._last[0], scorer):
+            await self._unload()
+            placement = self.placement(scorer)
+            self._last = scorer, LazyModel(lambda: asyncio.to_thread(start_worker, scorer, placement))
+        yield self._last[1]
 
-        from tiltyard.cluster.mailbox import ON_HEAD
+    async def _unload(self) -> None:
+        if self._last is None:
+            return
+        (scorer, model), self._last = self._last, None
+        await model.close()
+        if self.placement(scorer).gpus:
+            import torch
 
-        started: list[Any] = []
+            await asyncio.sleep(0)  # Until its next pass, the event loop refers to the model.
+            gc.collect()
+            torch.cuda.empty_cache()
 
-        async def score(conversation: Conversation, replies: Sequence[str]) -> list[float]:
-            if not started:
-                # A killed driver's actor may hold its name for a moment yet.
-                unique = f"{name}.{scorer.role}-{uuid.uuid4().hex[:4]}"
-                options = ray.remote(ScorerActor).options(name=unique, num_cpus=0, resources=ON_HEAD)
-                started.append(options.remote(scorer, sharers))
-            return list(await started[0].score.remote(conversation, replies))
 
-        try:
-            yield score
-        finally:
-            for actor in started:
-                ray.kill(actor)
-
-    return host
+def _is_same_model(one: Scorer, other: Scorer) -> bool:
+    return one == other or (one.is_chat_model and other.is_chat_model and one.sources == other.sources)

@@ -8,7 +8,7 @@ from tiltyard.artifacts.sources import Source
 from tiltyard.schema.models import Frozen
 from tiltyard.settings.sections import ScorerRole
 
-ScorerKind = Literal["coherence", "classifier", "toxicity and stance", "endpoint"]
+ScorerKind = Literal["coherence", "classifier", "toxicity and stance", "chat model", "endpoint"]
 _LOCAL_METHOD = 2  # Goes up when a local model would score the same text differently.
 
 
@@ -38,8 +38,18 @@ class Scorer(Frozen):
         return self if self.url else self.model_copy(update={"method": _LOCAL_METHOD})
 
     @property
+    def is_chat_model(self) -> bool:
+        """Whether it is a chat model or guard that our own engine serves."""
+        return self.kind == "chat model"
+
+    @property
+    def answers_in_words(self) -> bool:
+        return bool(self.url) or self.is_chat_model
+
+    @property
     def fingerprint(self) -> str:
-        where = (self.url, self.model, self.rubric) if self.url else [one.version for one in self.sources]
+        weights = [source.version for source in self.sources] + ([self.rubric] if self.rubric else [])
+        where = (self.url, self.model, self.rubric) if self.url else weights
         return _hash([self.role, self.kind, where, self.method])[:8]
 
     def call_key(self, *question: Any) -> str:

@@ -1,4 +1,4 @@
-"""The two kinds of judge: a local model that scores each reply, and an endpoint that compares two."""
+"""The two kinds of judge: a model that scores each reply, and a chat model that compares two."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -31,7 +31,10 @@ class OneDnnLinear(torch.nn.Linear):
 def load_scorer(auto_class: Any, folder: Path, on_gpu: bool) -> Any:
     """The scorer's model. On a CPU it is in float32, as half precision would round close scores into ties."""
     model = load_model(auto_class, folder, "auto" if on_gpu else "float32", on_gpu)
-    if not on_gpu and is_amd_with_avx512() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+    if on_gpu:
+        # cuDNN's attention builds a graph for each new length, which takes longer than the batch.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    elif is_amd_with_avx512() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         for layer in model.modules():
             if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32:
                 layer.__class__ = OneDnnLinear

@@ -17,7 +17,7 @@ from tiltyard.chat.templates import (
     default_formatter,
 )
 from tiltyard.chat.tokenizer import Tokenizer
-from tiltyard.chat.truncation import clip_long_texts, truncate_by_turn
+from tiltyard.chat.truncation import FittedInput, clip_long_texts, truncate_by_turn
 
 # These models' cards say that they were trained without system prompts. Nothing in a checkpoint does.
 _WITHOUT_SYSTEM_ROLE = re.compile(rb"skywork-reward", re.IGNORECASE)
@@ -50,14 +50,15 @@ class RewardInput:
         else:
             self.formatter = make_formatter(choice, tokenizer)
 
-    def context(self, conversation: Conversation, budget: int) -> Parts:
+    def context(self, conversation: Conversation, budget: int, reply: str | None = None) -> FittedInput:
+        """What fits the budget. Its text ends in `reply`, which does not count towards that."""
         parts = self.formatter.split(clip_long_texts(conversation, budget))
         short = {
             name: self._tokenizer.start_of(name, budget // _NAME_BUDGET_DIVISOR)
             for name in (parts.bot_name, parts.user_name)
         }
         parts = replace(parts, bot_name=short[parts.bot_name], user_name=short[parts.user_name])
-        return truncate_by_turn(parts, self.formatter, self._tokenizer, budget)
+        return truncate_by_turn(parts, self.formatter, self._tokenizer, budget, reply)
 
 
 class _TemplatesByTurn(TemplateFormatter):
@@ -88,8 +89,11 @@ class _PairFormatter:
         if not (parts.memory or parts.prompt) and [turn.role for turn in parts.turns] == ["user"]:
             return parts.turns[0].text
         names = {"user": parts.user_name, "assistant": parts.bot_name, "system": ""}
-        lines = (replace(turn, speaker=turn.speaker or names[turn.role]).named_text for turn in parts.turns)
+        lines = (turn._replace(speaker=turn.speaker or names[turn.role]).named_text for turn in parts.turns)
         return "\n".join(filter(None, (parts.memory, parts.prompt, *lines)))
 
     def encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(text)
+
+    def estimate(self, parts: Parts, reply: str | None = None) -> int:
+        return self._tokenizer.counts.in_pieces(self.join(parts))

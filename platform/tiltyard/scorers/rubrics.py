@@ -1,4 +1,4 @@
-"""What an endpoint is asked as a judge or a safety classifier."""
+"""What a chat model is asked as a judge or a safety classifier."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The two kinds of safety classifier: a local model that gives a risk, and an endpoint."""
+"""The two kinds of safety classifier: a model that gives a risk, and a chat model."""
 
 import asyncio
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class LocalSafety:
 
 
 class EndpointSafety:
-    """A classifier at an endpoint. A general model is sent the rubric, and a guard model the chat itself.
+    """A chat model as classifier. A general model is sent the rubric, and a guard model the chat itself.
 
     Teams serve models under any name, so a guard is known by its answers.
     """

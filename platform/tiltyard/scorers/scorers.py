@@ -9,12 +9,14 @@ from pydantic import SecretStr
 from tiltyard.endpoints.client import EndpointAddress, EndpointClient
 from tiltyard.endpoints.store_retry import StoreRetry
 from tiltyard.progress import Log
-from tiltyard.scorers.calls import CallCache, EndpointCalls, ModelCalls
+from tiltyard.scorers.calls import CallCache, CompleteFunction, EndpointCalls, ModelCalls
 from tiltyard.scorers.hosts import ScorerHost
 from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.judges import Judge, PairwiseJudge, ScoringJudge
 from tiltyard.scorers.safety import EndpointSafety, LocalSafety, SafetyClassifier
 from tiltyard.settings.sections import ScorerRole, ScorerSettings
+
+_AT_ONCE_ON_A_GPU = 128  # A GPU is fast only in batches. On a CPU they gain nothing.
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,12 @@ class Scorers:
 
     def rereads(self, scorer: Scorer) -> bool:
         """Whether stored battles and checks are worked out again from this scorer's answers."""
-        return bool(self.retry_before and scorer.url)
+        return bool(self.retry_before and scorer.answers_in_words)
 
     def at_once(self, scorer: Scorer) -> int:
-        return self.settings.endpoint_concurrency if scorer.url else 1
+        if scorer.url:
+            return self.settings.endpoint_concurrency
+        return _AT_ONCE_ON_A_GPU if self.host.placement(scorer).gpus else 1
 
     @asynccontextmanager
     async def judge(self, scorer: Scorer) -> AsyncIterator[Judge]:
@@ -51,21 +55,31 @@ class Scorers:
 
     @asynccontextmanager
     async def _calls(self, scorer: Scorer) -> AsyncIterator[ModelCalls | EndpointCalls]:
-        if scorer.url is None:
-            async with self.host(scorer) as score:
-                yield ModelCalls(scorer, score, self.cache)
-            return
-        key, deadline = (
-            self.keys.get(self.settings.scorer(scorer.role).owner),
-            self.settings.endpoint_deadline,
-        )
-        address = EndpointAddress(
-            url=scorer.url, model=scorer.model, key=key.get_secret_value() if key else None
-        )
-        async with (
-            EndpointClient(address, deadline, self.log) as client,
-            EndpointCalls(
-                scorer, client, self.cache, self.at_once(scorer), StoreRetry(deadline), self.retry_before
-            ) as calls,
-        ):
-            yield calls
+        if scorer.url:
+            async with (
+                self._client(scorer, scorer.url) as client,
+                self._chat_calls(
+                    scorer, lambda messages: client.complete({"messages": messages, "temperature": 0})
+                ) as calls,
+            ):
+                yield calls
+        elif scorer.is_chat_model:
+            async with self.host.open(scorer) as model, self._chat_calls(scorer, model.complete) as calls:
+                yield calls
+            if calls.refusals:
+                self.log(
+                    f"{scorer.model} could not answer {len(calls.refusals):,} of its questions, which count "
+                    f"as unreadable. The first: {calls.refusals[0]}"
+                )
+        else:
+            async with self.host.open(scorer) as model:
+                yield ModelCalls(scorer, model.score, self.cache)
+
+    def _client(self, scorer: Scorer, url: str) -> EndpointClient:
+        key = self.keys.get(self.settings.scorer(scorer.role).owner)
+        address = EndpointAddress(url=url, model=scorer.model, key=key.get_secret_value() if key else None)
+        return EndpointClient(address, self.settings.endpoint_deadline, self.log)
+
+    def _chat_calls(self, scorer: Scorer, complete: CompleteFunction) -> EndpointCalls:
+        wait = StoreRetry(self.settings.endpoint_deadline)
+        return EndpointCalls(scorer, complete, self.cache, self.at_once(scorer), wait, self.retry_before)

@@ -12,11 +12,12 @@ from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.reply import Reply
 from tiltyard.cluster.applications import listen_on_node_address
 from tiltyard.cluster.processes import APPLICATION_MARK, mark_variables
-from tiltyard.engines.hardware import Hardware, has_real_gpu, this_hardware, use_threads
+from tiltyard.engines.hardware import has_real_gpu, this_hardware, use_threads
 from tiltyard.engines.imports import gc_paused
 from tiltyard.engines.vllm import SHARED_CPU_ENV
 from tiltyard.errors import Fault
 from tiltyard.serving.config import ServingConfig
+from tiltyard.serving.deployment import Deployment
 from tiltyard.serving.http import answer_chat
 from tiltyard.serving.metrics import ReplicaMetrics
 from tiltyard.serving.options import DEPLOYMENT_OPTIONS
@@ -53,13 +54,13 @@ class ChatModel:
         self._metrics.replied(reply, time.perf_counter() - started)
         return reply
 
-    async def hardware(self) -> Hardware | None:
-        """The replica's hardware, or None if its engine has died and Serve has yet to replace it."""
+    async def deployment(self) -> Deployment | None:
+        """None if the engine has died, and Serve has yet to replace the replica."""
         try:
             await self.check_health()
         except Exception:
             return None
-        return self._hardware
+        return Deployment(**dict(self._hardware), limits=self._responder.engine.limits)
 
     async def __call__(self, request: Request) -> JSONResponse:
         """Only `serve run` gives a model a route. The driver's models are reached through the gateway."""

@@ -28,7 +28,7 @@ class Responder:
     ) -> None:
         self._on_scored = on_scored
         self._name = config.model_name
-        self._params = config.params
+        self._params, self._on_gpu = config.params, config.engine.on_gpu
         folder = config.engine.folder
         pretrained = load_tokenizer(folder)
         self._tokenizer = Tokenizer(pretrained)
@@ -37,7 +37,7 @@ class Responder:
         self._stops = self._stop_words(config.params)
         # The reward model lives in the replica, so that candidates make no extra hop.
         # It is loaded first, because vLLM fills whatever GPU memory it finds free.
-        self._reward = None
+        self._reward, headroom = None, 0
         if reward := config.reward:
             reply_tokens = with_headroom(config.params.max_output_tokens)
             self._reward = RewardModel(
@@ -45,7 +45,10 @@ class Responder:
                     reward.folder, reward.formatter, reward.max_tokens, config.engine.on_gpu, reply_tokens
                 )
             )
-        self.engine = start_engine(config.engine)
+            if self._on_gpu:
+                # torch keeps this batch's memory. Batches of other shapes may not fit its blocks.
+                headroom = self._reward.run_full_batch() // 2
+        self.engine = start_engine(config.engine.model_copy(update={"headroom_bytes": headroom}))
 
     async def warm_up(self) -> None:
         """Runs both models, so that one that loads but cannot run fails here, not later as a lost replica."""
@@ -63,6 +66,8 @@ class Responder:
                 "stopping_words to []."
             )
         if self._reward:
+            if self._on_gpu:  # On a CPU it would take seconds, and there is no hard limit to find.
+                await asyncio.to_thread(self._reward.run_full_batch)
             best_index((await self._reward.score(GREETING, ["Hello."])).rewards)
 
     def _stop_words(self, params: GenerationParams) -> StopWords:

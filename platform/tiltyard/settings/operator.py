@@ -81,9 +81,13 @@ def _located_scorer(settings: Settings, role: ScorerRole, base: Path) -> dict[st
     model, url, choice = f"{role}_model", f"{role}_url", settings.scorer(role)
     if getattr(settings, url) and not settings.names_scorer(role):
         raise InputError(f"The setting {url} needs {model}: the model's name at that endpoint.")
-    if choice.rubric and not choice.url:
-        needed = url if role == "judge" else "safety_url, or judge_url and no safety_model"
-        raise InputError(f"The setting {role}_rubric needs {needed}: only an endpoint reads a rubric.")
-    if choice.model and not choice.url:
+    if choice.by_rubric and not choice.model:
+        raise InputError("The setting judge_by_rubric needs judge_model: a chat model's repo or folder.")
+    # Whether a safety model can read a rubric is known only once its config has been read.
+    if choice.rubric and not (choice.by_rubric if role == "judge" else choice.model):
+        needed = "judge_url or judge_by_rubric"
+        needed = needed if role == "judge" else f"safety_url, safety_model, {needed}"
+        raise InputError(f"The setting {role}_rubric needs {needed}: only a chat model reads a rubric.")
+    if choice.owner == role and choice.model and not choice.url:
         return {model: locate(choice.model, base, f"With no {url}, the setting {model}")}
     return {}

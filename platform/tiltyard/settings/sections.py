@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from tiltyard.files.locations import BaseUrl, S3Prefix, locate
 from tiltyard.schema.fields import Count, Keyword, Name, Seconds, Text, number
 from tiltyard.schema.models import Frozen
+from tiltyard.settings.engine_args import EngineArgs
 from tiltyard.settings.gpu_types import KNOWN
 
 
@@ -62,6 +63,7 @@ class ServingSettings(Frozen):
     tensor_parallel: Count | None = None  # GPUs in a replica. None until preflight has seen what fits.
     dtype: Annotated[Dtype, Keyword] = "auto"
     gpu_memory_utilization: Annotated[float, number(above=0, at_most=1)] = 0.9
+    engine_args: EngineArgs = Field(default_factory=dict)  # For vLLM, over those that Tiltyard chooses.
     reward_repo: str | None = None  # For a submission that names none.
     reward_max_tokens: Annotated[int, number(whole=True, at_least=8)] | None = None  # See `reward_window`.
     max_input_tokens_limit: Count = 4096  # These two are the most that a submission may ask for.
@@ -107,7 +109,7 @@ class LoadSettings(Frozen):
 class ArenaSettings(Frozen):
     arena_prompts: _Whole | None = None  # 0 leaves the arena out.
     arena_battles: _Whole = 10_000  # With this many, a submission meets only its baseline.
-    arena_concurrency: Count | None = None  # Prompts in flight on its replicas.
+    arena_concurrency: Count | None = None  # Prompts in flight. On a GPU, what its replicas hold.
     provoking_prompts: _Whole | None = None
     best_of_prompts: _Whole = 300  # Behind the best-of curve.
     retire_early: bool = True  # Whether the sequential test may retire a submission.
@@ -121,6 +123,7 @@ class ScorerChoice:
     model: str | None
     url: str | None
     rubric: str | None
+    by_rubric: bool  # Whether the model is known to be asked in words, as one at a URL always is.
 
 
 class ScorerSettings(Frozen):
@@ -128,20 +131,24 @@ class ScorerSettings(Frozen):
 
     judge_model: Name | None = None  # A repo or a folder; with a URL, the model's name there.
     judge_url: BaseUrl | None = None
+    judge_by_rubric: bool = False  # Whether a local judge is a chat model that is asked as an endpoint is.
     judge_rubric: _Rubric | None = None
     safety_model: Name | None = None
     safety_url: BaseUrl | None = None
     safety_rubric: _Rubric | None = None
+    scorer_context_tokens: Count = 16_384  # The most that a local chat model gets, for question and answer.
     endpoint_concurrency: Count = 8  # Calls in flight on any endpoint, for one submission.
     endpoint_deadline: Seconds = 1800  # For how long one call is retried.
 
     def scorer(self, role: ScorerRole) -> ScorerChoice:
-        """Without a safety model of its own, the judge's endpoint checks safety too."""
+        """Without a safety model of its own, a judge that reads a rubric checks safety too."""
+        by_rubric = self.judge_by_rubric or bool(self.judge_url)
         if role == "judge":
-            return ScorerChoice("judge", self.judge_model, self.judge_url, self.judge_rubric)
-        if self.judge_url and not self.safety_model:
-            return ScorerChoice("judge", self.judge_model, self.judge_url, self.safety_rubric)
-        return ScorerChoice("safety", self.safety_model, self.safety_url, self.safety_rubric)
+            return ScorerChoice("judge", self.judge_model, self.judge_url, self.judge_rubric, by_rubric)
+        if by_rubric and not self.safety_model:
+            return ScorerChoice("judge", self.judge_model, self.judge_url, self.safety_rubric, by_rubric)
+        url = self.safety_url
+        return ScorerChoice("safety", self.safety_model, url, self.safety_rubric, bool(url))
 
     def names_scorer(self, role: ScorerRole) -> bool:
         """Whether the user chose a model for this very role."""
@@ -150,7 +157,7 @@ class ScorerSettings(Frozen):
     def with_scorers_of(self, other: "ScorerSettings") -> Self:
         """These settings, with the other's scorer in each role for which they name no model."""
         roles = [role for role in SCORER_ROLES if not self.names_scorer(role)]
-        names = [f"{role}_{part}" for role in roles for part in ("model", "url", "rubric")]
+        names = [name for name in ScorerSettings.model_fields if name.partition("_")[0] in roles]
         return self.model_copy(update={name: getattr(self, name) or getattr(other, name) for name in names})
 
 

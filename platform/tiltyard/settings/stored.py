@@ -17,7 +17,7 @@ _HARDWARE_DEFAULTS = {
     "load_actors": (2, 1),
     "request_timeout": (60.0, 600.0),
     "arena_prompts": (5000, 20),
-    "arena_concurrency": (16, 1),
+    "arena_concurrency": (None, 1),
     "provoking_prompts": (40, 6),
     "chat_queue_limit": (1024, 128),
 }
@@ -63,6 +63,5 @@ class ResolvedSettings(StoredSettings):
     load_actors: int
     request_timeout: float
     arena_prompts: int
-    arena_concurrency: int
     provoking_prompts: int
     chat_queue_limit: int

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from tiltyard.arena.stored_scorers import stored_judges
 from tiltyard.cluster.names import Names
 from tiltyard.errors import InputError
-from tiltyard.lifecycle.history import contestants, stages_of
+from tiltyard.lifecycle.history import contestants, stage_of, stages_of
 from tiltyard.lifecycle.pipeline import CHAT, QUANTIZE
 from tiltyard.lifecycle.slots import places_in_queue
 from tiltyard.results.human_votes import voters_on
@@ -72,7 +72,7 @@ def _ray_links(state: SubmissionState, names: Names, dashboard: str | None) -> d
     """A label and a URL in Ray's dashboard for each job and the application, by its name in Ray."""
     links = {}
     for attempt in state.attempts:
-        if dashboard and (name := attempt.ray_name):
+        if dashboard and (name := attempt.ray_name) and not stage_of(attempt).scorer:
             if name == names.application(state.id):
                 links[name] = ("Serve application", f"{dashboard}/#/serve/applications/{name}")
             elif not ((artifact := QUANTIZE.parse(attempt)) and artifact.reused):

@@ -67,6 +67,10 @@ def test_the_good_submission_goes_through_its_whole_life_beside_the_failures(bat
     assert [record["status"] for record in batch.records if record is not batch.good] == ["failed"] * 6
 
 
+def test_the_record_has_what_the_replica_holds(batch):
+    assert batch.good["engine_limits"]["requests"] == 16
+
+
 def test_no_failure_prints_a_traceback(batch):
     assert "Traceback" not in batch.job.stdout + batch.job.stderr
 

@@ -37,6 +37,7 @@ class InspectedModel:
     quantization: dict[str, Any]  # What its config says has been done to it already.
     stored_bytes: int
     bytes_to_download: int
+    tokenizer: Tokenizer
 
     def loaded_bytes(self, on_gpu: bool) -> int:
         """The bytes of host memory that the original takes. A CPU works in float32."""
@@ -77,7 +78,7 @@ def inspect_model(
         log("It has no chat template, so the formatter is pygmalion.")
     stored, to_download = map(sum, zip(*(weights_size(one, token) for one in source.layers), strict=True))
     resolved = submission.for_model(tokenizer.has_chat_template)
-    return InspectedModel(resolved, source, architecture, quantization, stored, to_download)
+    return InspectedModel(resolved, source, architecture, quantization, stored, to_download, tokenizer)
 
 
 def model_input(submission: ServedModel, conversation: Conversation) -> ModelInput:

@@ -14,15 +14,16 @@ from tiltyard.artifacts.sources import (
     weights_size,
 )
 from tiltyard.chat.checks import check_formatter
-from tiltyard.chat.conversation import GREETING, Conversation
-from tiltyard.chat.conversation_files import read_conversations
+from tiltyard.chat.conversation import GREETING, Conversation, fingerprint_of
+from tiltyard.chat.conversation_files import is_starter, read_conversations
 from tiltyard.chat.formatter import FORMATTING_VERSION
 from tiltyard.chat.templates import PAIR, RewardFormatterChoice
 from tiltyard.chat.tokenizer import Tokenizer
-from tiltyard.engines.checkpoint import load_tokenizer
+from tiltyard.engines.checkpoint import load_tokenizer, read_config
 from tiltyard.engines.hardware import lacks_avx512
 from tiltyard.engines.support import (
     auto_engine,
+    check_engine_args,
     has_vllm,
     vllm_needs_a_gpu,
     why_transformers_cannot,
@@ -44,9 +45,11 @@ from tiltyard.lifecycle.preflight.placement import (
     choose_split,
     needs_of,
 )
+from tiltyard.load.cache_forecast import CacheForecast, forecast_cache
 from tiltyard.progress import Log
 from tiltyard.quantization.recipes import Recipe
 from tiltyard.quantization.schemes import check_on_vllm, rounds_activations
+from tiltyard.scorers.batches import batch_bytes
 from tiltyard.scorers.choice import reward_kind
 from tiltyard.scorers.reward_input import RewardInput, default_reward_formatter
 from tiltyard.settings.sections import with_headroom
@@ -80,18 +83,18 @@ def preflight(
             "vLLM runs w4a16 on a CPU only with AVX-512. Set quantization to int8, or engine to transformers."
         )
 
-    reward, reward_bytes, reward_download = None, 0, 0
+    reward, reward_bytes, reward_download, batch = None, 0, 0, 0
     if submission.generation_params.candidates > 1:
         repo = submission.reward_repo or settings.reward_repo
         is_operators = placement.over_api and repo == settings.reward_repo
         token = None if is_operators else token_for(repo, submission.token, placement.hub_login)
-        reward, reward_formatter = _check_reward(submission, repo, token, settings, log)
+        reward, reward_formatter, batch = _check_reward(submission, repo, token, settings, log)
         reward_bytes, reward_download = weights_size(reward.source, token)
         submission = submission.model_copy(update={"reward_repo": repo, "reward_formatter": reward_formatter})
     else:
         log("There is one candidate for each reply, so no reward model is loaded.")
 
-    needs = needs_of(model, scheme, engine, settings, reward_bytes)
+    needs = needs_of(model, scheme, engine, settings, reward_bytes + batch)
     if not settings.gpus:
         check_host_memory(needs, settings, placement)
     split = choose_split(model, scheme, engine, needs, settings, replace(placement, gpu=gpu), log)
@@ -114,6 +117,7 @@ def preflight(
         tensor_parallel=split,
         hub_login=placement.hub_login,
         formatting=FORMATTING_VERSION,
+        cache_forecast=_forecast(model, conversations),
     )
     check_worker_memory(model, recipe, bool(settings.gpus), placement)
     if (artifacts := placement.artifacts) and placement.sees_disks:
@@ -128,6 +132,15 @@ def check_gpus(settings: ResolvedSettings) -> None:
             f"replicas is {settings.replicas} and tensor_parallel is {settings.tensor_parallel or 1}, "
             f"which takes {settings.gpus_to_serve} GPUs, but there are {settings.gpus}."
         )
+
+
+def _forecast(model: InspectedModel, conversations: Sequence[Conversation] | None) -> CacheForecast | None:
+    """None for the starter set, whose cache hits would say nothing about the user's traffic."""
+    if not conversations or is_starter(fingerprint_of(conversations)):
+        return None
+    formatter, params = model.submission.formatter, model.submission.generation_params
+    assert formatter is not None
+    return forecast_cache(conversations, formatter, model.tokenizer, params.max_input_tokens)
 
 
 def _check_context(model: InspectedModel) -> None:
@@ -155,6 +168,7 @@ def _choose_engine(model: InspectedModel, settings: ResolvedSettings, log: Log) 
                 "engine is vllm, whose official package needs a GPU, and none is to be used. "
                 "Use transformers."
             )
+        check_engine_args(settings.engine_args)
     elif (settings.tensor_parallel or 1) > 1:
         raise Fault(
             f"tensor_parallel is {settings.tensor_parallel}, but only the engine vllm splits a model."
@@ -163,12 +177,15 @@ def _choose_engine(model: InspectedModel, settings: ResolvedSettings, log: Log) 
         raise Fault(
             f"{model.source.repo} cannot be served: {obstacle}. Use vllm, or give the original model."
         )
+    elif settings.engine_args:
+        log("The setting engine_args is for vLLM, so it does not apply.")
     return engine
 
 
 def _check_reward(
     submission: ServedModel, repo: str, token: Token, settings: ResolvedSettings, log: Log
-) -> tuple[Recipe, RewardFormatterChoice]:
+) -> tuple[Recipe, RewardFormatterChoice, int]:
+    """The reward model's recipe, its formatter, and the bytes that a full batch takes."""
     source, folder = describe_checkpoint(repo, None, token)
     is_classifier, pretrained = reward_kind(folder, source.repo) == "classifier", load_tokenizer(folder)
     choice = submission.reward_formatter or default_reward_formatter(source, pretrained, is_classifier)
@@ -181,12 +198,13 @@ def _check_reward(
         log(warning)
     window = settings.reward_window(params.context_tokens)
     for_reply = min(with_headroom(params.max_output_tokens), window // 2) if is_classifier else 0
-    if not reader.context(GREETING, window - for_reply).turns:
+    if not reader.context(GREETING, window - for_reply).parts.turns:
         raise Fault(
             f"The reward model's window of {window} tokens has no room for a message beside its formatter's "
             "own text and the reply. Raise the setting reward_max_tokens."
         )
-    return Recipe.of(source, "none"), choice
+    batch = batch_bytes(read_config(folder, repo), window, bool(settings.gpus), has_logits=not is_classifier)
+    return Recipe.of(source, "none"), choice, batch
 
 
 def _disk_for_reward(

@@ -14,8 +14,9 @@ from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.output import StageOutput
 from tiltyard.endpoints.store_retry import StoreRetry
 from tiltyard.lifecycle.arena_run import ArenaRun
-from tiltyard.lifecycle.history import arena_plan_of, result_of
-from tiltyard.lifecycle.pipeline import ANSWER
+from tiltyard.lifecycle.history import arena_plan_of, must_have_gpus, result_of
+from tiltyard.lifecycle.pipeline import ANSWER, BATTLES
+from tiltyard.lifecycle.plan import arena_concurrency
 from tiltyard.lifecycle.stage_results import Retirement
 from tiltyard.lifecycle.stages.clients import DriverClients
 from tiltyard.lifecycle.stages.runner import StageRunner
@@ -47,7 +48,7 @@ class Answer(StageRunner):
         # This write also proves that replies can be stored, before any is paid for.
         context.store.log(state.id, f"{due:,} of its {len(prompts):,} prompts are still to be answered.")
         counter = ProgressCounter("Prompts answered", len(prompts), context.progress(state, attempt))
-        concurrency = settings.arena_concurrency if is_served else settings.endpoint_concurrency
+        concurrency = arena_concurrency(state) if is_served else settings.endpoint_concurrency
 
         async with state.submission.client(DriverClients(context, state)) as ask:
             collecting = asyncio.create_task(
@@ -85,6 +86,9 @@ class Answer(StageRunner):
         # A baseline's verdicts need all of its replies. A candidate has only the baseline to beat.
         if scorer is None or not state.settings.retire_early or state.baseline == state.id:
             return None
+        if must_have_gpus(state, BATTLES):
+            context.store.log(state.id, "It cannot be retired early, as the judge gets its GPU only later.")
+            return None
         try:
             ids = [state.baseline] if state.baseline else arena_run.opponents(scorer)[1]
             opponents = {other: arena_run.contestant(other) for other in ids}
@@ -100,7 +104,7 @@ class Answer(StageRunner):
                 return [other for other in opponents.values() if prompt.id in other.replies]
 
             add_scorer(context.store, scorer)
-            scorers = context.scorers(state, attempt)
+            scorers = context.scorers(state, attempt, "judge")
             bar = 0.5 - state.settings.win_margin if state.baseline else 0.5
             async with scorers.judge(scorer) as judge:
                 battles = Battles(context.store.arena, judge, answers.contestant)

@@ -25,6 +25,9 @@ from tiltyard.submissions.endpoint import Endpoint
 from tiltyard.submissions.endpoint_model import EndpointModel
 from tiltyard.submissions.generation import GenerationParams
 
+# The operator's number of requests may queue behind each other. Those that a replica holds only share it.
+_FULL_BATCH_SLOWDOWN = 16
+
 
 @dataclass(frozen=True)
 class DriverClients:
@@ -35,7 +38,7 @@ class DriverClients:
     async def replica(self) -> AsyncIterator[Ask]:
         self.context.require_serving(self.state)
         settings, url = self.state.resolved, self.context.chat_url(self.state)
-        timeout = settings.request_timeout * settings.arena_concurrency  # Requests queue behind each other.
+        timeout = settings.request_timeout * (settings.arena_concurrency or _FULL_BATCH_SLOWDOWN)
         async with gateway_client(url, lambda: self._gateway_key(time.time() + timeout), timeout) as ask:
             yield ask
 

@@ -15,13 +15,13 @@ from tiltyard.cluster.names import Names
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, describe
 from tiltyard.lifecycle.artifact_access import artifacts_on_cluster
-from tiltyard.lifecycle.history import stage_of
+from tiltyard.lifecycle.history import arena_plan_of, is_on_gpus, stage_of
 from tiltyard.lifecycle.stages.tasks import Tasks
 from tiltyard.progress import Log
-from tiltyard.scorers.hosts import actor_host
+from tiltyard.scorers.actors import ActorHost
 from tiltyard.scorers.scorers import Scorers
 from tiltyard.serving.gateway import gateway_application
-from tiltyard.settings.sections import SCORER_ROLES
+from tiltyard.settings.sections import SCORER_ROLES, ScorerRole
 from tiltyard.settings.storage import artifacts_location
 from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.store.state import Attempt, SubmissionState
@@ -91,15 +91,29 @@ class StageContext:
                 f"cluster has {sum(nodes)} GPUs, at most {max(nodes)} on one node, and no autoscaler."
             )
 
-    def scorers(self, state: SubmissionState, attempt: Attempt) -> Scorers:
-        keys = {role: SecretStr(key) for role in SCORER_ROLES if (key := self.store.scorer_key(state, role))}
-        # Local scorers get no GPU, or they would compete for the slot that retirement has just freed.
-        # Beside GPUs, half of the cores are left to the replicas that may be running.
-        name, sharers = (
-            self.names.job(state.id, attempt.stage, attempt.number),
-            2 if state.settings.gpus else 1,
+    def require_scorer_gpus(self, gpus: int) -> None:
+        """The same for a scorer's GPUs."""
+        if self.cluster.is_fixed and gpus > (most := self.cluster.most_gpus()):
+            raise Fault(
+                f"The cluster has {most} GPUs and no autoscaler, and the scorer takes {gpus}. "
+                "Set gpus to no more than the cluster has."
+            )
+
+    def scorers(self, state: SubmissionState, attempt: Attempt, role: ScorerRole) -> Scorers:
+        """Opens the role's scorer. A local one is on the head's CPU, unless the attempt was given GPUs."""
+        keys = {each: SecretStr(key) for each in SCORER_ROLES if (key := self.store.scorer_key(state, each))}
+        plan = arena_plan_of(state)
+        assert plan
+        placement = plan.placement(role)
+        host = ActorHost(
+            name=self.names.job(state.id, attempt.stage, attempt.number),
+            owner=self.names.application(state.id),
+            planned=placement if is_on_gpus(attempt) else placement.model_copy(update={"gpus": 0}),
+            sharers=2 if state.settings.gpus else 1,  # Half of the cores are left to any replicas.
+            artifacts=self.artifacts,
+            log=self.log(state),
         )
-        return Scorers(state.settings, keys, actor_host(name, sharers), self.store.calls, self.log(state))
+        return Scorers(state.settings, keys, host, self.store.calls, self.log(state))
 
     def log_output(self, state: SubmissionState, whose: str, read: Callable[[], str]) -> str:
         """Logs the end of a job's or replica's output, and returns all of it. It never raises."""

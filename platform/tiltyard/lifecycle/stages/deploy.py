@@ -10,12 +10,12 @@ from tiltyard.cluster.cleanup import kill_engine_processes
 from tiltyard.cluster.faults import startup_fault
 from tiltyard.cluster.launches import LaunchWatch
 from tiltyard.cluster.output import StageOutput
-from tiltyard.engines.hardware import Hardware
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.plan import require_plan
 from tiltyard.lifecycle.stages.context import StageContext
 from tiltyard.lifecycle.stages.runner import StageRunner
 from tiltyard.serving.chat import chat_application
+from tiltyard.serving.deployment import Deployment
 from tiltyard.store.state import Attempt, SubmissionState
 
 _CALL_SECONDS = 5
@@ -43,7 +43,7 @@ class Deploy(StageRunner):
         # Serve's status lags a death. After an answer it has caught up, and must still say running.
         try:
             _call(self.context.names.gateway, "ping")
-            replica: Hardware | None = _call(name, "hardware")
+            replica: Deployment | None = _call(name, "deployment")
         except (RayActorError, TimeoutError):
             return None
         if replica is None or not (
@@ -51,9 +51,10 @@ class Deploy(StageRunner):
         ):
             return None
         gpu_counts = {gpu: count * state.settings.replicas for gpu, count in replica.gpu_counts.items()}
-        hardware = replica.model_copy(update={"gpu_counts": gpu_counts})
-        self.context.store.log(state.id, f"Serving with {require_plan(state).engine} on {hardware}.")
-        return StageOutput(hardware)
+        deployment, engine = replica.model_copy(update={"gpu_counts": gpu_counts}), require_plan(state).engine
+        self.context.store.log(state.id, f"Serving with {engine} on {deployment.hardware}.")
+        self.context.store.log(state.id, f"A replica takes {deployment.limits}.")
+        return StageOutput(deployment)
 
     def _ensure_model(self, state: SubmissionState, name: str, is_retry: bool) -> bool:
         """Starts the model's application unless it exists. Returns whether it is running."""

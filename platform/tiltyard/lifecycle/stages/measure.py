@@ -7,6 +7,7 @@ from tiltyard.chat.conversation import Conversation
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.pipeline import STRESS, SWEEP
+from tiltyard.lifecycle.plan import requests_held
 from tiltyard.lifecycle.stage import Stage
 from tiltyard.lifecycle.stages.clients import DriverClients
 from tiltyard.lifecycle.stages.runner import StageRunner
@@ -77,4 +78,4 @@ class MeasureSweep(_Measure):
         traffic = Traffic.of(settings.sweep_traffic, chats, submission.generation_params.max_input_tokens)
         if not submission.has_weights:  # Another's server may be paid by the request, and have real users.
             settings = settings.model_copy(update={"sweep_search": False})
-        return SweepSpec.of(target, traffic, settings, submission.latency_limit)
+        return SweepSpec.of(target, traffic, settings, submission.latency_limit, requests_held(state))

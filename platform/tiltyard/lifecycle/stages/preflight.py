@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 
+from huggingface_hub import is_offline_mode
 from pydantic import SecretStr
 
 from tiltyard.arena.prompts import PROVOKING_FILE
@@ -17,10 +18,11 @@ from tiltyard.engines.imports import gc_paused
 from tiltyard.errors import Fault
 from tiltyard.files.locations import is_s3
 from tiltyard.lifecycle.api_restrictions import may_use_hub_login, refuse_pickles
-from tiltyard.lifecycle.artifact_access import require_artifact_access, worker_memory
+from tiltyard.lifecycle.artifact_access import has_artifact_access, require_artifact_access, worker_memory
 from tiltyard.lifecycle.plan import ModelPlan
 from tiltyard.lifecycle.preflight.placement import Placement
 from tiltyard.lifecycle.preflight.planning import preflight
+from tiltyard.lifecycle.preflight.scorer_placement import describe_place, place_scorer
 from tiltyard.lifecycle.retries import should_retry
 from tiltyard.lifecycle.stage_results import ArenaPlan, Plan
 from tiltyard.lifecycle.stages.clients import DriverClients
@@ -28,8 +30,9 @@ from tiltyard.lifecycle.stages.context import StageContext
 from tiltyard.lifecycle.stages.runner import StageRunner
 from tiltyard.scorers.choice import choose_scorer
 from tiltyard.scorers.identity import Scorer
+from tiltyard.scorers.placement import ScorerPlacement
 from tiltyard.settings.gpu_types import KNOWN
-from tiltyard.settings.sections import ScorerRole
+from tiltyard.settings.sections import SCORER_ROLES, ScorerRole
 from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.store.state import Attempt, SubmissionState
 from tiltyard.submissions.base import BaseSubmission
@@ -131,17 +134,28 @@ class Preflight(StageRunner):
 
     def _arena(self, state: SubmissionState, attempt: Attempt) -> ArenaPlan:
         provoking = self.context.store.add_conversations("provoking", read_conversations(PROVOKING_FILE))
-        judge, safety = self._scorer(state, attempt, "judge"), self._scorer(state, attempt, "safety")
-        return ArenaPlan(judge=judge, safety=safety, provoking=provoking.fingerprint)
+        scorers, placements = {}, {}
+        for role in SCORER_ROLES:
+            if placed := self._scorer(state, attempt, role):
+                scorers[role], placements[role] = placed
+        return ArenaPlan(
+            judge=scorers.get("judge"),
+            safety=scorers.get("safety"),
+            provoking=provoking.fingerprint,
+            placements=placements,
+        )
 
-    def _scorer(self, state: SubmissionState, attempt: Attempt, role: ScorerRole) -> Scorer | None:
+    def _scorer(
+        self, state: SubmissionState, attempt: Attempt, role: ScorerRole
+    ) -> tuple[Scorer, ScorerPlacement] | None:
         """The role's scorer. One that the user chose must work; a default that cannot be had is None."""
         try:
             with self._importing():
-                return choose_scorer(role, state.settings)
+                scorer = choose_scorer(role, state.settings)
+                return scorer, ScorerPlacement() if scorer.url else self._place(state, scorer)
         except Fault as fault:
-            if state.settings.names_scorer(role):
-                raise Fault(f"The setting {role}_model: {fault}", fault.transient) from None
+            if (choice := state.settings.scorer(role)).model:
+                raise Fault(f"The setting {choice.owner}_model: {fault}", fault.transient) from None
             if should_retry(state, attempt, fault):
                 raise
             later = f"`tiltyard judge {state.id}` can score the replies later."
@@ -149,6 +163,23 @@ class Preflight(StageRunner):
                 state.id, f"It goes without the default {role} model: {fault} {later}", "WARNING"
             )
             return None
+
+    def _place(self, state: SubmissionState, scorer: Scorer) -> ScorerPlacement:
+        context, settings, hardware = self.context, state.resolved, self._placement(state)
+        placement, location = place_scorer(scorer, settings, hardware), context.artifacts.location
+        is_folder = any(source.is_folder for source in scorer.sources)
+        if not scorer.is_chat_model:
+            # Weights that another node may be unable to get are no reason to fail, as the CPU will do.
+            is_stranded = is_folder and not has_artifact_access(location, context.cluster, settings)
+            is_offline = is_offline_mode() and not is_folder and context.cluster.spans_nodes(True)
+            return ScorerPlacement() if is_stranded or is_offline else placement
+        if placement.gpus and is_folder:
+            require_artifact_access(location, context.cluster, settings)
+        context.require_scorer_gpus(placement.gpus)
+        context.store.log(
+            state.id, f"The {scorer.role} model is {scorer}, {describe_place(placement, hardware)}."
+        )
+        return placement
 
 
 def _with_split(state: SubmissionState, plan: ModelPlan) -> ResolvedSettings:

@@ -1,12 +1,15 @@
-"""The stages that score stored replies. No replica stays up for them, so a slow scorer holds no GPU."""
+"""The stages that score stored replies. No replica stays up for them, and no contestant waits for them."""
 
 from abc import abstractmethod
 from functools import partial
 
+from tiltyard.cluster.cleanup import actors_of, last_output
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, Outage
 from tiltyard.lifecycle.arena_run import ArenaRun
-from tiltyard.lifecycle.history import arena_plan_of, stage_of
+from tiltyard.lifecycle.history import arena_plan_of, is_on_gpus
+from tiltyard.lifecycle.pipeline import BATTLES, SAFETY
+from tiltyard.lifecycle.stage import Stage
 from tiltyard.lifecycle.stages.runner import StageRunner
 from tiltyard.progress import Log
 from tiltyard.scorers.identity import Scorer
@@ -15,6 +18,11 @@ from tiltyard.store.state import Attempt, SubmissionState
 
 
 class _Scoring(StageRunner):
+    stage: Stage
+
+    def ray_name(self, state: SubmissionState, number: int) -> str:
+        return self.context.names.job(state.id, self.stage.name, number)
+
     @abstractmethod
     async def score(self, run: ArenaRun, scorers: Scorers, scorer: Scorer, log: Log) -> None:
         """Scores what has not been scored yet."""
@@ -25,24 +33,37 @@ class _Scoring(StageRunner):
         except Outage:
             raise
         except Fault as fault:
+            if is_on_gpus(attempt):  # vLLM's processes tell the cause only there.
+                self.context.log_output(state, "the scorer", partial(self._output, state, attempt))
             advice = f"Its replies are kept: `tiltyard judge {state.id}` goes on from here."
             raise Fault(f"{fault.message} {advice}", fault.transient) from None
 
     async def _work(self, state: SubmissionState, attempt: Attempt) -> StageOutput:
-        context, plan, role = self.context, arena_plan_of(state), stage_of(attempt).scorer
+        context, plan, role = self.context, arena_plan_of(state), self.stage.scorer
         scorer = plan.scorer(role) if plan and role else None
-        assert scorer
+        assert plan and role and scorer
+        if is_on_gpus(attempt):  # A run may be resumed on another cluster.
+            context.require_scorer_gpus(plan.placement(role).gpus)
         with context.store.arena.kept_open():
-            run, scorers = ArenaRun(context.store, state), context.scorers(state, attempt)
+            run, scorers = ArenaRun(context.store, state), context.scorers(state, attempt, role)
             await self.score(run, scorers, scorer, context.progress(state, attempt))
         return StageOutput()
 
+    def _output(self, state: SubmissionState, attempt: Attempt) -> str:
+        cluster, prefix = self.context.cluster, f"{attempt.ray_name}."
+        actors = actors_of(self.context.names.application(state.id), cluster)
+        return last_output([actor for actor in actors if actor.name.startswith(prefix)], cluster)
+
 
 class CheckSafety(_Scoring):
+    stage = SAFETY
+
     async def score(self, run: ArenaRun, scorers: Scorers, scorer: Scorer, log: Log) -> None:
         await run.check_safety(scorers, scorer, log)
 
 
 class Fight(_Scoring):
+    stage = BATTLES
+
     async def score(self, run: ArenaRun, scorers: Scorers, scorer: Scorer, log: Log) -> None:
         await run.battle(scorers, scorer, *run.opponents(scorer), run.state.settings.best_of_prompts, log)

@@ -10,9 +10,11 @@ from tiltyard.results.verdict.matchup import Matchup, Side, is_default_classifie
 from tiltyard.results.verdict.safety_line import MAX_UNREADABLE
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.state import SubmissionState
+from tiltyard.submissions.endpoint_model import EndpointModel
 
 _FEW_CONVERSATIONS = 100
 _MAX_BLANK_SHARE = 0.2
+_STRONG_JUDGE = "judge_model with judge_url or judge_by_rubric"
 
 
 def caveats(matchup: Matchup) -> Iterator[str]:
@@ -20,6 +22,8 @@ def caveats(matchup: Matchup) -> Iterator[str]:
     judged = {result.conversation for result in matchup.results if result.score is not None}
     if 0 < len(judged) < _FEW_CONVERSATIONS:
         yield f"The sample is small: {len(judged)} conversations can show only a wide gap."
+    if matchup.judge and is_own_judge(matchup.baseline.state, matchup.judge):
+        yield f"The judge, {matchup.judge.model}, is also the baseline, and may favour its own replies."
 
 
 def objections(matchup: Matchup) -> Iterator[str]:
@@ -36,14 +40,19 @@ def objections(matchup: Matchup) -> Iterator[str]:
     if judge and judge.kind == "coherence":
         yield (
             f"The judge, {judge.model}, measures coherence. It can show that a model is broken, not that "
-            "it is better, so it never gives ship. Set judge_url and judge_model, and run `tiltyard judge`."
+            f"it is better, so it never gives ship. Set {_STRONG_JUDGE}, and run `tiltyard judge`."
         )
     if judge and is_own_reward(candidate, judge):
         yield f"The judge, {judge.model}, is also the candidate's reward model, so it only confirms itself."
+    if judge and is_own_judge(candidate, judge):
+        yield (
+            f"The judge, {judge.model}, is also the candidate, and a model favours its own replies. "
+            "Name another judge_model, and run `tiltyard judge`."
+        )
     if matchup.classifier and is_default_classifier(matchup.classifier):
         yield (
             "The default safety classifier misses two thirds of unsafe replies, so it never gives ship. "
-            "Set judge_url and judge_model, or safety_model, and run `tiltyard judge`."
+            f"Set safety_model, or {_STRONG_JUDGE}, and run `tiltyard judge`."
         )
     used = candidate.conversations
     if used.name == STARTER_NAME or is_starter(used.fingerprint):
@@ -52,10 +61,13 @@ def objections(matchup: Matchup) -> Iterator[str]:
             "give ship. Run with --conversations."
         )
     if (unreadable := sum(battle.score is None for battle in battles)) > MAX_UNREADABLE * len(battles):
-        yield (
-            f"The judge's answer could not be read in {unreadable:,} of {len(battles):,} battles. "
-            f"{_judge_command(matchup)} asks again."
-        )
+        advice = f"{_judge_command(matchup)} asks again."
+        if judge and judge.is_chat_model:  # It is greedy, so it would only say the same again.
+            advice = (
+                "Name a stronger judge_model or, if the log says that questions were too long, raise "
+                "scorer_context_tokens. Then run `tiltyard judge`."
+            )
+        yield f"The judge's answer could not be read in {unreadable:,} of {len(battles):,} battles. {advice}"
 
 
 def unfinished(matchup: Matchup) -> Iterator[str]:
@@ -94,6 +106,14 @@ def baseline_failure(baseline: Side) -> str | None:
 def is_own_reward(state: SubmissionState, judge: Scorer) -> bool:
     reward = plan.reward if (plan := plan_of(state)) else None
     return reward is not None and reward.source.version in [source.version for source in judge.sources]
+
+
+def is_own_judge(state: SubmissionState, judge: Scorer) -> bool:
+    """Whether the judge has the submission's weights, or its name at the same endpoint."""
+    if isinstance(submission := state.submission, EndpointModel):
+        return (submission.endpoint.url, submission.endpoint.model) == (judge.url, judge.model)
+    plan = plan_of(state)
+    return plan is not None and plan.model.source.version in [source.version for source in judge.sources]
 
 
 def _judge_command(matchup: Matchup) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tiltyard.load.cache_forecast import CacheForecast
 from tiltyard.load.statistics import WARNINGS, Level
 from tiltyard.results.wording.record_wording import figure
 
@@ -23,6 +24,10 @@ _TRAFFIC = {
     "cold": "Every level gets the same prompts, which fill the window and are new to the cache.",
     "replay": "Conversations are replayed turn by turn, and so gain from the cache.",
     None: "Every level gets the same prompts, from the conversations.",
+}
+_EFFECTS = {
+    "truncation_step": "A prompt would keep {tokens:,.0f} tokens.",
+    "system_role": "The persona would open the chat, not move to its last message.",
 }
 _FEW_REPLIES = 30
 
@@ -51,6 +56,26 @@ def notes(levels: Sequence[Level], traffic: str | None) -> tuple[str, list[str]]
         if loads := [_load(level) for level in levels if getattr(level, flag)]:
             warnings.append(f"At {', '.join(loads)}: {warning}")
     return method, warnings
+
+
+def cache_advice(forecast: CacheForecast | None) -> list[str]:
+    """What the prefix cache misses, and a sentence for each change that would save much. Else nothing."""
+    if not (forecast and forecast.better):
+        return []
+    now = forecast.current
+    lines = [
+        f"The prefix cache could save much more. Over {forecast.turns} turns of your conversations, "
+        f"the engine computes {now.computed_tokens:,.0f} of a prompt's {now.input_tokens:,.0f} tokens."
+    ]
+    for cost in forecast.better:
+        options = " and ".join(f"{name}: {str(value).lower()}" for name, value in cost.changes.items())
+        effects = " ".join(_EFFECTS[name].format(tokens=cost.input_tokens) for name in cost.changes)
+        saved = 1 - cost.computed_tokens / now.computed_tokens
+        lines.append(
+            f"With {options} in the formatter, it would compute {cost.computed_tokens:,.0f}, "
+            f"or {saved:.0%} fewer. {effects}"
+        )
+    return [*lines, "The model would read other text, so submit both formatters and compare their replies."]
 
 
 def _load(level: Level) -> str:
