@@ -15,7 +15,7 @@ from rounds import Options, alternating, keep
 from servers import GPU_SHARE, HERE, ON_GPU, downloaded, script, vllm_serve
 from tiltyard.chat.conversation_files import read_conversations
 from tiltyard.cluster.connection import environment
-from tiltyard.engines.engine import EngineConfig
+from tiltyard.engines.vllm import SHARED_CPU_ENV
 
 NAMES = ("load_rate", "known_delay_1", "known_delay_256", "guidellm_agreement")
 GUIDELLM = HERE.parent / ".venv-guidellm" / "bin" / "guidellm"
@@ -124,14 +124,10 @@ def _known_delay(tools: Tools, rounds: int, in_flight: int) -> None:
 
 
 def _agreement(tools: Tools, options: Options) -> None:
-    config = EngineConfig(
-        name="vllm",
-        folder=downloaded(options.model),
-        context_tokens=4096,
-        on_gpu=ON_GPU,
-        gpu_memory_utilization=GPU_SHARE,
-    )
-    with vllm_serve(config, our_flags=True) as url:
+    flags = ["--max-model-len=4096", "--generation-config=vllm", "--enable-prompt-tokens-details"]
+    flags += [] if ON_GPU else ["--block-size=32"]
+    variables = {} if ON_GPU else SHARED_CPU_ENV
+    with vllm_serve(downloaded(options.model), GPU_SHARE, *flags, variables=variables) as url:
         pairs = _in_turns(tools, options.rounds, lambda tool: tool(url, 2, 400 if ON_GPU else 30))
     for ours, theirs in pairs:
         for field in theirs:

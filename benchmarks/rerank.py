@@ -1,107 +1,105 @@
-"""The baseline: a sliding window, all candidates in one call, and one batched call to the reward model.
+"""The baseline: best-of chat from vLLM's server and a reward model in plain transformers.
 
-Usage: rerank.py PORT SERVING_CONFIG (VLLM_URL | generate)
+Usage: rerank.py PORT VLLM_URL MODEL_FOLDER REWARD_FOLDER DEVICE WINDOW SAMPLING_JSON
 
-It borrows Tiltyard's formatter and reward code, so that both sides compute the same, at the same speed.
+It stands for what a team would write without Tiltyard, so it must import none of it.
 """
 
 import asyncio
+import json
 import sys
-import traceback
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import aiohttp
 import torch
 from aiohttp import web
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from tiltyard.chat.conversation import Conversation
-from tiltyard.chat.formatter import make_formatter
-from tiltyard.chat.protocol import CACHE_SALT_HEADER
-from tiltyard.chat.reply import best_index
-from tiltyard.chat.tokenizer import Tokenizer
-from tiltyard.chat.truncation import truncate
-from tiltyard.engines.checkpoint import load_model, load_tokenizer
-from tiltyard.engines.hardware import choose_dtype, use_threads
-from tiltyard.scorers.reward import load_reward
-from tiltyard.serving.config import ServingConfig
-from tiltyard.settings.sections import with_headroom
+Messages = list[dict[str, str]]
+
+
+class SlidingWindow:
+    def __init__(self, folder: str, tokens: int) -> None:
+        self._tokenizer, self._tokens = AutoTokenizer.from_pretrained(folder), tokens
+        self._count = lru_cache(100_000)(lambda text: len(self._tokenizer.tokenize(text)))
+
+    def fit(self, chat: dict[str, Any]) -> tuple[Messages, list[int]]:
+        """The persona and the last whole turns that fit, and their token ids."""
+        history = [
+            {"role": "user" if turn["sender"] == "user" else "assistant", "content": turn["message"]}
+            for turn in chat["chat_history"]
+        ]
+        # Counts give a start that is at most a turn early, so the template is rendered once or twice.
+        start, room = len(history), self._tokens - self._count(chat["memory"])
+        while start and (room := room - self._count(history[start - 1]["content"]) - 1) >= 0:
+            start -= 1
+        for first in range(start, len(history)):
+            if history[first]["role"] == "user":
+                messages = [{"role": "system", "content": chat["memory"]}, *history[first:]]
+                encoded = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True)
+                if len(encoded["input_ids"]) <= self._tokens:
+                    return messages, encoded["input_ids"]
+        raise web.HTTPBadRequest(text="The persona and the last message do not fit the window.")
+
+
+class RewardModel:
+    def __init__(self, folder: str, device: str) -> None:
+        self._tokenizer = AutoTokenizer.from_pretrained(folder)
+        dtype = torch.float32 if device == "cpu" else torch.bfloat16
+        self._model = AutoModelForSequenceClassification.from_pretrained(folder, dtype=dtype).to(device)
+
+    def encode(self, messages: Messages, replies: list[str]) -> tuple[str, Any]:
+        """The context as text, and one padded batch with a row for each reply."""
+        rows = [[*messages, {"role": "assistant", "content": reply}] for reply in replies]
+        batch = self._tokenizer.apply_chat_template(rows, padding=True, return_tensors="pt")
+        return self._tokenizer.apply_chat_template(messages, tokenize=False), batch
+
+    @torch.inference_mode()
+    def score(self, batch: Any) -> list[float]:
+        return list(self._model(**batch.to(self._model.device), use_cache=False).logits[:, 0].tolist())
 
 
 class Reranker:
-    def __init__(self, config: ServingConfig, backend: str) -> None:
-        engine, reward = config.engine, config.reward
-        use_threads(engine.on_gpu)
-        self._params, self._backend = config.params, backend
-        self._pretrained = load_tokenizer(engine.folder)
-        self._tokenizer = Tokenizer(self._pretrained)
-        self._formatter = make_formatter(config.formatter, self._tokenizer)
-        reply_tokens = with_headroom(config.params.max_output_tokens)
-        self._reward = load_reward(
-            reward.folder, reward.formatter, reward.max_tokens, engine.on_gpu, reply_tokens
-        )
-        self._thread = ThreadPoolExecutor(1)
-        if backend == "generate":
-            dtype = choose_dtype(engine.dtype, engine.on_gpu)
-            self._model = load_model(AutoModelForCausalLM, engine.folder, dtype, engine.on_gpu)
+    def __init__(
+        self, url: str, window: SlidingWindow, reward: RewardModel, sampling: dict[str, Any]
+    ) -> None:
+        self._url, self._window, self._reward, self._sampling = url, window, reward, sampling
+        # One request's text is prepared while another is scored, and neither holds up the event loop.
+        self._text_thread, self._model_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+
+    async def connect(self, app: web.Application) -> AsyncIterator[None]:
+        # By default there are at most 100 connections. vLLM closes one that has been idle for 5 s.
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)
+        async with aiohttp.ClientSession(connector=connector) as self._session:
+            yield
 
     async def chat(self, request: web.Request) -> web.Response:
-        conversation, loop = (
-            Conversation.model_validate_json(await request.read()),
-            asyncio.get_running_loop(),
-        )
-        budget = self._params.max_input_tokens
-        token_ids = truncate(conversation, self._formatter, self._tokenizer, budget).token_ids
-        if self._backend == "generate":
-            texts = await loop.run_in_executor(self._thread, self._generate, token_ids)
-        else:
-            texts = await self._complete(token_ids, request.headers[CACHE_SALT_HEADER])
-        texts = [text.partition("\n")[0].strip() for text in texts]
-        scores = await loop.run_in_executor(self._thread, self._reward.score, conversation, texts)
+        run = asyncio.get_running_loop().run_in_executor
+        messages, token_ids = await run(self._text_thread, self._window.fit, await request.json())
+        completion = await self._complete(token_ids)
+        replies = [choice["text"].strip() for choice in completion["choices"]]
+        context, batch = await run(self._text_thread, self._reward.encode, messages, replies)
+        rewards = await run(self._model_thread, self._reward.score, batch)
+        scored = [{"text": text, "reward": reward} for text, reward in zip(replies, rewards, strict=True)]
         return web.json_response(
-            {"model_output": texts[best_index(scores.rewards)], "input_tokens": len(token_ids)}
+            {
+                "model_output": replies[rewards.index(max(rewards))],
+                "candidates": scored,
+                "reward_input": context,
+                "input_tokens": completion["usage"]["prompt_tokens"],
+                "candidate_tokens": completion["usage"]["completion_tokens"],
+            }
         )
 
-    @cached_property
-    def _session(self) -> aiohttp.ClientSession:
-        # vLLM closes a connection after 5 idle seconds, which is about when a slow machine uses it again.
-        connector = aiohttp.TCPConnector(keepalive_timeout=2)
-        return aiohttp.ClientSession(
-            connector=connector, timeout=aiohttp.ClientTimeout(), raise_for_status=True
-        )
-
-    def _sampling(self) -> dict[str, Any]:
-        return self._params.model_dump(include={"temperature", "top_k", "top_p"})
-
-    async def _complete(self, token_ids: list[int], salt: str) -> list[str]:
-        body = {"model": "model", "prompt": token_ids, "cache_salt": salt, "stop": ["\n"], **self._sampling()}
-        body |= {"n": self._params.best_of, "max_tokens": self._params.max_output_tokens}
-        async with self._session.post(f"{self._backend}/completions", json=body) as response:
-            return [choice["text"] for choice in (await response.json())["choices"]]
-
-    def _generate(self, token_ids: list[int]) -> list[str]:
-        prompt = torch.tensor([token_ids], device=self._model.device)
-        rows = self._model.generate(
-            prompt,
-            attention_mask=torch.ones_like(prompt),
-            do_sample=True,
-            num_return_sequences=self._params.best_of,
-            max_new_tokens=self._params.max_output_tokens,
-            stop_strings=["\n"],
-            tokenizer=self._pretrained,
-            **self._sampling(),
-        )
-        return [self._tokenizer.decode(row[len(token_ids) :].tolist()) for row in rows]
-
-
-@web.middleware
-async def with_the_cause(request: web.Request, handler: Any) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except Exception:
-        return web.Response(status=500, text=traceback.format_exc())
+    async def _complete(self, token_ids: list[int]) -> Any:
+        body = {"model": "model", "prompt": token_ids, **self._sampling}
+        async with self._session.post(f"{self._url}/completions", json=body) as response:
+            if response.status != 200:
+                raise web.HTTPBadGateway(text=await response.text())
+            return await response.json()
 
 
 async def health(request: web.Request) -> web.Response:
@@ -109,12 +107,10 @@ async def health(request: web.Request) -> web.Response:
 
 
 if __name__ == "__main__":
-    port, config, backend = sys.argv[1:]
-    app = web.Application(middlewares=[with_the_cause])
-    app.add_routes(
-        [
-            web.post("/", Reranker(ServingConfig.model_validate_json(config), backend).chat),
-            web.get("/health", health),
-        ]
-    )
-    web.run_app(app, host="127.0.0.1", port=int(port), access_log=None)
+    port, url, model, reward, device, tokens, sampling = sys.argv[1:]
+    window = SlidingWindow(model, int(tokens))
+    reranker = Reranker(url, window, RewardModel(reward, device), json.loads(sampling))
+    app = web.Application()
+    app.cleanup_ctx.append(reranker.connect)
+    app.add_routes([web.post("/", reranker.chat), web.get("/health", health)])
+    web.run_app(app, host="127.0.0.1", port=int(port), backlog=2048, shutdown_timeout=1, access_log=None)

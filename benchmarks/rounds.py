@@ -15,11 +15,10 @@ Side = TypeVar("Side")
 
 @dataclass(frozen=True)
 class Options:
-    conversations: Path | None
     rounds: int
-    turns: int
     model: str
     reward: str | None
+    conversations: Path | None
 
 
 def alternating(sides: Sequence[Side], rounds: int) -> Iterator[Sequence[Side]]:

@@ -7,6 +7,7 @@ import signal
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -29,25 +30,37 @@ def serve(port: int, config: ServingConfig, state: Path) -> None:
         applications.start(name, chat_application(config, name))
         while not all(found.running for found in map(applications.state, (name, NAMES.gateway))):
             if failure := applications.state(name).failure:
+                _print_output(applications, name)
                 sys.exit(failure)
             time.sleep(0.5)
         key = issue_key(secret, MODEL, time.time() + 86400)
-        door = f"{applications.root_url()}{NAMES.chat_path(MODEL)} {key}"
+        url_and_key = f"{applications.root_url()}{NAMES.chat_path(MODEL)} {key}"
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self) -> None:
                 self.send_response(200)
                 self.end_headers()
-                self.wfile.write(door.encode())
+                self.wfile.write(url_and_key.encode())
 
         try:
             HTTPServer(("127.0.0.1", port), Handler).serve_forever()
         finally:
+            _print_output(applications, name)
             while not applications.delete(name):
                 time.sleep(0.2)
 
 
-if __name__ == "__main__":
+def _print_output(applications: Applications, name: str) -> None:
+    """Ray's logs end with the cluster. A failure to read them must not hide why the replica ended."""
+    with suppress(Exception):
+        print(applications.output(name), flush=True)
+
+
+def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with tempfile.TemporaryDirectory() as folder:
         serve(int(sys.argv[1]), ServingConfig.model_validate_json(sys.argv[2]), Path(folder))
+
+
+if __name__ == "__main__":
+    main()

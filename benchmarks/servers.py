@@ -15,18 +15,15 @@ from urllib.request import urlopen
 
 from tiltyard.artifacts.sources import describe_checkpoint, fetch
 from tiltyard.cluster.local import free_port
-from tiltyard.engines import vllm
-from tiltyard.engines.engine import EngineConfig
+from tiltyard.engines.hardware import choose_dtype
+from tiltyard.engines.support import vllm_needs_a_gpu
+from tiltyard.engines.vllm import DEFAULT_ENV, FORCED_ENV
+from tiltyard.serving.config import ServingConfig
 
 HERE = Path(__file__).parent
-ON_GPU = bool(shutil.which("nvidia-smi"))
+ON_GPU = bool(shutil.which("nvidia-smi")) and vllm_needs_a_gpu()  # The CPU build leaves a GPU idle.
 GPU_SHARE = 0.7  # For the engine on every side, which leaves room for the reward model.
-# What anyone would set, or must set to run the CPU build at all.
-_USUAL_FLAGS = {
-    *("model", "dtype", "max_model_len", "enable_prefix_caching", "generation_config"),
-    *("gpu_memory_utilization", "enforce_eager", "disable_log_stats"),
-}
-_START_SECONDS = 900
+_START_SECONDS, _STOP_SECONDS = 900, 25
 
 
 def downloaded(repo: str) -> Path:
@@ -34,28 +31,30 @@ def downloaded(repo: str) -> Path:
 
 
 @contextmanager
-def process(arguments: Sequence[Any], health: str, variables: dict[str, str] | None = None) -> Iterator[None]:
+def process(
+    arguments: Sequence[Any], health: str, variables: dict[str, str] | None = None, log: Path | None = None
+) -> Iterator[None]:
     """Python with these arguments, from when `health` answers. It ends with all that it has started."""
-    with tempfile.TemporaryFile("w+") as log:
+    with log.open("w+") if log else tempfile.TemporaryFile("w+") as output:
         server = subprocess.Popen(
             [sys.executable, *map(str, arguments)],
             env=os.environ | (variables or {}),
-            stdout=log,
-            stderr=log,
+            stdout=output,
+            stderr=output,
             start_new_session=True,
         )
         try:
             deadline = time.monotonic() + _START_SECONDS
             while not _answers(health):
                 if server.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    sys.exit(f"{log.read()[-4000:]}\n{arguments[:3]} did not start.")
+                    output.seek(0)
+                    sys.exit(f"{output.read()[-4000:]}\n{arguments[:3]} did not start.")
                 time.sleep(0.2)
             yield
         finally:
             server.terminate()
             with suppress(subprocess.TimeoutExpired):
-                server.wait(90)
+                server.wait(_STOP_SECONDS)
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGKILL)
             server.wait()
@@ -69,31 +68,48 @@ def _answers(url: str) -> bool:
     return True
 
 
-def tuning(our_flags: bool) -> dict[str, str]:
-    return vllm.SHARED_CPU_ENV if our_flags and not ON_GPU else {}
-
-
 @contextmanager
-def vllm_serve(config: EngineConfig, our_flags: bool) -> Iterator[str]:
-    """Yields its base URL. The model's name there is `model`."""
+def vllm_serve(
+    folder: Path,
+    gpu_share: float,
+    *flags: str,
+    variables: dict[str, str] | None = None,
+    log: Path | None = None,
+) -> Iterator[str]:
+    """vLLM's server, with its defaults but for `flags`. Yields its base URL. The model's name is `model`."""
     port = free_port()
-    flags = [
-        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
-        for name, value in vllm.engine_arguments(config).items()
-        if our_flags or name in _USUAL_FLAGS
-    ]
     # The same server as `vllm serve`, which in the CPU build stops for want of a distribution named vllm.
-    command = ["-m", "vllm.entrypoints.openai.api_server", "--served-model-name=model", *flags]
-    command += ["--host=127.0.0.1", f"--port={port}", "--enable-prompt-tokens-details"]
-    # The same cores and cache on every side.
-    variables = vllm.DEFAULT_ENV | dict(os.environ) | vllm.FORCED_ENV | tuning(our_flags)
-    with process(command, f"http://127.0.0.1:{port}/health", variables):
+    command = ["-m", "vllm.entrypoints.launchers.api_server.entry", f"--model={folder}"]
+    command += ["--served-model-name=model", "--host=127.0.0.1", f"--port={port}", *flags]
+    if ON_GPU:
+        command += [f"--gpu-memory-utilization={gpu_share}"]
+    else:
+        command += ["--enforce-eager", f"--dtype={choose_dtype('auto', on_gpu=False)}"]
+    # On loopback, with no usage statistics, and on a CPU with the same cores and cache as a replica.
+    variables = DEFAULT_ENV | dict(os.environ) | FORCED_ENV | (variables or {})
+    with process(command, f"http://127.0.0.1:{port}/health", variables, log):
         yield f"http://127.0.0.1:{port}/v1"
 
 
 @contextmanager
-def script(name: str, *arguments: Any, variables: dict[str, str] | None = None) -> Iterator[str]:
+def script(
+    name: str, *arguments: Any, variables: dict[str, str] | None = None, log: Path | None = None
+) -> Iterator[str]:
     """One of this folder's, which takes a port first. Yields its URL."""
     url = f"http://127.0.0.1:{(port := free_port())}"
-    with process([HERE / name, port, *arguments], f"{url}/health", variables):
+    with process([HERE / name, port, *arguments], f"{url}/health", variables, log):
         yield url
+
+
+@contextmanager
+def replica(
+    config: ServingConfig,
+    log: Path | None = None,
+    program: str = "served.py",
+    variables: dict[str, str] | None = None,
+) -> Iterator[tuple[str, str]]:
+    """Our side. Yields the gateway's URL for chat requests, and its key."""
+    with script(program, config.model_dump_json(), variables=variables, log=log) as url:
+        with urlopen(url) as answer:
+            chat_url, key = answer.read().decode().split()
+        yield chat_url, key

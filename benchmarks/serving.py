@@ -1,134 +1,196 @@
-"""Best-of-8 chat: our throughput over that of `vllm serve` or `generate` with a rerank script."""
+"""The parts of a replica that can be measured without a GPU: its Python, its reward model, its cache hits."""
 
 import asyncio
+import io
 import statistics
+import subprocess
 import sys
+import tarfile
+import tempfile
+import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from urllib.request import urlopen
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import Any
 
-from long_chats import SLIDING, STEPPED, WINDOW, Chats, Run, long_chats, replay, steps
+from chats import Chat, Chats
+from closed_loop import Send, closed_loop
 from rounds import Options, alternating, keep, keep_figure
-from servers import GPU_SHARE, ON_GPU, downloaded, script, tuning, vllm_serve
-from tiltyard.arena.intervals import share
-from tiltyard.artifacts.sources import describe_checkpoint, fetch
+from servers import HERE, ON_GPU, replica
+from shapes import NEMO, TINY
+from sides import Reranked, WrongWork, messages_of, new_session
+from tiltyard.chat.conversation import Conversation
+from tiltyard.chat.conversation_files import read_conversations
+from tiltyard.chat.templates import CHAT_TEMPLATE, ChatTemplate
 from tiltyard.chat.tokenizer import Tokenizer
-from tiltyard.engines.checkpoint import load_tokenizer
 from tiltyard.engines.engine import EngineConfig
-from tiltyard.engines.hardware import choose_dtype
-from tiltyard.scorers.choice import DEFAULT_JUDGE, local_judge, reward_kind
-from tiltyard.scorers.hosts import LocalScorer
-from tiltyard.scorers.reward_input import default_reward_formatter
+from tiltyard.load.cache_forecast import forecast_cache
 from tiltyard.serving.config import RewardConfig, ServingConfig
-from tiltyard.settings.operator import read_settings
+from tiltyard.settings.sections import with_headroom
 from tiltyard.submissions.generation import GenerationParams
 
-# The flags that make vLLM faster are all for a CPU, so on a GPU the two baselines are one server.
-_SAME_FLAGS = "vllm serve" if ON_GPU else "vllm serve, our flags"
-# Our side, the other, and whether every prompt is new. Comparisons that have a side in common share its runs.
-PAIRS = {
-    "long_chats": ("ours, stepped", "vllm serve", False),
-    "long_chats_same_flags": ("ours, stepped", _SAME_FLAGS, False),
-    "same_input": ("ours, sliding", "vllm serve", False),
-    "cold_prompts": ("ours, sliding", _SAME_FLAGS, True),
-    "transformers_engine": ("ours, transformers", "generate", False),
-    "stepped_win_rate": ("ours, stepped", "ours, sliding", False),
-}
-NAMES = tuple(PAIRS)
-_LEAST_KEPT = 0.8
+NAMES = ("replica_rate", "reward_rate", "moved_persona")
+LongChats = Iterator[Iterable[Chat]]  # The turns of each. A user who ends one takes the next.
+RELEASE = "871728a"
+_PARAMS = GenerationParams(
+    best_of=NEMO.best_of, max_input_tokens=NEMO.input_tokens, max_output_tokens=NEMO.output_tokens
+)
+_REWARD_WINDOW = with_headroom(_PARAMS.context_tokens)
+_USERS, _SECONDS = 16, 20
+_TURNS, _JOINED = 16, 6
+_NO_SPINNING = {"OMP_WAIT_POLICY": "PASSIVE"}  # Or torch's idle threads would take a core from each side.
+_REWARD_REQUESTS = 32 if ON_GPU else 1
+_SCORE_TOLERANCE = 0.05 if ON_GPU else 1e-3  # In bfloat16, and in float32.
 
 
 def compare(wanted: list[str], options: Options) -> None:
-    config = _config(options)
-    print(f"The engines' dtype is {choose_dtype(config.engine.dtype, ON_GPU)}.", flush=True)
-    tokenizer = Tokenizer(load_tokenizer(config.engine.folder))
-    chats = long_chats(options.conversations, tokenizer, options.turns)
-    needed: dict[str, set[bool]] = defaultdict(set)
-    for *sides, is_cold in (PAIRS[name] for name in wanted):
-        for side in sides:
-            needed[side].add(is_cold)
-    if "ours, stepped" in needed:
-        kept, moves = steps(chats, tokenizer)
-        print(f"Stepped truncation keeps {kept:.1%} of the window. The chats take {moves} steps.", flush=True)
-        if kept < _LEAST_KEPT or not all(moves):
-            sys.exit(f"It has to keep {_LEAST_KEPT:.0%}, and take a step in every chat. Time more turns.")
-    runs: dict[tuple[str, bool], list[Run]] = defaultdict(list)
-    for sides in alternating(list(needed), options.rounds):
-        for side in sides:
-            with _serving(side, config) as (url, key):
-                for is_cold in sorted(needed[side]):
-                    # Every cold turn costs the same, so fewer say as much.
-                    work = [chat[: 1 + max(1, options.turns // 4)] for chat in chats] if is_cold else chats
-                    run = asyncio.run(replay(url, key, work, is_cold, has_cache=side != "generate"))
-                    print(f"  {side}{', cold' * is_cold}: {run}", flush=True)
-                    runs[side, is_cold].append(run)
-        for name in wanted:
-            ours, theirs, is_cold = PAIRS[name]
-            if name != "stepped_win_rate":
-                _keep(name, list(zip(runs[ours, is_cold], runs[theirs, is_cold], strict=True)))
-    if "stepped_win_rate" in wanted:
-        _judge(chats, runs["ours, stepped", False][0], runs["ours, sliding", False][0])
+    from random_models import nemo_tokenizer, one_token_words
+
+    tokenizer = nemo_tokenizer(NEMO.model.vocab_size)
+    # Each comparison draws its own, so that its text does not depend on those that ran before it.
+    new_chats = partial(Chats, list(one_token_words(tokenizer)), NEMO.input_tokens, NEMO.output_tokens)
+    with tempfile.TemporaryDirectory() as folder:
+        if "replica_rate" in wanted:
+            work = (
+                partial(_joined_chats, path)
+                if (path := options.conversations)
+                else partial(_random_chats, new_chats())
+            )
+            _replica_rate(tokenizer, work, Path(folder), options.rounds)
+        if "reward_rate" in wanted:
+            _reward_rate(tokenizer, new_chats(), Path(folder, "0.6B"), options.rounds)
+    if "moved_persona" in wanted:
+        _moved_persona(Tokenizer(tokenizer), new_chats())
 
 
-def _config(options: Options) -> ServingConfig:
-    settings = read_settings().for_hardware(int(ON_GPU))
-    params = GenerationParams(max_input_tokens=WINDOW, stopping_words=("\n",))
-    source, _ = describe_checkpoint(options.reward or settings.reward_repo)
-    folder = fetch(source, None)
-    is_classifier = reward_kind(folder, source.repo) == "classifier"
-    formatter = default_reward_formatter(source, load_tokenizer(folder), is_classifier)
-    engine = EngineConfig(
-        name="vllm",
-        folder=downloaded(options.model),
-        context_tokens=params.context_tokens,
-        dtype=settings.dtype,
-        on_gpu=ON_GPU,
-        gpu_memory_utilization=GPU_SHARE,
+def _replica_rate(tokenizer: Any, work: Callable[[], LongChats], folder: Path, rounds: int) -> None:
+    from random_models import model_outline, write_reward
+
+    model_outline(NEMO.model).config.save_pretrained(folder / "model")
+    tokenizer.save_pretrained(folder / "model")
+    narrow = replace(TINY.reward, vocab_size=NEMO.reward.vocab_size, max_position_embeddings=_REWARD_WINDOW)
+    write_reward(narrow, tokenizer, folder / "reward")
+    config = ServingConfig(
+        model_name="model",
+        params=_PARAMS,
+        formatter=CHAT_TEMPLATE,
+        engine=EngineConfig(
+            name="transformers", folder=folder / "model", context_tokens=_PARAMS.context_tokens
+        ),
+        reward=RewardConfig(folder=folder / "reward", formatter=CHAT_TEMPLATE, max_tokens=_REWARD_WINDOW),
     )
-    reward = RewardConfig(
-        folder=folder, formatter=formatter, max_tokens=settings.reward_window(params.context_tokens)
+    variables = {"ours": _NO_SPINNING, RELEASE: _NO_SPINNING | {"PYTHONPATH": str(_release(folder))}}
+    rates = defaultdict[str, list[float]](list)
+    for sides in alternating(list(variables), rounds):
+        for side in sides:
+            with replica(config, program="instant_replica.py", variables=variables[side]) as (url, key):
+                rates[side].append(asyncio.run(_requests_a_second(side, Reranked(url, key), work())))
+    _keep_rates("replica_rate", rates["ours"], rates[RELEASE])
+
+
+def _random_chats(chats: Chats) -> LongChats:
+    """A few turns of each, or the faster side would get longer chats."""
+    return (islice(chats.long_chat(seed), _TURNS) for seed in count())
+
+
+def _joined_chats(path: Path) -> LongChats:
+    """Six conversations joined, from their middle turn on. None comes twice, as it would be cached."""
+    conversations = read_conversations(path)
+    for start in range(0, len(conversations) - _JOINED + 1, _JOINED):
+        messages = [message for one in conversations[start : start + _JOINED] for message in one.chat_history]
+        history = [{"sender": "user" if m.from_user else "Bot", "message": m.message} for m in messages]
+        ends = [end for end, message in enumerate(messages, 1) if message.from_user]
+        memory = conversations[start].memory
+        yield [{"memory": memory, "chat_history": history[:end]} for end in ends[len(ends) // 2 :]]
+    raise WrongWork(f"{path} has too few conversations to keep a replica busy for {_SECONDS} s.")
+
+
+def _release(folder: Path) -> Path:
+    """The source root of the release, from git."""
+    done = subprocess.run(
+        ["git", "archive", RELEASE, "platform"], cwd=HERE.parent, capture_output=True, check=False
     )
-    return ServingConfig(model_name="model", params=params, formatter=SLIDING, engine=engine, reward=reward)
+    if done.returncode:
+        sys.exit(f"replica_rate needs a clone with the commit {RELEASE}. {done.stderr.decode()}")
+    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "platform"
 
 
-@contextmanager
-def _serving(side: str, config: ServingConfig) -> Iterator[tuple[str, str]]:
-    """Yields the URL that takes chat requests, and its key."""
-    with ExitStack() as stack:
-        if side.startswith("ours"):
-            engine = config.engine.model_copy(
-                update={"name": "transformers" if "transformers" in side else "vllm"}
-            )
-            changes = {"engine": engine, "formatter": STEPPED if "stepped" in side else SLIDING}
-            door = stack.enter_context(
-                script("served.py", config.model_copy(update=changes).model_dump_json())
-            )
-            with urlopen(door) as answer:
-                url, key = answer.read().decode().split()
-            yield url, key
-        else:
-            our_flags = "our flags" in side
-            backend = (
-                side if side == "generate" else stack.enter_context(vllm_serve(config.engine, our_flags))
-            )
-            reranker = script("rerank.py", config.model_dump_json(), backend, variables=tuning(our_flags))
-            yield stack.enter_context(reranker), "none"
+async def _requests_a_second(name: str, side: Reranked, chats: LongChats) -> float:
+    answers = []
+    async with new_session() as session:
+
+        def new_user(number: int) -> Send:
+            turns = chain.from_iterable(chats)
+
+            async def send() -> None:
+                answers.append(await side.ask(session, next(turns)))
+
+            return send
+
+        async with closed_loop(new_user) as load:
+            level = await load.level(_USERS, _SECONDS, replies=sys.maxsize)
+    tokens = statistics.fmean(answer.input_tokens for answer in answers)
+    print(f"  {name}: {level}, with prompts of {tokens:,.0f} tokens", flush=True)
+    return level.rate
 
 
-def _keep(name: str, pairs: list[tuple[Run, Run]]) -> None:
-    latency = statistics.median(sum(ours.latencies) / sum(theirs.latencies) for ours, theirs in pairs)
-    ratios = [ours.throughput / theirs.throughput for ours, theirs in pairs]
-    keep(name, ratios, f"our mean latency is {latency:.2f} of the baseline's.")
+def _reward_rate(tokenizer: Any, chats: Chats, folder: Path, rounds: int) -> None:
+    from random_models import write_reward
+    from rerank import RewardModel
+    from tiltyard.scorers.reward import load_reward
+
+    write_reward(NEMO.reward, tokenizer, folder)
+    ours = load_reward(folder, CHAT_TEMPLATE, _REWARD_WINDOW, ON_GPU, with_headroom(NEMO.output_tokens))
+    plain = RewardModel(str(folder), "cuda" if ON_GPU else "cpu")
+
+    def score_ours(requests: list[tuple[Chat, list[str]]]) -> list[list[float]]:
+        prepared = [ours.prepare(Conversation.model_validate(chat), replies) for chat, replies in requests]
+        return [scores.rewards for scores in ours.run(prepared)]
+
+    def score_plainly(requests: list[tuple[Chat, list[str]]]) -> list[list[float]]:
+        return [plain.score(plain.encode(messages_of(chat), replies)[1]) for chat, replies in requests]
+
+    rates: dict[Callable[..., list[list[float]]], list[float]] = {score_ours: [], score_plainly: []}
+    for score in rates:
+        score([({"memory": "Warm", "chat_history": [{"sender": "user", "message": "up"}]}, ["a", "b"])])
+    for number, sides in enumerate(alternating(list(rates), rounds)):
+        prompts = islice(chats.new_prompts(number), _REWARD_REQUESTS)
+        requests = [(chat, [chats.reply() for _ in range(NEMO.best_of)]) for chat in prompts]
+        scores = []
+        for score in sides:
+            started = time.perf_counter()
+            scores.append(list(chain(*score(requests))))
+            rates[score].append(len(requests) / (time.perf_counter() - started))
+        gap = max(abs(first - second) for first, second in zip(*scores, strict=True))
+        print(
+            f"  The scores span {max(scores[0]) - min(scores[0]):.2g}. The sides differ by up to {gap:.2g}."
+        )
+        if not gap <= _SCORE_TOLERANCE:
+            sys.exit(f"The two sides' scores must be within {_SCORE_TOLERANCE}.")
+    _keep_rates("reward_rate", *rates.values())
 
 
-def _judge(chats: Chats, stepped: Run, sliding: Run) -> None:
-    """The judge reads a whole window, or it could not know what a step has dropped."""
-    judge, scores = LocalScorer(local_judge(DEFAULT_JUDGE), WINDOW), []
-    prompts = [(number, prompt) for number, chat in enumerate(chats) for prompt in chat[1:]]
-    for (number, prompt), *replies in zip(prompts, stepped.replies, sliding.replies, strict=True):
-        ours, theirs = judge.score(prompt, [reply["model_output"] for reply in replies])
-        scores.append((number, 0.5 if ours == theirs else float(ours > theirs)))
-    found = share(scores)
-    detail = f"a win rate with its 95% interval, from {found.count} battles before {judge.scorer}."
-    keep_figure("stepped_win_rate", found.value, found.low, found.high, detail)
+def _keep_rates(name: str, ours: list[float], theirs: list[float]) -> None:
+    detail = f"{statistics.median(ours):.3g} requests/s against {statistics.median(theirs):.3g}."
+    keep(name, [first / second for first, second in zip(ours, theirs, strict=True)], detail)
+
+
+def _moved_persona(tokenizer: Tokenizer, chats: Chats) -> None:
+    """The tokens computed for a turn with Mistral-Nemo's template, over those with `system_role: false`."""
+    sets = {"short": chats.new_prompts, "long": lambda user: islice(chats.long_chat(user), 60, None)}
+    computed = {}
+    for length, step in (("short", 0.0), ("long", 0.0), ("long", 0.3)):
+        conversations = [Conversation.model_validate(next(sets[length](user))) for user in range(10)]
+        for system_role in (True, False):
+            choice = ChatTemplate(name=CHAT_TEMPLATE, truncation_step=step, system_role=system_role)
+            forecast = forecast_cache(conversations, choice, tokenizer, NEMO.input_tokens)
+            assert forecast
+            cost = computed[system_role] = forecast.current
+            print(f"  {length} chats, {choice}: {cost.computed_tokens:.0f} of {cost.input_tokens:.0f} tokens")
+    ratio = computed[True].computed_tokens / computed[False].computed_tokens
+    keep_figure("moved_persona", ratio, ratio, ratio, "on long chats, in steps.")

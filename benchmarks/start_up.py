@@ -16,7 +16,6 @@ from tiltyard.chat.conversation import GREETING
 from tiltyard.cluster.connection import environment
 from tiltyard.cluster.local import free_port
 from tiltyard.cluster.names import Names
-from tiltyard.engines.engine import EngineConfig
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.pipeline import DEPLOY
 from tiltyard.quantization.recipes import PRESETS
@@ -54,14 +53,8 @@ def _bare(options: Options, folder: Path) -> float:
     arguments = [downloaded(options.model), folder / "model", PRESETS[_SCHEME], "cuda:0" if ON_GPU else "cpu"]
     started = time.perf_counter()
     subprocess.run([sys.executable, "-c", _QUANTIZE, *arguments], check=True, capture_output=True)
-    config = EngineConfig(
-        name="vllm",
-        folder=folder / "model",
-        context_tokens=1024 + _REPLY_TOKENS,
-        on_gpu=ON_GPU,
-        gpu_memory_utilization=GPU_SHARE,
-    )
-    with vllm_serve(config, our_flags=False) as url:
+    flags = [f"--max-model-len={1024 + _REPLY_TOKENS}", "--generation-config=vllm"]
+    with vllm_serve(folder / "model", GPU_SHARE, *flags) as url:
         messages = [{"role": "user", "content": GREETING.chat_history[0].message}]
         body = {"model": "model", "messages": messages, "n": 8, "max_tokens": _REPLY_TOKENS}
         call_service(url, "/chat/completions", "none", body, 600)
