@@ -6,6 +6,7 @@ import shutil
 import weakref
 
 import pytest
+import torch
 from transformers import AutoTokenizer
 
 import tiltyard
@@ -85,14 +86,19 @@ def placed(model, gpus=0, gpu=None, role="judge", **settings):
     return place_scorer(choose_scorer(role, resolved), resolved, Placement(gpu=gpu and KNOWN[gpu]))
 
 
-def test_the_answer_is_transformers_greedy_one_to_the_chat_template(tiny_model, monkeypatch):
+@pytest.mark.parametrize("engine", ["transformers", pytest.param("vllm", marks=pytest.mark.vllm)])
+def test_the_answer_is_transformers_greedy_one_to_the_chat_template(tiny_model, monkeypatch, engine):
     monkeypatch.setattr(chat_scorer, "ANSWER_TOKENS", 12)
-    monkeypatch.setattr(transformers_engine, "choose_dtype", lambda *_: "float32")
+    monkeypatch.setattr(f"tiltyard.engines.{engine}.choose_dtype", lambda *_: "float32")
     messages, tokenizer = [{"role": "user", "content": "A or B?"}], AutoTokenizer.from_pretrained(tiny_model)
     prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
     expected = tokenizer.decode(plain_greedy(tiny_model, prompt, 12), skip_special_tokens=True).strip()
-    scorer = ChatScorer(tiny_model, "tiny", ScorerPlacement(max_tokens=64), on_gpu=False)
-    assert asyncio.run(scorer.complete(messages)).text == expected != ""
+    placement = ScorerPlacement(max_tokens=64, engine=engine)
+    scorer = ChatScorer(tiny_model, "tiny", placement, on_gpu=torch.cuda.is_available())
+    try:
+        assert asyncio.run(scorer.complete(messages)).text == expected != ""
+    finally:
+        scorer.engine.shutdown()
 
 
 def test_a_reply_cannot_end_its_turn_by_spelling_a_special_token(tiny_model):
