@@ -16,6 +16,8 @@ from tiltyard.errors import InputError
 from tiltyard.load.prompts import choose_prompts
 from tiltyard.schema.models import Frozen
 
+Changes = dict[str, bool | float]  # To a formatter's options.
+
 _TURNS = 100
 _STEP = 0.3
 _WORTH_A_CHANGE = 0.2  # The share of a prompt's tokens that the engine must be spared.
@@ -24,7 +26,7 @@ _WORTH_A_CHANGE = 0.2  # The share of a prompt's tokens that the engine must be 
 class PromptCost(Frozen):
     """Means over the sampled turns."""
 
-    changes: dict[str, bool | float]  # To the formatter.
+    changes: Changes
     input_tokens: float
     computed_tokens: float  # Those that the cache lacks.
 
@@ -43,7 +45,7 @@ def forecast_cache(
     assert not isinstance(options, str)
     prompts = list(dict.fromkeys(choose_prompts(conversations, _TURNS)))
 
-    def cost(changes: dict[str, bool | float]) -> PromptCost:
+    def cost(changes: Changes) -> PromptCost:
         formatter = make_formatter(options.model_copy(update=changes), tokenizer)
         lengths, computed = [], []
         for prompt in prompts:
@@ -64,13 +66,13 @@ def _last(prompt: Conversation) -> list[Conversation]:
     return [*(prompt.up_to(length) for length in prompt.prompt_lengths()[-2:-1]), prompt]
 
 
-def _changes(options: Templates | ChatTemplate, tokenizer: Tokenizer) -> list[dict[str, bool | float]]:
+def _changes(options: Templates | ChatTemplate, tokenizer: Tokenizer) -> list[Changes]:
     """The changes to try: each alone, and then both."""
     formatter = make_formatter(options, tokenizer)
-    steps: dict[str, bool | float] = {} if options.truncation_step else {"truncation_step": _STEP}
+    steps: Changes = {} if options.truncation_step else {"truncation_step": _STEP}
     if isinstance(formatter, ChatTemplateFormatter) and formatter.moves_persona:
-        persona_first = {"system_role": False}
-        return [steps, {**persona_first}, steps | persona_first] if steps else [{**persona_first}]
+        persona_first: Changes = {"system_role": False}
+        return [steps, persona_first, steps | persona_first] if steps else [persona_first]
     return [steps] if steps else []
 
 
