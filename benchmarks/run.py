@@ -14,11 +14,12 @@ import quantizing
 import rating
 import serving
 import start_up
+import tuning
 from rounds import Options
 from sides import WrongWork
 from tiltyard.errors import InputError
 
-GROUPS = (rating, growth, quantizing, load_generator, start_up, serving)
+GROUPS = (rating, growth, quantizing, load_generator, start_up, serving, tuning)
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
