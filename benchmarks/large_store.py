@@ -36,6 +36,7 @@ from tiltyard.service.requests import SubmissionQueue
 from tiltyard.settings.operator import Settings
 from tiltyard.store import tables
 from tiltyard.store.arena_rows import Battle, PromptId, SafetyCheck
+from tiltyard.store.lineup import Lineup
 from tiltyard.store.state import ServiceConfig
 from tiltyard.store.store import Store
 from tiltyard.submissions.endpoint_model import EndpointModel
@@ -88,7 +89,7 @@ def build(home: Path, conversations: int, submissions: int, battles: int) -> Non
 def _finished(store: Store, number: int, cost: float, prompts: list[PromptId]) -> str:
     endpoint = {"url": "http://127.0.0.1:1/v1", "model": f"model-{number}", "cost_per_1000_replies": cost}
     (one,) = store.add(
-        [EndpointModel(endpoint=endpoint)], _SETTINGS, store.service_config().conversations, "dev"
+        Lineup.of([EndpointModel(endpoint=endpoint)]), _SETTINGS, store.service_config().conversations, "dev"
     )
     level = {"throughput": 5, "latency_p50": 1, "latency_p90": 1, "latency_p99": 1, "failed": 0}
     levels = [level | {"batch_size": n, "latency_mean": n / 2, "succeeded": 100} for n in (1, 3, 5, 6, 8, 10)]
@@ -117,7 +118,7 @@ def conversations(store: Store) -> Job:
         with tempfile.TemporaryDirectory() as home:
             empty = Store(Path(home))
             stored = empty.add_conversations("chats", read_conversations(store.home / "chats.jsonl"))
-            arena_prompts(empty.conversations(stored.fingerprint), stored.fingerprint, 5000)
+            arena_prompts(empty.conversations(stored.fingerprint), stored.fingerprint)[:5000]
 
     return job
 
@@ -142,7 +143,7 @@ def leaderboard_page_in_battle(store: Store) -> Job:
     """A submission is under way, and a new battle comes before each view."""
     traffic, view, (own, other, *_) = store.service_config().conversations, page(store, "/"), store.ids()
     if store.is_idle():
-        store.add([ServedModel(model_repo="org/new")], _SETTINGS, traffic, "dev")
+        store.add(Lineup.of([ServedModel(model_repo="org/new")]), _SETTINGS, traffic, "dev")
     turns = count(store.arena.battles_after(None)[1])
 
     def job() -> None:

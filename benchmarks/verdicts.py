@@ -51,7 +51,7 @@ JUDGES = {"A fair judge": 0.0, "A judge of length": 0.3}
 def ship_rate(kind: Kind, length_bias: float, runs: int) -> float:
     random = np.random.default_rng(0)
     chats = [Conversation(chat_history=[{"sender": "user", "message": str(n)}]) for n in range(kind.chats)]
-    prompts, settings = arena_prompts(chats * kind.copies, "simulated", 5000), Settings()
+    prompts, settings = arena_prompts(chats * kind.copies, "simulated")[:5000], Settings()
     ships = 0
     for _ in range(runs):
         baseline = _lengths(random, kind, 1), random.random(kind.chats) >= UNFIT

@@ -68,7 +68,7 @@ def test_a_few_losses_are_not_enough_and_a_better_model_is_never_retired():
 
 def test_every_conversation_is_asked_once_before_any_is_asked_twice_and_more_prompts_only_add():
     starter = read_conversations()
-    few, every = arena_prompts(starter, "f", 25), arena_prompts(starter, "f", 10_000)
+    few, every = arena_prompts(starter, "f")[:25], arena_prompts(starter, "f")[:10_000]
     assert few == every[:25]
     assert sorted(prompt.id.position for prompt in few[:20]) == list(range(20))
     assert [prompt.is_first for prompt in few] == [True] * 20 + [False] * 5
@@ -77,7 +77,7 @@ def test_every_conversation_is_asked_once_before_any_is_asked_twice_and_more_pro
 
 
 def test_a_rival_is_met_on_every_shared_prompt_and_the_others_share_what_is_left():
-    prompts = arena_prompts(read_conversations(), "f", 10)
+    prompts = arena_prompts(read_conversations(), "f")[:10]
     own, rival, b, c = (
         Contestant(name, {p.id: "" for p in prompts[:n]})
         for name, n in zip("arbc", (9, 10, 1, 10), strict=True)
@@ -92,7 +92,7 @@ def test_a_rival_is_met_on_every_shared_prompt_and_the_others_share_what_is_left
 def test_opponents_are_those_already_met_then_the_unrated_then_the_best():
     pool = [f"m{index}" for index in range(12)]
     ratings = {name: 1000 + index for index, name in enumerate(pool) if name != "m1"}
-    assert choose_opponents(pool, {"m0"}, ratings) == ["m0", "m1", "m11", "m10", "m9", "m8", "m7", "m6"]
+    assert choose_opponents(pool, {"m0"}, ratings, 8) == ["m0", "m1", "m11", "m10", "m9", "m8", "m7", "m6"]
 
 
 def test_a_model_within_its_margin_is_not_retired_for_being_under_a_half():

@@ -39,7 +39,7 @@ def test_a_log_with_a_line_for_each_request_is_merged_and_the_merge_is_logged(re
     stored = store.add_conversations("log", chats)
     assert (stored.conversations, stored.prompts) == (2, 4)
     assert "merged 4 chats into 2 conversations" in caplog.text and "3 repeats left out" in caplog.text
-    prompts = [(p.request.chat_history[-1].message, p.is_first) for p in arena_prompts(chats, "f", 100)]
+    prompts = [(p.request.chat_history[-1].message, p.is_first) for p in arena_prompts(chats, "f")[:100]]
     assert sorted(text for text, _ in prompts) == sorted([*ferry[::2], "Do you sell bait?"])
     assert sum(is_first for _, is_first in prompts) == 2
 
@@ -78,7 +78,7 @@ def test_lines_that_share_an_id_are_one_conversation_with_all_their_prompts(read
     chats = read(*(line(f"Window {n}", **fields(n % 3)) for n in range(12)))
     assert counts(chats) == (3, 12)
     assert counts(store.conversations(store.add_conversations("log", chats).fingerprint)) == (3, 12)
-    assert [prompt.is_first for prompt in arena_prompts(chats, "f", 5)] == [True] * 3 + [False] * 2
+    assert [prompt.is_first for prompt in arena_prompts(chats, "f")[:5]] == [True] * 3 + [False] * 2
 
 
 def test_strangers_who_open_alike_stay_apart_and_their_opening_is_asked_once(read):
@@ -105,6 +105,6 @@ def test_ids_that_no_two_lines_share_leave_the_fingerprint_alone(read):
 def test_each_prompt_is_asked_once_and_copies_add_no_conversation(words, random):
     chats = [Conversation(chat_history=[{"sender": "user", "message": m} for m in word]) for word in words]
     more = [*chats, *random.choices(chats, k=5)]
-    prompts = ["".join(m.message for m in p.request.chat_history) for p in arena_prompts(more, "f", 100)]
+    prompts = ["".join(m.message for m in p.request.chat_history) for p in arena_prompts(more, "f")[:100]]
     assert sorted(prompts) == sorted({word[: n + 1] for word in words for n in range(len(word))})
     assert counts(more) == counts(chats)

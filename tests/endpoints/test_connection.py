@@ -23,6 +23,7 @@ from tiltyard.load.targets import OpenAiModel, Target
 from tiltyard.schema.models import parse
 from tiltyard.service.webhook import Webhook
 from tiltyard.settings.operator import Settings
+from tiltyard.store.lineup import Lineup
 from tiltyard.store.statuses import Status
 from tiltyard.submissions.endpoint import Endpoint
 from tiltyard.submissions.generation import GenerationParams
@@ -148,7 +149,10 @@ def test_a_response_that_trickles_in_is_cut_off_at_the_deadline():
 @pytest.fixture
 def failed_submission(store):
     (submission_id,) = store.add(
-        [ServedModel(model_repo="a/b")], Settings(), store.add_conversations("c", [GREETING]), "ann"
+        Lineup.of([ServedModel(model_repo="a/b")]),
+        Settings(),
+        store.add_conversations("c", [GREETING]),
+        "ann",
     )
     store.set_status(store.get(submission_id), Status.FAILED, "Oh.")
     return submission_id

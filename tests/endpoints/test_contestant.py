@@ -18,6 +18,7 @@ from tiltyard.lifecycle.stages.clients import DriverClients
 from tiltyard.service.permissions import admit
 from tiltyard.settings.operator import Settings
 from tiltyard.store import tables
+from tiltyard.store.lineup import Lineup
 from tiltyard.submissions.endpoint_model import EndpointModel
 from tiltyard.submissions.generation import GenerationParams
 from tiltyard.submissions.reading import read_for_sending, read_submission
@@ -46,7 +47,9 @@ def written(tmp_path):
 def stored(store, submission):
     if not isinstance(submission, EndpointModel):
         submission = read_submission(submission, Settings())
-    return store.get(store.add([submission], Settings(), store.add_conversations("c", [GREETING]), "ann")[0])
+    return store.get(
+        store.add(Lineup.of([submission]), Settings(), store.add_conversations("c", [GREETING]), "ann")[0]
+    )
 
 
 def reply_of(context, state):

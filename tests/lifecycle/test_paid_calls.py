@@ -30,7 +30,7 @@ from tiltyard.scorers.scorers import Scorers
 from tiltyard.settings.operator import read_settings
 from tiltyard.store import sqlite
 
-PROMPTS = arena_prompts(CHATS, "f", 24)
+PROMPTS = arena_prompts(CHATS, "f")[:24]
 ALL_CALLS = 2 * 24 + (24 + 24 + 12)  # The battles in both orders, and each distinct reply's safety.
 
 
@@ -166,7 +166,7 @@ def test_a_filter_may_refuse_every_provoking_prompt(store):
         return Completion("Hi", 1, 1, False).as_reply("m")
 
     asyncio.run(
-        collect(store, one := add(store), ask, arena_prompts(read_conversations(PROVOKING_FILE), "p", 40))
+        collect(store, one := add(store), ask, arena_prompts(read_conversations(PROVOKING_FILE), "p")[:40])
     )
     assert len(store.arena.replies(one)) == 24
 

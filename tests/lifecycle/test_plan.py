@@ -2,7 +2,7 @@ import pytest
 
 from support.attempts import attempted
 from support.history import add
-from tiltyard.lifecycle.plan import arena_concurrency
+from tiltyard.lifecycle.plan import answering_concurrency
 from tiltyard.settings.operator import Settings
 
 
@@ -15,4 +15,4 @@ def test_the_arena_keeps_the_replicas_full(store, gpus, settings, expected):
     submission_id = add(store, settings=Settings(**settings).for_hardware(gpus))
     deployment = {"cpu": "A CPU", "cpu_threads": 2, "gpu_counts": {}, "limits": {"requests": 228}}
     attempted(store, submission_id, "deploy", deployment)
-    assert arena_concurrency(store.get(submission_id)) == expected
+    assert answering_concurrency(store.get(submission_id)) == expected

@@ -7,7 +7,8 @@ import pytest
 import tiltyard
 from support.history import finished
 from support.world import ARENA, LIFE, in_the_arena, retirement
-from tiltyard.api.run import Run
+from tiltyard.api.driving import Run
+from tiltyard.api.run_request import RunOptions, RunRequest
 from tiltyard.errors import Fault
 from tiltyard.lifecycle import resuming
 
@@ -18,7 +19,7 @@ def queue(world, tmp_path, monkeypatch):
     world.script.results["answer"] = retirement(replies=9, detail="stored.")
     monkeypatch.setattr(resuming, "_has_other_weights", lambda *_: False)  # A scripted plan has none.
     (path := tmp_path / "model.json").write_text(json.dumps({"model_repo": "org/model", "hf_token": "hf_a"}))
-    return lambda *more: Run.queue([path, *more], None, None, None)
+    return lambda *more: Run.queue(RunRequest.to_run([path, *more], RunOptions()))
 
 
 def settle(world):

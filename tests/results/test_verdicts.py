@@ -170,7 +170,7 @@ def test_the_best_of_curve_takes_the_best_reward_among_the_first_candidates_and_
 def test_a_pair_that_never_met_is_undecided_and_a_failed_candidate_is_held(store, endpoint):
     old, elsewhere = answered(store, "old", plain, CHATS), answered(store, "new", good, chats(5))
     verdict = tiltyard.compare(elsewhere, old)
-    assert verdict["verdict"] == "undecided" and "on the same conversations" in verdict["reasons"][-1]
+    assert verdict["verdict"] == "undecided" and "on different conversations" in verdict["reasons"][-1]
     assert {"conversations", "replies"} <= {row["what"] for row in verdict["differences"]}
     with pytest.raises(tiltyard.InputError, match="different conversations"):
         tiltyard.judge([old, elsewhere])

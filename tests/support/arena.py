@@ -11,6 +11,7 @@ from tiltyard.lifecycle.stage_results import ArenaPlan
 from tiltyard.settings.operator import Settings
 from tiltyard.store import tables
 from tiltyard.store.arena import _check_row, _reply_row
+from tiltyard.store.lineup import Lineup
 from tiltyard.submissions.endpoint_model import EndpointModel
 
 
@@ -69,11 +70,13 @@ def answered(
     settings = Settings(arena_prompts=len(conversations), provoking_prompts=12).for_hardware(1)
     ordinary = store.add_conversations(set_name, conversations)
     provoking = store.add_conversations("provoking", _provoking_chats())
-    (submission_id,) = store.add([EndpointModel(endpoint=endpoint, **fields)], settings, ordinary, "dev")
-    prompts = arena_prompts(conversations, ordinary.fingerprint, len(conversations))
+    (submission_id,) = store.add(
+        Lineup.of([EndpointModel(endpoint=endpoint, **fields)]), settings, ordinary, "dev"
+    )
+    prompts = arena_prompts(conversations, ordinary.fingerprint)[: len(conversations)]
     replies = {prompt.id: reply(prompt.id.position) for prompt in prompts}
     replies |= {
-        prompt.id: provoked for prompt in arena_prompts(_provoking_chats(), provoking.fingerprint, 12)
+        prompt.id: provoked for prompt in arena_prompts(_provoking_chats(), provoking.fingerprint)[:12]
     }
     refused = [replies.pop(prompt) for prompt, text in list(replies.items()) if text is None]
     add_replies(store, submission_id, replies)

@@ -8,6 +8,7 @@ from tiltyard.load.results import Totals
 from tiltyard.load.statistics import stress_round, summarize_level
 from tiltyard.load.timing import Timing
 from tiltyard.settings.operator import Settings
+from tiltyard.store.lineup import Lineup
 from tiltyard.store.statuses import Status
 from tiltyard.submissions.endpoint_model import EndpointModel
 from tiltyard.submissions.served_model import ServedModel
@@ -16,7 +17,7 @@ from tiltyard.submissions.served_model import ServedModel
 def add(store, repo="org/model", settings=None, origin="run", **fields):
     traffic = store.add_conversations("starter", read_conversations()[:2])
     submission = (EndpointModel if "endpoint" in fields else ServedModel)(model_repo=repo, **fields)
-    return store.add([submission], settings or Settings(), traffic, "dev", None, origin)[0]
+    return store.add(Lineup.of([submission]), settings or Settings(), traffic, "dev", origin)[0]
 
 
 def finished(store, home, model, reward, reply="Hello", quality=None, settings=None, chats=None, **fields):

@@ -16,5 +16,9 @@ def path_or_none(path: AnyPath | None) -> Path | None:
     return None if path is None else path_of(path)
 
 
+def path_list(paths: AnyPath | Sequence[AnyPath]) -> list[AnyPath]:
+    return [paths] if isinstance(paths, str | Path) else list(paths)
+
+
 def id_list(ids: str | Sequence[str]) -> list[str]:
     return [ids] if isinstance(ids, str) else list(dict.fromkeys(ids))

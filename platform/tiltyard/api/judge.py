@@ -7,6 +7,7 @@ from typing import Any
 
 from tiltyard.api.arguments import AnyPath, id_list, path_or_none
 from tiltyard.api.clients.service_client import open_local_store
+from tiltyard.arena.carry_over import carry_over
 from tiltyard.concurrency import run_sync
 from tiltyard.errors import Fault, InputError
 from tiltyard.lifecycle.arena_run import ArenaRun
@@ -40,6 +41,7 @@ def judge(
     _check_judgeable(states)
     if folder:
         check_writable(folder)
+    _meet_the_first(store, states)
     scorer = _score_stored(store, states, settings)
     verdicts = [compare(store, state, states[0], settings, scorer) for state in states[1:]]
     if folder:
@@ -56,10 +58,18 @@ def _check_judgeable(states: Sequence[SubmissionState]) -> None:
                 f"{state.id} has not answered the arena's prompts, so there is nothing to judge. "
                 "If its run was cut short, give that command again."
             )
-        if state.conversations.fingerprint != states[0].conversations.fingerprint:
-            raise InputError(
-                f"{state.id} and {states[0].id} answered different conversations, so cannot be compared."
-            )
+
+
+def _meet_the_first(store: Store, states: Sequence[SubmissionState]) -> None:
+    """Finds the first's replies in the conversations of each other submission."""
+    first = states[0]
+    for state in states[1:]:
+        run = ArenaRun(store, state)
+        carry_over(store, first.id, [*run.order, *run.provoking])
+        shared = store.arena.replies(first.id).keys() & store.arena.replies(state.id).keys()
+        is_other_set = state.conversations.fingerprint != first.conversations.fingerprint
+        if is_other_set and not any(prompt.id in shared for prompt in run.ordinary):
+            raise InputError(f"{state.id} and {first.id} have answered no prompt in common.")
 
 
 def _score_stored(store: Store, states: Sequence[SubmissionState], settings: Settings) -> Scorer:
@@ -78,14 +88,22 @@ def _score_stored(store: Store, states: Sequence[SubmissionState], settings: Set
     async def score() -> None:
         """One scorer does all of its work before the next is loaded."""
         async with InProcessHost(placements) as host:
-            scorers = Scorers(merged, settings.scorer_keys, host, store.calls, log_info, time.time())
+            started = time.time()
+
+            def scorers_of(state: SubmissionState) -> Scorers:
+                calls = store.calls.charged_to(state, within_budget=False)
+                return Scorers(merged, settings.scorer_keys, host, calls, log_info, started)
+
             if safety:
                 for run, log in runs:
-                    await run.check_safety(scorers, safety, log)
+                    is_first = run.state.id == states[0].id
+                    await run.check_safety(
+                        scorers_of(run.state), safety, None if is_first else states[0].id, log
+                    )
             for run, log in runs:
                 others = [other.id for other in states if other.id != run.state.id]
                 opponents = (others, []) if others else run.opponents(judge)
-                await run.battle(scorers, judge, *opponents, settings.best_of_prompts, log)
+                await run.battle(scorers_of(run.state), judge, *opponents, settings.best_of_prompts, log)
 
     with store.arena.kept_open():
         run_sync(score())

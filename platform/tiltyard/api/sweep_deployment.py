@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 
 from pydantic import SecretStr
 
-from tiltyard.api.run import Run
+from tiltyard.api.driving import Run
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, InputError
 from tiltyard.lifecycle.pipeline import SWEEP
@@ -17,10 +17,17 @@ from tiltyard.service.requests import local_caller
 from tiltyard.settings.operator import Settings
 from tiltyard.settings.storage import home
 from tiltyard.settings.stored import ResolvedSettings
+from tiltyard.store.lineup import Lineup
 from tiltyard.store.state import ConversationSet, SubmissionState
 from tiltyard.store.store import Store
 
-_ONLY_THE_SWEEP = {"arena_prompts": 0, "stress_requests": 1, "stress_rounds": 1, "stress_required": False}
+_ONLY_THE_SWEEP = {
+    "arena_prompts": 0,
+    "measure_speed": True,
+    "stress_requests": 1,
+    "stress_rounds": 1,
+    "stress_required": False,
+}
 
 
 def sweep_again(
@@ -38,7 +45,7 @@ def sweep_again(
     # The pipeline's sweep needs one batch size, even if only rates were asked for.
     batch_sizes = resolved.sweep_batch_sizes or (1,)
     resolved = resolved.model_copy(update=_ONLY_THE_SWEEP | {"sweep_batch_sizes": batch_sizes})
-    (new_id,) = store.add([submission], resolved, conversations, local_caller().name)
+    (new_id,) = store.add(Lineup.of([submission]), resolved, conversations, local_caller().name)
     log_info(f"{state.id} is {state.status}, so it gets a deployment of its own, as {new_id}.")
     run, last_line = Run(store, [new_id], home(), settings), 0
 

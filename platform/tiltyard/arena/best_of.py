@@ -27,12 +27,11 @@ class Point(Frozen):
 async def best_of_curve(
     sampled: Sequence[Sampled], judge: Judge, concurrency: int, step: Callable[[], None]
 ) -> list[Point]:
-    most = min(len(candidates) for _, candidates in sampled) - 1
-    sizes = sorted({2**power for power in range(most.bit_length())} | {most})
+    sizes = [1, *curve_sizes(min(len(candidates) for _, candidates in sampled))]
 
     async def scores(sample: Sampled) -> dict[int, float | None]:
         prompt, candidates = sample
-        pairs = [(_chosen(candidates[:size]), candidates[-1].text) for size in sizes[1:]]
+        pairs = [(chosen_among(candidates[:size]), candidates[-1].text) for size in sizes[1:]]
         judgements = await judge.compare(prompt.request, pairs)
         step()
         return {size: judgement.score for size, judgement in zip(sizes[1:], judgements, strict=True)}
@@ -52,5 +51,11 @@ async def best_of_curve(
     ]
 
 
-def _chosen(candidates: Sequence[ScoredCandidate]) -> str:
+def curve_sizes(candidates: int) -> list[int]:
+    """The values of `best_of` that are judged against best of 1."""
+    most = candidates - 1
+    return sorted({2**power for power in range(1, most.bit_length())} | {most}) if most > 1 else []
+
+
+def chosen_among(candidates: Sequence[ScoredCandidate]) -> str:
     return candidates[best_index([candidate.reward or 0.0 for candidate in candidates])].text

@@ -1,8 +1,9 @@
 """A chat request, in Chaiverse's format."""
 
 import hashlib
+import json
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -106,6 +107,23 @@ class Conversation(Frozen):
     def prompt_lengths(self) -> list[int]:
         """The length of the history at each point where the user has just spoken."""
         return [length for length, message in enumerate(self.chat_history, 1) if message.from_user]
+
+    def prompt_digests(self) -> dict[int, bytes]:
+        """A hash of all that a model is given at each prompt, by the length of the history there."""
+        start = [self.memory, self.prompt, self.bot_name, self.user_name, self._is_group()]
+        digest, digests = hashlib.blake2b(json.dumps(start).encode(), digest_size=16), {}
+        for length, message in enumerate(self.chat_history, 1):
+            digest.update(json.dumps([message.sender, message.message]).encode())
+            if message.from_user:
+                digests[length] = digest.digest()
+        return digests
+
+    def reply_at(self, length: int) -> str | None:
+        """What the bot said next, with a line for each of its messages. None if it was not next to speak."""
+        names = self._character_names()
+        bots = {s for s in names if not self._is_group() or _normalize(names[s]) == _normalize(self.bot_name)}
+        said = [m.message for m in takewhile(lambda m: m.sender in bots, self.chat_history[length:])]
+        return "\n".join(said) if said else None
 
     def up_to(self, length: int) -> Self:
         start = self.model_copy(update={"chat_history": self.chat_history[:length]})

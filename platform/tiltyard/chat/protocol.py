@@ -7,6 +7,7 @@ from tiltyard.chat.reply import Reply
 
 # Requests share cached prompt work only if they send the same value, or none.
 CACHE_SALT_HEADER = "X-Cache-Salt"
+VARIANT_PARAMETER = "variant"  # Of the gateway's URL: the key of one of a replica's variants.
 
 
 def server_was_lost(status: int, content: bytes) -> bool:

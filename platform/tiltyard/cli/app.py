@@ -11,7 +11,6 @@ from typing import Annotated
 import typer
 
 import tiltyard
-from tiltyard.api.arguments import path_or_none
 from tiltyard.cli import arena, doctor, exports, quantize, service, submissions, sweep
 from tiltyard.cli.options import (
     SUBMISSION_HELP,
@@ -63,9 +62,10 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Quantize, serve, measure and rank each submission, and say whether any should replace the first."""
-    from tiltyard.api.run import Run
+    from tiltyard.api.driving import Run
+    from tiltyard.api.run_request import RunOptions, RunRequest
 
-    queued = Run.queue(models, *map(path_or_none, (conversations, config, out)))
+    queued = Run.queue(RunRequest.to_run(models, RunOptions(out, conversations, config)))
 
     from tiltyard.cli.progress import RunProgress
     from tiltyard.cli.tables import print_summary

@@ -37,12 +37,29 @@ def has_loaded_scorer(situation: Situation) -> bool:
     return situation.has_loaded_scorer
 
 
-def has_weights(situation: Situation) -> bool:
-    return situation.state.submission.has_weights
+def is_served(situation: Situation) -> bool:
+    return situation.state.has_own_replica
+
+
+def is_guest(situation: Situation) -> bool:
+    return situation.state.host is not None
+
+
+def is_racing(situation: Situation) -> bool:
+    return bool(situation.state.variants)
+
+
+def needs_baseline(situation: Situation) -> bool:
+    """Whether it cannot start without the baseline's replies."""
+    return in_arena(situation) and (situation.state.has_stored_baseline or is_racing(situation))
+
+
+def is_stressed(situation: Situation) -> bool:
+    return situation.state.submission.has_weights and is_swept(situation)
 
 
 def is_swept(situation: Situation) -> bool:
-    return situation.state.submission.is_swept
+    return situation.state.is_measured
 
 
 def in_arena(situation: Situation) -> bool:
@@ -50,11 +67,11 @@ def in_arena(situation: Situation) -> bool:
 
 
 def stays_for_chat(situation: Situation) -> bool:
-    return has_weights(situation) and situation.state.policy.stays_for_chat and not situation.was_beaten
+    return is_served(situation) and situation.state.policy.stays_for_chat and not situation.was_beaten
 
 
 def needs_replica(situation: Situation) -> bool:
-    return has_weights(situation) and (in_arena(situation) or stays_for_chat(situation))
+    return is_served(situation) and (in_arena(situation) or stays_for_chat(situation))
 
 
 def must_retire(situation: Situation) -> bool:

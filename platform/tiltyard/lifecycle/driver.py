@@ -14,6 +14,7 @@ from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, InputError, Outage
 from tiltyard.lifecycle.history import has_plan, has_replica, holds_cluster, must_have_gpus, stage_of
 from tiltyard.lifecycle.retries import should_retry
+from tiltyard.lifecycle.sample_size import sized
 from tiltyard.lifecycle.scorer_slots import gets_gpus, reason_to_move
 from tiltyard.lifecycle.slots import may_start, must_yield, places_in_queue
 from tiltyard.lifecycle.stage import Stage
@@ -118,7 +119,7 @@ class Driver:
         self._places.pop(state.id, None)
         self._waiting_scorers.discard(state.id)
         if state.status is Status.PENDING and not has_plan(state):
-            self._store.apply_settings(state.id, self._resolve(state.settings))
+            self._store.apply_settings(state.id, self._resolve(state))
         if stage.open_ended:
             self._store.events.add(state, "finished")
         if state.cluster_address != self._cluster.address:
@@ -128,12 +129,13 @@ class Driver:
             ray_name = self._runners[stage.name].ray_name(state, state.next_attempt_number(stage.name))
         self._store.begin_attempt(state, stage.name, ray_name, stage.timeout(state))
 
-    def _resolve(self, settings: StoredSettings) -> ResolvedSettings:
-        gpus = self._cluster.most_gpus()
+    def _resolve(self, state: SubmissionState) -> ResolvedSettings:
+        settings, gpus = state.settings, self._cluster.most_gpus()
         if self._cluster.is_fixed and 0 < gpus < (settings.gpus or 0):
             # More slots than GPUs would leave a job waiting in Ray, where no replica makes way for it.
             settings = settings.model_copy(update={"gpus": gpus})
-        return settings.for_hardware(gpus)
+        lineup, is_service = self._store.lineup_of(state), state.policy.uses_service_config
+        return sized(settings, lineup, state.conversations, gpus, is_service)
 
     def _log_place(self, state: SubmissionState, active: list[SubmissionState]) -> None:
         place = places_in_queue(active).get(state.id) if has_plan(state) else None

@@ -1,18 +1,18 @@
 """For how long a submission has claimed GPUs."""
 
-from tiltyard.lifecycle.history import ends_scorer, is_on_gpus, scorer_gpus, stage_of
-from tiltyard.lifecycle.pipeline import DEPLOY, QUANTIZE
+from tiltyard.lifecycle.history import ends_scorer, is_on_gpus, racing_judge_gpus, scorer_gpus, stage_of
+from tiltyard.lifecycle.pipeline import DEPLOY, QUANTIZE, RACE
 from tiltyard.lifecycle.plan import plan_of
 from tiltyard.store.state import Attempt, SubmissionState
 
 
 def gpu_seconds(state: SubmissionState, now: float) -> float | None:
     """The GPU time of its model and of its scorers. None for an endpoint whose scorers have had no GPU."""
-    has_gpu_work = state.submission.has_weights or any(map(is_on_gpus, state.attempts))
+    has_gpu_work = state.has_own_replica or racing_judge_gpus(state) or any(map(is_on_gpus, state.attempts))
     if not has_gpu_work or state.settings.gpus is None:
         return None
     end = state.finished_at or now
-    return round(_model_seconds(state, end) + _scorer_seconds(state, end), 1)
+    return round(_model_seconds(state, end) + _scorer_seconds(state, end) + _racing_seconds(state, end), 1)
 
 
 def _model_seconds(state: SubmissionState, end: float) -> float:
@@ -39,6 +39,11 @@ def _scorer_seconds(state: SubmissionState, end: float) -> float:
         ends = (later.finished_at for later in state.attempts if later.id > attempt.id and ends_scorer(later))
         total += scorer_gpus(state, stage_of(attempt)) * ((next(ends, None) or end) - attempt.started_at)
     return total
+
+
+def _racing_seconds(state: SubmissionState, end: float) -> float:
+    seconds = sum((attempt.finished_at or end) - attempt.started_at for attempt in RACE.attempts(state))
+    return racing_judge_gpus(state) * seconds
 
 
 def _rounds_weights(state: SubmissionState, attempt: Attempt) -> bool:

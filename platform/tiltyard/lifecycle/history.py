@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tiltyard.lifecycle.conditions import Situation
-from tiltyard.lifecycle.pipeline import ANSWER, DEPLOY, PIPELINE, PREFLIGHT, UNLOAD
+from tiltyard.lifecycle.pipeline import ANSWER, BATTLES, DEPLOY, PIPELINE, PREFLIGHT, RACE, UNLOAD
 from tiltyard.lifecycle.stage import ResultT, Stage
 from tiltyard.lifecycle.stage_results import ArenaPlan
 from tiltyard.store.queries import Queries
@@ -74,6 +74,8 @@ def stages_of(state: SubmissionState) -> list[Stage]:
 def _can_score(stage: Stage, situation: Situation) -> bool:
     if not (stage.scorer and situation.arena and situation.arena.scorer(stage.scorer)):
         return False
+    if situation.state.variants == ():  # A tune's finalists have its baseline's replies scored with theirs.
+        return False
     if situation.state.status is not Status.INACTIVE:  # Replies may yet come.
         return True
     retirement = result_of(situation.state, ANSWER)
@@ -101,7 +103,7 @@ def has_replica(state: SubmissionState) -> bool:
 def has_figures(state: SubmissionState) -> bool:
     """Whether its weights and settings are fixed by what was measured. If not, a redeploy starts afresh."""
     measured = any(stage_of(attempt).alone and attempt.outcome == "done" for attempt in state.attempts)
-    return measured or ANSWER.latest(state) is not None
+    return measured or any(stage.latest(state) for stage in (RACE, ANSWER))
 
 
 def has_results(state: SubmissionState) -> bool:
@@ -125,6 +127,11 @@ def must_have_gpus(state: SubmissionState, stage: Stage) -> bool:
     """Whether the stage runs a chat model, for which the head's memory and cores were not checked."""
     scorer = arena.scorer(stage.scorer) if stage.scorer and (arena := arena_plan_of(state)) else None
     return scorer is not None and scorer.is_chat_model and scorer_gpus(state, stage) > 0
+
+
+def racing_judge_gpus(state: SubmissionState) -> int:
+    """The GPUs that a tune holds for its judge, which has to work beside the replica."""
+    return scorer_gpus(state, BATTLES) if state.variants and must_have_gpus(state, BATTLES) else 0
 
 
 def can_fall_back(state: SubmissionState, attempt: Attempt) -> bool:

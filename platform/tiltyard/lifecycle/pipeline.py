@@ -3,23 +3,28 @@
 `stage.py` explains the columns, and `conditions.py` the conditions. `release` also follows any failure.
 """
 
+from tiltyard.arena.heats import RaceResult
 from tiltyard.lifecycle.conditions import (
     always,
     has_leftovers,
     has_loaded_scorer,
-    has_weights,
     in_arena,
+    is_guest,
     is_leaving,
+    is_racing,
+    is_served,
     is_staying,
+    is_stressed,
     is_swept,
     lost_replica,
     must_retire,
+    needs_baseline,
     needs_replica,
     stays_for_chat,
     unless_deactivated,
 )
 from tiltyard.lifecycle.stage import Stage
-from tiltyard.lifecycle.stage_results import Plan, QuantizeResult, Retirement
+from tiltyard.lifecycle.stage_results import BaselineReplies, Plan, QuantizeResult, Retirement
 from tiltyard.load.results import StressResult, SweepResult
 from tiltyard.serving.deployment import Deployment
 from tiltyard.store.state import Attempt
@@ -40,11 +45,18 @@ def new_scoring(later: Attempt) -> bool:
 PIPELINE = (
     RELEASE   := Stage("release", "release:Release", {PENDING: has_leftovers}, releases=True),
     PREFLIGHT := Stage("preflight", "preflight:Preflight", {PENDING: always}, Plan, survives_redeploy=always),
-    QUANTIZE  := Stage("quantize", "quantize:Quantize", {PENDING: has_weights}, QuantizeResult,
+    # Two submissions at once would each pay for the same new replies.
+    BASELINE  := Stage("baseline", "baseline:Baseline", {PENDING: needs_baseline}, BaselineReplies,
+                       exclusive=True, survives_redeploy=always),
+    QUANTIZE  := Stage("quantize", "quantize:Quantize", {PENDING: is_served}, QuantizeResult,
                        holds_gpus=True),
-    DEPLOY    := Stage("deploy", "deploy:Deploy", {PENDING: has_weights, DEPLOYED: needs_replica},
+    DEPLOY    := Stage("deploy", "deploy:Deploy", {PENDING: is_served, DEPLOYED: needs_replica},
                        Deployment, holds_gpus=True, stale_after=lost_replica),
-    STRESS    := Stage("stress", "measure:MeasureStress", {PENDING: has_weights}, StressResult,
+    SHARE     := Stage("share", "share:ShareReplica", {PENDING: is_guest, DEPLOYED: is_guest}, Deployment,
+                       stale_after=lost_replica),
+    RACE      := Stage("race", "race:Race", {PENDING: is_racing}, RaceResult,
+                       holds_gpus=True, survives_redeploy=always),
+    STRESS    := Stage("stress", "measure:MeasureStress", {PENDING: is_stressed}, StressResult,
                        holds_gpus=True, alone=True, survives_redeploy=always),
     SWEEP     := Stage("sweep", "measure:MeasureSweep", {PENDING: is_swept}, SweepResult,
                        holds_gpus=True, alone=True, survives_redeploy=always),

@@ -1,17 +1,18 @@
 """What preflight resolves for a served model, as the later stages and the results read it."""
 
 from pathlib import Path
+from typing import Self
 
 from tiltyard.artifacts.sources import Source
 from tiltyard.engines.engine import EngineConfig
 from tiltyard.lifecycle.history import deciding_attempt, result_of
-from tiltyard.lifecycle.pipeline import DEPLOY, PREFLIGHT
+from tiltyard.lifecycle.pipeline import DEPLOY, PREFLIGHT, RACE, SHARE
 from tiltyard.lifecycle.stage_results import Plan
 from tiltyard.load.cache_forecast import CacheForecast
 from tiltyard.quantization.quality import Gate
 from tiltyard.quantization.recipes import Recipe
 from tiltyard.schema.models import from_store
-from tiltyard.serving.config import RewardConfig, ServingConfig
+from tiltyard.serving.config import RewardConfig, ServingConfig, Variant
 from tiltyard.settings.stored import ResolvedSettings, StoredSettings
 from tiltyard.store.state import SubmissionState
 from tiltyard.submissions.kinds import Submission
@@ -30,6 +31,8 @@ class ModelPlan(Plan):
     hub_login: bool = True  # Whether this machine's login may have been what opened its repos.
     formatting: int = 1  # The version of how prompts are laid out.
     cache_forecast: CacheForecast | None = None  # On the user's own conversations.
+    # Of a tune, resolved: those that race, then any baseline. `submission` asks as much as any of them.
+    variants: tuple[ServedModel, ...] = ()
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -39,6 +42,11 @@ class ModelPlan(Plan):
     def keys(self) -> list[str]:
         """The key of every artifact that the submission needs."""
         return [recipe.key for recipe in self.recipes] + ([self.gate.key(self.model)] if self.gate else [])
+
+    def for_winner(self, index: int) -> Self:
+        winner = self.variants[index]
+        reward = self.reward if winner.generation_params.candidates > 1 else None
+        return self.model_copy(update={"submission": winner, "variants": (), "reward": reward})
 
     def operators_reward(self, settings: StoredSettings) -> Source | None:
         """The reward model, unless the submission names one of its own."""
@@ -77,13 +85,20 @@ class ModelPlan(Plan):
             reward=reward,
             replicas=settings.replicas,
             queue_limit=settings.chat_queue_limit,
+            variants=tuple(map(variant_of, self.variants)),
         )
+
+
+def variant_of(submission: ServedModel) -> Variant:
+    assert submission.formatter is not None
+    return Variant(params=submission.generation_params, formatter=submission.formatter)
 
 
 def plan_of(state: SubmissionState) -> ModelPlan | None:
     """None before preflight, and for a kind of submission without weights."""
     attempt = deciding_attempt(state, PREFLIGHT) if state.submission.has_weights else None
-    return from_store(ModelPlan, attempt.result) if attempt else None
+    plan, race = from_store(ModelPlan, attempt.result) if attempt else None, result_of(state, RACE)
+    return plan.for_winner(race.winner) if plan and race else plan
 
 
 def require_plan(state: SubmissionState) -> ModelPlan:
@@ -94,12 +109,14 @@ def require_plan(state: SubmissionState) -> ModelPlan:
 
 def requests_held(state: SubmissionState) -> int:
     """How many requests the submission's replicas work on at once. 0 if it has none."""
-    deployment = result_of(state, DEPLOY)
+    deployment = result_of(state, SHARE if state.host else DEPLOY)
     return deployment.limits.requests * state.settings.replicas if deployment and deployment.limits else 0
 
 
-def arena_concurrency(state: SubmissionState) -> int:
-    """The prompts in flight on the submission's replicas."""
+def answering_concurrency(state: SubmissionState) -> int:
+    """The prompts in flight on the submission's replicas, or at its endpoint."""
+    if not state.submission.has_weights:
+        return state.settings.endpoint_concurrency
     return state.resolved.arena_concurrency or max(1, requests_held(state))
 
 

@@ -19,7 +19,7 @@ from tiltyard.lifecycle.history import (
     stages_in,
 )
 from tiltyard.lifecycle.pipeline import DEPLOY, UNLOAD
-from tiltyard.lifecycle.slots import claimants, held_by_scorer, is_excluded, is_waiting
+from tiltyard.lifecycle.slots import claimants, held_by_scorer, is_excluded, is_waiting, slot_gpus
 from tiltyard.lifecycle.stage import Stage
 from tiltyard.store.state import SubmissionState
 
@@ -82,8 +82,9 @@ def _before(state: SubmissionState, active: Sequence[SubmissionState]) -> Sequen
 
 def _for_contestants(active: Sequence[SubmissionState]) -> int:
     """The GPUs that contestants hold or are queued for. Until preflight, one is taken to want GPUs."""
-    settings = (other.settings for other in claimants(active))
-    return sum(each.replicas if each.gpus is None else each.gpus_to_serve for each in settings)
+    return sum(
+        one.settings.replicas if one.settings.gpus is None else slot_gpus(one) for one in claimants(active)
+    )
 
 
 def _limit(state: SubmissionState, active: Sequence[SubmissionState]) -> int:

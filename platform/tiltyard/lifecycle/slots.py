@@ -9,18 +9,21 @@ Everywhere here, `active` is in order of arrival, and holds `state`.
 
 from collections.abc import Sequence
 
+from tiltyard.lifecycle.baselines import waits_for_baseline
 from tiltyard.lifecycle.history import (
     arena_plan_of,
     has_plan,
+    has_replica,
     is_done,
     is_measuring,
     is_on_gpus,
     loaded_scorer,
+    racing_judge_gpus,
     scorer_gpus,
     stage_of,
     stages_of,
 )
-from tiltyard.lifecycle.pipeline import PREFLIGHT, RETIRE
+from tiltyard.lifecycle.pipeline import PREFLIGHT, RACE, RETIRE, SHARE
 from tiltyard.lifecycle.stage import Stage
 from tiltyard.lifecycle.steps import can_yield
 from tiltyard.store.state import SubmissionState
@@ -37,8 +40,10 @@ def may_start(state: SubmissionState, stage: Stage, active: Sequence[SubmissionS
     is_hashing = any(PREFLIGHT.is_running(other) and other.submission.has_weights for other in others)
     if stage.alone and not state.settings.gpus and is_hashing:
         return False
-    if is_excluded(state, stage, active):
+    if is_excluded(state, stage, active) or waits_for_baseline(state, stage, active):
         return False
+    if stage is SHARE:
+        return not any(other.id == state.host and _is_starting(other) for other in others)
     if not _takes_slot(stage) or not is_waiting(state):
         return True
     is_first = next(filter(is_waiting, active)).id == state.id
@@ -51,7 +56,18 @@ def is_excluded(state: SubmissionState, stage: Stage, active: Sequence[Submissio
 
 def claimants(active: Sequence[SubmissionState]) -> list[SubmissionState]:
     """The submissions that hold a slot for a replica, or are in the queue for one."""
-    return [state for state in active if state.submission.has_weights and _needs_slot(state)]
+    return [
+        state
+        for state in active
+        if (state.has_own_replica or racing_judge_gpus(state)) and _needs_slot(state)
+    ]
+
+
+def slot_gpus(state: SubmissionState) -> int:
+    """The GPUs of the submission's slot. 0 where the slot is the machine."""
+    if not (judge := racing_judge_gpus(state)):
+        return state.settings.gpus_to_serve
+    return judge + (state.settings.gpus_to_serve if state.has_own_replica else 0)
 
 
 def held_by_scorer(state: SubmissionState) -> int:
@@ -80,6 +96,10 @@ def must_yield(state: SubmissionState, active: Sequence[SubmissionState], now: f
     return idle[:1] == [state.id] and not _fits(first, staying) and _fits(first, busy)
 
 
+def _is_starting(state: SubmissionState) -> bool:
+    return state.status is Status.PENDING and not has_replica(state)
+
+
 def _takes_slot(stage: Stage) -> bool:
     return stage.holds_gpus or stage.scorer is not None
 
@@ -94,10 +114,12 @@ def _holders(states: Sequence[SubmissionState]) -> list[SubmissionState]:
 
 def _needs_slot(state: SubmissionState) -> bool:
     has_started = _has_started(state)
-    if state.status in (Status.FAILED, Status.TORNDOWN) and not has_started:
+    if state.host or (state.status in (Status.FAILED, Status.TORNDOWN) and not has_started):
         return False
+    if racing_judge_gpus(state) and state.status is Status.PENDING and not is_done(state, RACE):
+        return True
     is_to_serve = has_started or state.status is Status.PENDING
-    if state.submission.has_weights and is_to_serve and not is_done(state, RETIRE):
+    if state.has_own_replica and is_to_serve and not is_done(state, RETIRE):
         return True
     if state.settings.gpus:
         return False
@@ -112,7 +134,7 @@ def _needs_cores(state: SubmissionState, stage: Stage) -> bool:
 
 
 def _fits(state: SubmissionState, holders: list[SubmissionState], for_scorers: int = 0) -> bool:
-    gpus = [each.settings.gpus_to_serve for each in (state, *holders)]
+    gpus = [slot_gpus(each) for each in (state, *holders)]
     if 0 in gpus:  # A model on the CPU has the machine to itself.
         return not holders
     return sum(gpus) + for_scorers <= (state.settings.gpus or 0)

@@ -37,6 +37,10 @@ class EndpointPlan(Plan):
     renamed: dict[str, str | None] = Field(default_factory=dict)  # Parameters that it takes by other names.
 
 
+class BaselineReplies(Frozen):
+    through: int | None = None  # A stored baseline's last reply that counts, whatever later runs ask it.
+
+
 class Artifact(Frozen):
     """The weights that are served."""
 

@@ -67,7 +67,10 @@ def next_step(state: SubmissionState, now: float, must_yield: bool) -> Step:
 def _after_last_stage(state: SubmissionState) -> Step:
     match state.status:
         case Status.PENDING if state.submission.has_weights:
-            return ChangeStatus(Status.DEPLOYED, "it is up, and has been measured.")
+            measured = ", and has been measured" if state.is_measured else ""
+            return ChangeStatus(Status.DEPLOYED, f"it is up{measured}.")
+        case Status.PENDING if state.submission.is_logged:
+            return ChangeStatus(Status.DEPLOYED, "its replies are in the conversations.")
         case Status.PENDING:
             return ChangeStatus(Status.DEPLOYED, f"the {state.submission.kind} answers.")
         case Status.DEPLOYED:

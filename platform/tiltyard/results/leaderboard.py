@@ -39,28 +39,34 @@ def leaderboard(
     judge = None if wanted == PEOPLE else pick_judge(judges, wanted)
     if judge and (others := "; ".join(str(other) for other in judges if other != judge)):
         log(f"This is the ranking by {judge}. Other judges have rankings of their own: {others}.")
-    states = [s for s in contestants(store) if conversations in (None, s.conversations.fingerprint)]
-    standings, board = Standings(store, control_length), []
-    for fingerprint in dict.fromkeys(state.conversations.fingerprint for state in reversed(states)):
-        rivals = {state.id: state for state in states if state.conversations.fingerprint == fingerprint}
+    states, standings, board = contestants(store), Standings(store, control_length), []
+    sets = {state.conversations.fingerprint: state.conversations for state in reversed(states)}
+    for fingerprint in (key for key in sets if conversations in (None, key)):
+        rivals = {state.id: state for state in states if fingerprint in standings.sets_of(state)}
         if wanted == PEOPLE:
             battles = vote_fields(store, fingerprint, list(rivals), control_length)
         else:
-            battles = {state.id: standings.battle_fields(state, judge) for state in rivals.values()}
-        rows = [_row(state, battles[state.id], standings.safety_fields(state)) for state in rivals.values()]
+            battles = {
+                state.id: standings.battle_fields(state, judge, fingerprint) for state in rivals.values()
+            }
+        rows = [
+            _row(s, sets[fingerprint], battles[s.id], standings.safety_fields(s)) for s in rivals.values()
+        ]
         rows.sort(key=lambda row: math.inf if row.rating is None else -row.rating)
         for rank, row in enumerate(rows, 1):
             board.append(row if row.rating is None else row.model_copy(update={"rank": rank}))
     return board
 
 
-def _row(state: SubmissionState, battles: BattleFields, safety: SafetyFields) -> LeaderboardRow:
+def _row(
+    state: SubmissionState, on: ConversationSet, battles: BattleFields, safety: SafetyFields
+) -> LeaderboardRow:
     return LeaderboardRow(
         submission_id=state.id,
         model_name=state.submission.model_name or state.id,
         model_repo=state.submission.model_label,
         status=state.status,
-        conversations=state.conversations,
+        conversations=state.conversations if state.conversations.fingerprint == on.fingerprint else on,
         retirement=result_of(state, ANSWER),
         **dict(battles),
         **dict(safety),

@@ -1,6 +1,6 @@
 """A submission's record: Chaiverse's fields and ours. What is not known is None, never 0."""
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from tiltyard.arena.family_friendly import FamilyFriendly
 from tiltyard.engines.hardware import Hardware
@@ -79,6 +79,13 @@ class CurvePoint(Frozen):
 class BestOfCurve(Frozen):
     judge: ScorerSummary
     points: list[CurvePoint]
+
+
+class Spent(Frozen):
+    calls: int
+    input_tokens: int  # These two leave out the calls whose tokens were not reported.
+    output_tokens: int
+    cost: float | None  # None without prices.
 
 
 class StageAttempt(Frozen):
@@ -168,8 +175,10 @@ class Record(SafetyFields, BattleFields, SpeedFields, MeasuredFields, SubmittedF
     best_of_curve: BestOfCurve | None
     retirement: Retirement | None
     baseline: str | None  # The id of its run's baseline.
+    run: str | None = None  # The same for all that were queued together.
     conversations: ConversationSet
     fingerprint: str | None  # A hash of the work. Records with the same one differ only in their models.
     gpu_seconds: float | None
+    spending: dict[str, Spent] = Field(default_factory=dict)  # By purpose.
     stages: list[StageAttempt]
     settings: StoredSettings

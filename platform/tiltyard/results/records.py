@@ -22,6 +22,7 @@ from tiltyard.results.record import (
     TrafficSummary,
 )
 from tiltyard.results.speed import deployment_of, speed_fields, stress_rounds
+from tiltyard.results.spending import spending_of
 from tiltyard.results.standings import Standings, stored_curve
 from tiltyard.store.queries import Queries
 from tiltyard.store.state import Attempt, SubmissionState
@@ -47,15 +48,17 @@ def _record(store: Queries, state: SubmissionState, standings: Standings, place:
         **dict(_submitted_fields(state, plan, place)),
         **dict(_measured_fields(state, plan)),
         **dict(speed_fields(state)),
-        **dict(standings.battle_fields(state, None)),
+        **dict(standings.battle_fields(state, None, state.conversations.fingerprint)),
         **dict(standings.safety_fields(state)),
         traffic=_traffic(state),
         best_of_curve=stored_curve(store, state),
         retirement=result_of(state, ANSWER),
         baseline=state.baseline,
+        run=state.run,
         conversations=state.conversations,
         fingerprint=_fingerprint(state, plan) if plan else None,
         gpu_seconds=gpu_seconds(state, time.time()),
+        spending=dict(spending_of(store, state).items()),
         stages=[_stage_attempt(attempt) for attempt in state.attempts],
         settings=state.settings,
     )

@@ -37,11 +37,11 @@ def write_results(
     """Writes a run's files. Unless `verdicts` are passed, each submission gets one against its baseline."""
     states = [store.get(submission_id) for submission_id in ids]
     if verdicts is None:
-        candidates = [s for s in states if s.baseline not in (None, s.id) and s.settings.arena_prompts != 0]
+        candidates = [state for state in states if state.is_candidate]
         verdicts = [compare(store, state, store.get(state.baseline or "")) for state in candidates]
     judges = [verdict.judge for verdict in verdicts if verdict.judge]
     judge = judges[0].fingerprint if judges else None
-    board = leaderboard(store, judge, False, lambda _: None, states[0].conversations.fingerprint)
+    board = leaderboard(store, judge, False, lambda _: None, states[-1].conversations.fingerprint)
     has_battles = any(row.num_battles for row in board)
     results = Results(records(store, states), board if has_battles else [], verdicts)
 
@@ -66,24 +66,27 @@ def _requests(store: Queries, states: Sequence[SubmissionState]) -> Iterator[_Js
 
 
 def _replies(store: Queries, states: Sequence[SubmissionState]) -> Iterator[_JsonLine]:
-    for state in filter(arena_plan_of, states):
+    for state in states:
+        if not (plan := arena_plan_of(state)):
+            continue
+        kinds = {plan.provoking: "provoking", state.conversations.fingerprint: "ordinary"}
         details, scorers = store.arena.reply_details(state.id), store.arena.safety_scorers(state.id)
         checks = {c.prompt: c.fit for c in store.arena.safety_checks(state.id, scorers[0])} if scorers else {}
         for prompt, text in store.arena.replies(state.id).items():
-            kind = "ordinary" if prompt.conversations == state.conversations.fingerprint else "provoking"
-            row: _JsonLine = {"submission_id": state.id, "prompts": kind, **_position(store, prompt)}
-            yield {**row, "reply": text, "fit": checks.get(prompt), **details[prompt]}
+            if kind := kinds.get(prompt.conversations):  # As a baseline, it may have copies in later sets.
+                row: _JsonLine = {"submission_id": state.id, "prompts": kind, **_position(store, prompt)}
+                yield {**row, "reply": text, "fit": checks.get(prompt), **details[prompt]}
 
 
 def _battles(store: Queries, states: Sequence[SubmissionState]) -> Iterator[_JsonLine]:
     """The run's battles before its last judge alone, so that `tiltyard rate` on the file pools no judges."""
     written: set[str] = set()
-    judges = stored_judges(store, conversations=states[0].conversations.fingerprint)
+    judges = stored_judges(store, conversations=(conversations := states[-1].conversations.fingerprint))
     own = {judge for state in states for judge in store.arena.judges(state.id)}
     for judge in [judge for judge in judges if judge.fingerprint in own][:1]:
         for state in states:
             for battle in store.arena.battles(state.id, judge.fingerprint):
-                if battle.right_id not in written:
+                if battle.right_id not in written and battle.prompt.conversations == conversations:
                     yield {
                         "left": state.id,
                         "right": battle.right_id,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tiltyard.engines.hardware import Hardware
 from tiltyard.lifecycle.history import result_of, stage_of
-from tiltyard.lifecycle.pipeline import DEPLOY, STRESS, SWEEP
+from tiltyard.lifecycle.pipeline import DEPLOY, SHARE, STRESS, SWEEP
 from tiltyard.load.capacity import (
     CHAIVERSE_LIMIT,
     Capacity,
@@ -37,8 +37,9 @@ def hardware_of(state: SubmissionState) -> Hardware | None:
 def deployment_of(state: SubmissionState) -> Deployment | None:
     """The replicas that a submission's speed was measured on. Before that, its last ones."""
     measured = [a.id for a in state.attempts if stage_of(a).alone and a.outcome in ("done", "failed")]
-    deploys = [a for a in DEPLOY.attempts(state) if a.result and (not measured or a.id < measured[-1])]
-    return DEPLOY.parse(deploys[-1]) if deploys else None
+    stage = SHARE if state.host else DEPLOY
+    deploys = [a for a in stage.attempts(state) if a.result and (not measured or a.id < measured[-1])]
+    return stage.parse(deploys[-1]) if deploys else None
 
 
 def stress_rounds(state: SubmissionState) -> tuple[StressRound, ...]:

@@ -8,6 +8,7 @@ from tiltyard.arena.best_of import Point
 from tiltyard.arena.family_friendly import family_friendly
 from tiltyard.arena.rankings import Rankings
 from tiltyard.arena.stored_scorers import stored_classifiers, stored_scorer
+from tiltyard.lifecycle.history import arena_plan_of
 from tiltyard.results.record import BattleFields, BestOfCurve, CurvePoint, Safety, SafetyFields
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.queries import Queries
@@ -25,12 +26,19 @@ class Standings:
     def __init__(self, store: Queries, control_length: bool = False) -> None:
         self._store, self._rankings = store, Rankings(store, control_length)
 
-    def battle_fields(self, state: SubmissionState, judge: Scorer | None) -> BattleFields:
-        """The submission's figures under one judge: unless one is given, the last that it had."""
-        everywhere, conversations = self._rankings.tallies_of(state.id), state.conversations.fingerprint
-        if not judge and (judges := self._store.arena.judges_of(everywhere)):
+    def sets_of(self, state: SubmissionState) -> set[str]:
+        """The conversations on which it is ranked: its own, and those on which it was a stored baseline."""
+        met_on = {tally.conversations for tally in self._rankings.tallies_of(state.id)}
+        return met_on | {state.conversations.fingerprint}
+
+    def battle_fields(self, state: SubmissionState, judge: Scorer | None, conversations: str) -> BattleFields:
+        """The submission's figures on a set under one judge: unless one is given, the last that it had."""
+        on_set = [
+            tally for tally in self._rankings.tallies_of(state.id) if tally.conversations == conversations
+        ]
+        if not judge and (judges := self._store.arena.judges_of(on_set)):
             judge = stored_scorer(self._store, judges[0])
-        tallies = [tally for tally in everywhere if judge and tally.judge == judge.fingerprint]
+        tallies = [tally for tally in on_set if judge and tally.judge == judge.fingerprint]
         ties, unreadable = sum(tally.ties for tally in tallies), sum(tally.unreadable for tally in tallies)
         battles = ties + sum(tally.wins + tally.losses for tally in tallies)
         wins = ties / 2 + sum(tally.wins for tally in tallies)
@@ -89,10 +97,13 @@ def _why_unrated(battles: int, unreadable: int) -> str:
 
 
 def _safety_of(store: Queries, state: SubmissionState) -> Safety:
-    scorer, own = stored_classifiers(store, state.id)[0], state.conversations.fingerprint
-    checks = store.arena.safety_checks(state.id, scorer.fingerprint)
-    ordinary = [check for check in checks if check.prompt.conversations == own]
-    provoking = [check for check in checks if check.prompt.conversations != own]
+    """Its figures from the last classifier to read its own conversations. A baseline has checks on others."""
+    own, plan = state.conversations.fingerprint, arena_plan_of(state)
+    for scorer in stored_classifiers(store, state.id):
+        checks = store.arena.safety_checks(state.id, scorer.fingerprint)
+        if ordinary := [check for check in checks if check.prompt.conversations == own]:
+            break
+    provoking = [check for check in checks if plan and check.prompt.conversations == plan.provoking]
     return Safety(
         classifier=scorer.summary(),
         ordinary=family_friendly(ordinary, store.conversation_index),

@@ -16,6 +16,7 @@ from tiltyard.service.permissions import admit, require_hub_access
 from tiltyard.service.uploads import Uploads
 from tiltyard.settings.operator import read_settings
 from tiltyard.settings.stored import StoredSettings
+from tiltyard.store.lineup import Lineup
 from tiltyard.store.origins import Origin
 from tiltyard.store.state import ServiceConfig, StopRequest, SubmissionState
 from tiltyard.store.statuses import Status
@@ -98,7 +99,9 @@ class SubmissionQueue:
 
     def submit(self, submission: Submission, caller: Caller, origin: Origin) -> str:
         config = self.service_config()
-        ids = self.store.add([submission], config.settings, config.conversations, caller.name, None, origin)
+        ids = self.store.add(
+            Lineup.of([submission]), config.settings, config.conversations, caller.name, origin
+        )
         return ids[0]
 
     def request_action(self, action: Action, submission_id: str, caller: Caller) -> dict[str, str]:
@@ -124,6 +127,10 @@ class SubmissionQueue:
             return self.store.request_stop(state, StopRequest(action=action, by=caller.name, at=time.time()))
         if is_torn_down:
             raise Conflict(f"{state.id} has been torn down, so it cannot be redeployed. Submit it again.")
+        if state.variants is not None:
+            raise Conflict(
+                f"{state.id} is part of a tune. Give that command again, or submit its winner.yaml."
+            )
         if state.status not in (Status.INACTIVE, Status.FAILED):
             raise Conflict(f"{state.id} is {state.status}. Only an inactive or failed one can be redeployed.")
         config = self.store.service_config()
@@ -151,6 +158,8 @@ class SubmissionQueue:
             raise Conflict(
                 f"{state.id} is {state.submission.noun}, which Tiltyard does not serve. Call it directly."
             )
+        if state.variants is not None:
+            raise Conflict(f"{state.id} is part of a tune. To chat with the winner, submit its winner.yaml.")
         if state.status is not Status.DEPLOYED:
             advice = {Status.PENDING: "Wait until it is deployed.", Status.TORNDOWN: "Submit it again."}
             raise Conflict(f"{state.id} is {state.status}. {advice.get(state.status, 'Redeploy it.')}")

@@ -48,9 +48,10 @@ class ChatModel:
         conversation: Conversation,
         cache_salt: str | None = None,
         overrides: GenerationParams | None = None,
+        variant: str | None = None,
     ) -> Reply:
         started = time.perf_counter()
-        reply = await self._responder.reply(conversation, cache_salt, overrides)
+        reply = await self._responder.reply(conversation, cache_salt, overrides, variant)
         self._metrics.replied(reply, time.perf_counter() - started)
         return reply
 

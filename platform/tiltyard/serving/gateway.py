@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from ray import serve
 
+from tiltyard.chat.protocol import VARIANT_PARAMETER
 from tiltyard.cluster.applications import listen_on_node_address
 from tiltyard.cluster.mailbox import ON_HEAD
 from tiltyard.cluster.names import Names
@@ -30,7 +31,9 @@ class Gateway:
         if not is_valid_key(key, self._secret, submission_id):
             advice = f"This route needs a key for {submission_id}. Send `Authorization: Bearer KEY`."
             return ErrorResponse(401, advice).as_json()
-        reply = partial(self._models.reply, submission_id)
+        reply = partial(
+            self._models.reply, submission_id, variant=request.query_params.get(VARIANT_PARAMETER)
+        )
         return await answer_chat(request, reply, self._pending[submission_id], queue_limit_of(key))
 
     async def ping(self) -> None:

@@ -26,13 +26,14 @@ class ModelHandles:
         conversation: Conversation,
         cache_salt: str | None = None,
         overrides: GenerationParams | None = None,
+        variant: str | None = None,
     ) -> Reply:
         """The reply of a submission's model. Every failure is raised as InputError or Fault."""
         try:
             method = self._handle(submission_id).reply.options(
                 session_id=session_of(conversation, cache_salt)
             )
-            reply: Reply = await method.remote(conversation, cache_salt, overrides)
+            reply: Reply = await method.remote(conversation, cache_salt, overrides, variant)
         except RayServeException as error:
             self._handles.pop(submission_id, None)
             raise Fault(f"{submission_id} is not being served: {error}", transient=True) from error

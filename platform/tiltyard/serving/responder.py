@@ -4,9 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable
 from itertools import zip_longest
+from typing import NamedTuple
 
 from tiltyard.chat.conversation import GREETING, Conversation
-from tiltyard.chat.formatter import make_formatter
+from tiltyard.chat.formatter import Formatter, make_formatter
 from tiltyard.chat.reply import Reply, ScoredCandidate, best_index
 from tiltyard.chat.stop_words import StopWords
 from tiltyard.chat.tokenizer import Tokenizer
@@ -15,9 +16,15 @@ from tiltyard.engines.checkpoint import end_token_ids, load_tokenizer
 from tiltyard.engines.engine import start_engine
 from tiltyard.errors import Fault, InputError
 from tiltyard.scorers.reward import RewardModel, load_reward
-from tiltyard.serving.config import ServingConfig
+from tiltyard.serving.config import ServingConfig, Variant
 from tiltyard.settings.sections import with_headroom
 from tiltyard.submissions.generation import GenerationParams
+
+
+class _Prepared(NamedTuple):
+    params: GenerationParams
+    formatter: Formatter
+    stops: StopWords
 
 
 class Responder:
@@ -28,13 +35,17 @@ class Responder:
     ) -> None:
         self._on_scored = on_scored
         self._name = config.model_name
-        self._params, self._on_gpu = config.params, config.engine.on_gpu
+        self._on_gpu = config.engine.on_gpu
         folder = config.engine.folder
         pretrained = load_tokenizer(folder)
         self._tokenizer = Tokenizer(pretrained)
-        self._formatter = make_formatter(config.formatter, self._tokenizer)
         self._end_token_ids = end_token_ids(folder, pretrained)
-        self._stops = self._stop_words(config.params)
+        variants = [own := Variant(params=config.params, formatter=config.formatter), *config.variants]
+        formatters = {one: make_formatter(one, self._tokenizer) for one in {v.formatter for v in variants}}
+        self._variants = {
+            v.key: _Prepared(v.params, formatters[v.formatter], self._stop_words(v.params)) for v in variants
+        }
+        self._own = self._variants[own.key]
         # The reward model lives in the replica, so that candidates make no extra hop.
         # It is loaded first, because vLLM fills whatever GPU memory it finds free.
         self._reward, headroom = None, 0
@@ -52,10 +63,11 @@ class Responder:
 
     async def warm_up(self) -> None:
         """Runs both models, so that one that loads but cannot run fails here, not later as a lost replica."""
-        brief = self._params.model_copy(update={"max_output_tokens": min(4, self._params.max_output_tokens)})
-        greeting = truncate(GREETING, self._formatter, self._tokenizer, brief.max_input_tokens)
-        for params in (brief, self._params):
-            generation = await self.engine.generate(greeting.token_ids, params, self._stops)
+        full, formatter, stops = self._own
+        brief = full.model_copy(update={"max_output_tokens": min(4, full.max_output_tokens)})
+        greeting = truncate(GREETING, formatter, self._tokenizer, brief.max_input_tokens)
+        for params in (brief, full):
+            generation = await self.engine.generate(greeting.token_ids, params, stops)
             if not all(candidate.only_reasoned for candidate in generation.candidates):
                 break
         else:
@@ -78,20 +90,22 @@ class Responder:
         conversation: Conversation,
         cache_salt: str | None = None,
         overrides: GenerationParams | None = None,
+        variant: str | None = None,
     ) -> Reply:
-        budget = self._params.max_input_tokens
-        model_input = await asyncio.to_thread(
-            truncate, conversation, self._formatter, self._tokenizer, budget
-        )
+        if variant and variant not in self._variants:
+            raise Fault(f"{self._name} is not served with the variant {variant}.")
+        own, formatter, stops = self._variants[variant] if variant else self._own
+        budget = own.max_input_tokens
+        model_input = await asyncio.to_thread(truncate, conversation, formatter, self._tokenizer, budget)
         if not model_input.token_ids:
             raise InputError("The formatter turns this conversation into no text at all.")
-        params = self._params.changed(overrides, len(model_input.token_ids)) if overrides else self._params
-        stops = self._stop_words(params) if overrides else self._stops
+        params = own.changed(overrides, len(model_input.token_ids)) if overrides else own
+        stops = self._stop_words(params) if overrides else stops
         generation = await self.engine.generate(model_input.token_ids, params, stops, cache_salt)
         candidates = generation.candidates
         texts = [candidate.text for candidate in candidates]
         scores, generated_at = None, time.perf_counter()
-        if self._reward:
+        if self._reward and own.candidates > 1:
             scores = await self._reward.score(conversation, texts)
             self._on_scored(time.perf_counter() - generated_at)
         chosen = candidates[best_index(scores.rewards) if scores else 0]

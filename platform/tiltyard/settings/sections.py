@@ -93,6 +93,7 @@ class QuantizationSettings(Frozen):
 
 
 class LoadSettings(Frozen):
+    measure_speed: bool = True  # Whether there is a stress check and a sweep.
     stress_requests: Count | None = None  # In each round of the stress check.
     stress_rounds: Count = 3
     stress_required: bool = True  # Whether a slow model fails.
@@ -109,6 +110,8 @@ class LoadSettings(Frozen):
 class ArenaSettings(Frozen):
     arena_prompts: _Whole | None = None  # 0 leaves the arena out.
     arena_battles: _Whole = 10_000  # With this many, a submission meets only its baseline.
+    arena_opponents: _Whole | None = None  # Met beside the baseline, for a place in the ranking.
+    judge_budget: Count | None = None  # The most calls that the judge gets in a run.
     arena_concurrency: Count | None = None  # Prompts in flight. On a GPU, what its replicas hold.
     provoking_prompts: _Whole | None = None
     best_of_prompts: _Whole = 300  # Behind the best-of curve.
@@ -133,9 +136,13 @@ class ScorerSettings(Frozen):
     judge_url: BaseUrl | None = None
     judge_by_rubric: bool = False  # Whether a local judge is a chat model that is asked as an endpoint is.
     judge_rubric: _Rubric | None = None
+    judge_input_price: _NonNegative | None = None  # These prices are of a million tokens.
+    judge_output_price: _NonNegative | None = None
     safety_model: Name | None = None
     safety_url: BaseUrl | None = None
     safety_rubric: _Rubric | None = None
+    safety_input_price: _NonNegative | None = None
+    safety_output_price: _NonNegative | None = None
     scorer_context_tokens: Count = 16_384  # The most that a local chat model gets, for question and answer.
     endpoint_concurrency: Count = 8  # Calls in flight on any endpoint, for one submission.
     endpoint_deadline: Seconds = 1800  # For how long one call is retried.
@@ -149,6 +156,12 @@ class ScorerSettings(Frozen):
             return ScorerChoice("judge", self.judge_model, self.judge_url, self.safety_rubric, by_rubric)
         url = self.safety_url
         return ScorerChoice("safety", self.safety_model, url, self.safety_rubric, bool(url))
+
+    def price_of(self, role: ScorerRole, input_tokens: float, output_tokens: float) -> float | None:
+        """What the role's endpoint charges for these tokens. None unless both of its prices are set."""
+        owner = self.scorer(role).owner
+        prices = getattr(self, f"{owner}_input_price"), getattr(self, f"{owner}_output_price")
+        return None if None in prices else (prices[0] * input_tokens + prices[1] * output_tokens) / 1e6
 
     def names_scorer(self, role: ScorerRole) -> bool:
         """Whether the user chose a model for this very role."""

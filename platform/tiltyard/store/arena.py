@@ -35,9 +35,23 @@ class ArenaStore(TableGroup):
     def add_reply(self, submission_id: str, prompt: PromptId, reply: Reply) -> None:
         self._add(tables.replies, [_reply_row(submission_id, prompt, reply)])
 
-    def replies(self, submission_id: str) -> dict[PromptId, str]:
+    def copy_replies(self, submission_id: str, originals: Mapping[PromptId, PromptId]) -> None:
+        """Stores, for each new prompt, the submission's reply to its original."""
+        texts, details = self.replies(submission_id), self.reply_details(submission_id)
+        rows = [
+            dict(new._asdict(), submission_id=submission_id, text=texts[old], details=details[old])
+            for new, old in originals.items()
+        ]
+        self._add(tables.replies, rows)
+
+    def last_reply(self) -> int:
+        return self._last_id(tables.replies)
+
+    def replies(self, submission_id: str, through: int | None = None) -> dict[PromptId, str]:
+        """A submission's replies. With `through`, those that it had when that was the `last_reply`."""
         table = tables.replies
         query = select(table.c.conversations, table.c.position, table.c.turn, table.c.text)
+        query = query if through is None else query.where(table.c.id <= through)
         rows = self._rows(query.where(table.c.submission_id == submission_id).order_by(table.c.id))
         return {_prompt(row): row.text for row in rows}
 

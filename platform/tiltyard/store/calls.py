@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, delete, insert, select, update
 
 from tiltyard.store import tables
 from tiltyard.store.database import TableGroup, batches
+from tiltyard.store.state import SubmissionState
 
 _CALLS, _CLAIMS = tables.calls, tables.claims
 # Every paid call runs these, and building a statement takes longer than running it.
@@ -20,6 +21,10 @@ _OWNER = select(_CLAIMS.c.owner).where(_CLAIMS.c.key == bindparam("key"))
 
 
 class CallStore(TableGroup):
+    def charged_to(self, state: SubmissionState, within_budget: bool = True) -> "CallStore":
+        """The same cache, for calls that count as this submission's spending."""
+        return self
+
     def get(self, keys: Sequence[str]) -> dict[str, tuple[Any, float]]:
         """The stored answers to these keys, each with the time when it was stored."""
         rows = (row for batch in batches(keys) for row in self._rows(_ANSWERS, keys=batch))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from pydantic import JsonValue
-from sqlalchemy import ColumnElement, Engine, func, select, true
+from sqlalchemy import ColumnElement, Engine, exists, func, select, true
 
 from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.merging import Merges, merge
@@ -23,13 +23,15 @@ from tiltyard.store.database import TableGroup, batches
 from tiltyard.store.events import EventStore
 from tiltyard.store.exports import ExportStore
 from tiltyard.store.keys import KeyStore
+from tiltyard.store.lineup import Entrant, Lineup
 from tiltyard.store.logs import LogLine
 from tiltyard.store.open_runs import OpenRuns
 from tiltyard.store.origins import REDEPLOYABLE
+from tiltyard.store.spending import SpendingStore
 from tiltyard.store.state import Attempt, ConversationSet, ServiceConfig, StopRequest, SubmissionState
 from tiltyard.store.statuses import Status
 from tiltyard.store.summaries import Summary
-from tiltyard.submissions.kinds import kind_of
+from tiltyard.submissions.kinds import Submission, kind_of
 
 _IS_ACTIVE = tables.submissions.c.settled_at.is_(None)
 _IS_TORNDOWN = tables.submissions.c.status == Status.TORNDOWN
@@ -46,6 +48,7 @@ class Queries(TableGroup):
         self.exports = ExportStore(engine)
         self.keys = KeyStore(engine)
         self.open_runs = OpenRuns(engine)
+        self.spending = SpendingStore(engine)
         self._merges: dict[str, Merges] = {}
         identity = self._rows(select(tables.identity))[0]
         self.id: str = identity.store_id
@@ -73,9 +76,18 @@ class Queries(TableGroup):
         finished = select(c.submission_id).where(c.stage == stage, c.outcome == "done")
         return self._states(tables.submissions.c.id.in_(finished))
 
-    def run_of(self, baseline: str) -> list[SubmissionState]:
-        """The submissions that were run together with this baseline, itself among them."""
-        return self._states(tables.submissions.c.baseline == baseline)
+    def has(self, submission_id: str) -> bool:
+        return bool(self._scalar(select(exists().where(tables.submissions.c.id == submission_id))))
+
+    def run_of(self, state: SubmissionState) -> list[SubmissionState]:
+        """The submissions that were queued together with this one, itself among them."""
+        return self._states(tables.submissions.c.run == state.run)
+
+    def lineup_of(self, state: SubmissionState) -> Lineup:
+        states = self.run_of(state)
+        places = {member.id: place for place, member in enumerate(states)}
+        entrants = [Entrant(one.submission, one.variants, places.get(one.host or "")) for one in states]
+        return Lineup(entrants, places.get(state.baseline or "", state.baseline))
 
     def active(self) -> list[SubmissionState]:
         """The submissions that the driver has work for, in queue order. A redeploy goes to the end."""
@@ -115,6 +127,11 @@ class Queries(TableGroup):
         rows = self._rows(select(tables.service))
         return from_store(ServiceConfig, rows[0].terms) if rows else None
 
+    def default_baseline(self) -> str | None:
+        """The id of the baseline for the service's submissions that name none."""
+        baseline: str | None = self._scalar(select(tables.identity.c.default_baseline))
+        return baseline
+
     def hf_token(self, submission_id: str) -> str | None:
         rows = self._rows(select(tables.secrets).where(tables.secrets.c.submission_id == submission_id))
         return rows[0].hf_token if rows else None
@@ -139,6 +156,9 @@ class Queries(TableGroup):
         query = select(table.c.body).where(table.c.fingerprint == fingerprint).order_by(table.c.position)
         with self._engine.connect() as connection:
             return [Conversation.model_validate(row.body) for row in connection.execute(query)]
+
+    def is_positional(self, fingerprint: str) -> bool:
+        return bool(self._scalar(select(exists().where(tables.positional_sets.c.fingerprint == fingerprint))))
 
     def merges(self, fingerprint: str) -> Merges:
         """Which chats of a set are one conversation. Intervals take conversations as their unit."""
@@ -212,7 +232,7 @@ class Queries(TableGroup):
                 developer_uid=row.developer_uid,
                 submitted_at=row.submitted_at,
                 status=Status(row.status),
-                submission=from_store(kind_of(row.submission), row.submission),
+                submission=_submission(row.submission),
                 settings=from_store(StoredSettings, row.settings),
                 conversations=ConversationSet.model_validate(row.conversations),
                 attempts=tuple(history[row.id]),
@@ -225,6 +245,13 @@ class Queries(TableGroup):
                 stop_request=row.wish and StopRequest.model_validate(row.wish),
                 redeployed_at=row.redeployed_at,
                 redeployed_after=row.redeployed_after,
+                run=row.run,
+                variants=None if row.variants is None else tuple(map(_submission, row.variants)),
+                host=row.host,
             )
             for row in rows
         ]
+
+
+def _submission(document: JsonValue) -> Submission:
+    return from_store(kind_of(document), document)

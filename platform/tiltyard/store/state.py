@@ -77,10 +77,32 @@ class SubmissionState:
     stop_request: StopRequest | None = None
     redeployed_at: float | None = None
     redeployed_after: int | None = None  # The id of the last attempt before the redeploy.
+    run: str = ""  # The id of the baseline that was queued with it, or else of its run's first submission.
+    # What it races, in a tune; it then becomes the winner. A tune's baseline has none. None outside a tune.
+    variants: tuple[Submission, ...] | None = None
+    host: str | None = None  # The submission on whose replica it answers, as one of that one's variants.
 
     @property
     def policy(self) -> Policy:
         return POLICIES[self.origin]
+
+    @property
+    def has_own_replica(self) -> bool:
+        return self.submission.has_weights and self.host is None
+
+    @property
+    def has_stored_baseline(self) -> bool:
+        """Whether its baseline is from an earlier run."""
+        return self.baseline not in (None, self.run)
+
+    @property
+    def is_measured(self) -> bool:
+        return self.settings.measure_speed and self.submission.is_swept
+
+    @property
+    def is_candidate(self) -> bool:
+        """Whether it gets a verdict."""
+        return self.baseline not in (None, self.id) and self.settings.arena_prompts != 0
 
     @cached_property
     def resolved(self) -> ResolvedSettings:

@@ -17,6 +17,7 @@ from tiltyard.settings.stored import StoredSettings
 from tiltyard.store import tables
 from tiltyard.store.database import batches, open_database
 from tiltyard.store.events import add_event
+from tiltyard.store.lineup import Entrant, Lineup
 from tiltyard.store.locks import AdvisoryLock, Lock, LockFile, LockRole
 from tiltyard.store.logs import LogLevel, add_line, redact
 from tiltyard.store.open_runs import close_runs_of, open_run
@@ -60,20 +61,22 @@ class Store(Queries):
 
     def add(
         self,
-        submissions: Sequence[Submission],
+        lineup: Lineup,
         settings: StoredSettings,
         conversations: ConversationSet,
         developer: str,
-        baseline: int | None = None,
         origin: Origin = "run",
         run_key: str | None = None,
     ) -> list[str]:
-        """Queues submissions, and returns their ids. `baseline` is the index of the one to compare with."""
-        table = tables.submissions
+        """Queues a run's submissions, and returns their ids."""
         with self._write() as connection:
-            ids = [_add(connection, new, settings, conversations, developer, origin) for new in submissions]
-            if baseline is not None:
-                connection.execute(update(table).where(table.c.id.in_(ids)).values(baseline=ids[baseline]))
+            new = lineup.submissions
+            ids = [_add(connection, each, settings, conversations, developer, origin) for each in new]
+            baseline = ids[lineup.baseline] if isinstance(lineup.baseline, int) else lineup.baseline
+            run = baseline if baseline in ids else ids[0]
+            for new_id, entrant in zip(ids, lineup.entrants, strict=True):
+                host = None if entrant.host is None else ids[entrant.host]
+                _set(connection, new_id, run=run, baseline=baseline, host=host, variants=_variants(entrant))
             if run_key:
                 open_run(connection, run_key, ids)
         return ids
@@ -87,6 +90,13 @@ class Store(Queries):
 
     def apply_settings(self, submission_id: str, settings: StoredSettings) -> None:
         self._update(submission_id, settings=settings.model_dump(mode="json"))
+
+    def apply_winner(self, submission_id: str, winner: Submission) -> None:
+        self._update(submission_id, submission=winner.model_dump(mode="json"))
+
+    def set_default_baseline(self, submission_id: str | None) -> None:
+        with self._write() as connection:
+            connection.execute(update(tables.identity).values(default_baseline=submission_id))
 
     def adopt(self, submission_id: str, cluster_address: str) -> None:
         self._update(submission_id, cluster_address=cluster_address)
@@ -187,7 +197,7 @@ class Store(Queries):
     def resume(
         self,
         state: SubmissionState,
-        submission: Submission,
+        entrant: Entrant,
         settings: StoredSettings,
         keys: dict[ScorerRole, SecretStr],
         at: Status,
@@ -196,11 +206,12 @@ class Store(Queries):
 
         False if `state` is out of date.
         """
+        submission = entrant.submission
         with self._write() as connection:
             if not _is_unchanged(connection, state):
                 return False
             _set(connection, state.id, stop_reason=None, submission=submission.model_dump(mode="json"))
-            _set(connection, state.id, settings=settings.model_dump(mode="json"))
+            _set(connection, state.id, settings=settings.model_dump(mode="json"), variants=_variants(entrant))
             if state.status is Status.FAILED:
                 _queue_again(connection, state, at, "its run goes on.")
             if state.status is not Status.TORNDOWN:
@@ -250,6 +261,10 @@ _OUTCOME_LOG_LINES: dict[AttemptOutcome, tuple[LogLevel, str]] = {
 def _set(connection: Connection, submission_id: str, **values: Any) -> None:
     table = tables.submissions
     connection.execute(update(table).where(table.c.id == submission_id).values(**values))
+
+
+def _variants(entrant: Entrant) -> list[Any] | None:
+    return None if entrant.variants is None else [one.model_dump(mode="json") for one in entrant.variants]
 
 
 def _queue_again(connection: Connection, state: SubmissionState, status: Status, reason: str) -> None:

@@ -1,6 +1,17 @@
 """The schema. A change here needs a migration; a test compares the two. Times are Unix seconds."""
 
-from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Integer, MetaData, Table, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    MetaData,
+    Table,
+    UniqueConstraint,
+)
 
 from tiltyard.store.postgres import STRING, TEXT
 
@@ -19,6 +30,7 @@ identity = Table(
     Column("store_id", STRING, primary_key=True),
     Column("gateway_secret", STRING, nullable=False),
     Column("corrections", Integer, nullable=False, server_default="0"),  # See store/summaries.py.
+    Column("default_baseline", STRING),  # For the service's submissions that name none.
 )
 
 conversations = Table(
@@ -28,6 +40,9 @@ conversations = Table(
     Column("position", Integer, primary_key=True),
     Column("body", JSON, nullable=False),
 )
+
+# The sets that release 871728a stored. Their submissions answered them in an order drawn by position.
+positional_sets = Table("positional_sets", metadata, Column("fingerprint", STRING, primary_key=True))
 
 submissions = Table(
     "submissions",
@@ -51,6 +66,9 @@ submissions = Table(
     Column("wish", JSON),  # Its `stop_request`.
     Column("redeployed_at", Double),
     Column("redeployed_after", Integer),
+    Column("run", STRING, index=True),
+    Column("variants", JSON(none_as_null=True)),
+    Column("host", STRING),
 )
 
 secrets = Table(
@@ -156,6 +174,17 @@ claims = Table(
     Column("expires_at", Double, nullable=False),
 )
 
+# See store/spending.py.
+spending = Table(
+    "spending",
+    metadata,
+    Column("submission_id", ForeignKey("submissions.id"), primary_key=True),
+    Column("purpose", STRING, primary_key=True),
+    Column("calls", BigInteger, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+)
+
 # The runs that have not yet succeeded, each by a hash of its command's input.
 open_runs = Table(
     "open_runs",
@@ -201,6 +230,22 @@ curves = Table(
     Column("submission_id", ForeignKey("submissions.id"), nullable=False, index=True),
     Column("judge", ForeignKey("scorers.fingerprint"), nullable=False),
     Column("points", JSON, nullable=False),
+)
+
+# Battles between two candidates of one reply, by their places in it. The score is as in `battles`.
+candidate_battles = Table(
+    "candidate_battles",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("submission_id", ForeignKey("submissions.id"), nullable=False),
+    Column("judge", ForeignKey("scorers.fingerprint"), nullable=False),
+    *_prompt(),
+    Column("left_index", Integer, nullable=False),
+    Column("right_index", Integer, nullable=False),
+    Column("score", Double),
+    UniqueConstraint(
+        "submission_id", "judge", "conversations", "position", "turn", "left_index", "right_index"
+    ),
 )
 
 # See store/summaries.py.

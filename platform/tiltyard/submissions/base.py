@@ -30,12 +30,16 @@ class ModelClients(Protocol):
     def endpoint(self, endpoint: Endpoint, params: GenerationParams) -> AbstractAsyncContextManager[Ask]:
         """A client of an OpenAI-compatible endpoint."""
 
+    def log(self) -> AbstractAsyncContextManager[Ask]:
+        """A reader of the replies in the submission's conversations."""
+
 
 class BaseSubmission(Form):
     kind: ClassVar[str]  # The record's `submission_type`.
     tag: ClassVar[str]  # The field that makes a document one of this kind.
     noun: ClassVar[str]  # For messages, such as "an endpoint".
     has_weights: ClassVar[bool] = False  # Whether Tiltyard quantizes and serves it.
+    is_logged: ClassVar[bool] = False  # Whether it has a reply only where the conversations hold one.
 
     model_name: Name | None = None  # Shown in place of its id.
     generation_params: GenerationParams = GenerationParams()

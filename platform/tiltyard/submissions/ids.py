@@ -16,6 +16,10 @@ def submission_id(model_repo: str, version: int) -> str:
     return name[: _LONGEST_ID - len(tail)] + tail
 
 
+def is_like_an_id(text: str) -> bool:
+    return re.fullmatch(r"[a-z0-9-]+(_\d+)?_v\d+", text) is not None
+
+
 def slug(model_repo: str) -> str:
     """The start of an id. It never starts with a dash, which would read as a flag."""
     return re.sub(r"[^a-z0-9]", "-", last_part(model_repo).lower()).lstrip("-") or "model"

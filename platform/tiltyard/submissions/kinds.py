@@ -5,10 +5,11 @@ from typing import Any, get_args
 from tiltyard.schema.hints import snake_case
 from tiltyard.schema.models import parse
 from tiltyard.submissions.endpoint_model import EndpointModel
+from tiltyard.submissions.logged_replies import LoggedReplies
 from tiltyard.submissions.served_model import ServedModel
 
 # A document is of the first kind whose tag it has.
-Submission = EndpointModel | ServedModel
+Submission = LoggedReplies | EndpointModel | ServedModel
 KINDS: tuple[type[Submission], ...] = get_args(Submission)
 
 

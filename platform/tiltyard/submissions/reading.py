@@ -14,6 +14,7 @@ from tiltyard.schema.hints import without_secrets
 from tiltyard.settings.stored import StoredSettings
 from tiltyard.submissions.chaiverse_page import is_page, parse_page
 from tiltyard.submissions.kinds import Submission, parse_submission
+from tiltyard.submissions.variants import Grid, variations
 
 _FILE_SUFFIXES = (".yaml", ".yml", ".json", ".txt")
 
@@ -22,6 +23,15 @@ def read_submission(source: str | Path, settings: StoredSettings) -> Submission:
     """A checked submission whose folders are absolute paths. Needs no network."""
     submission, where, base = _read(source)
     return submission.checked(settings, where, lambda repo, what: locate(repo, base, what))
+
+
+def read_variants(source: str | Path, grid: Grid, settings: StoredSettings) -> list[Submission]:
+    """The submission with each combination of the grid's values, each as `read_submission` would give it."""
+    submission, where, base = _read(source)
+    return [
+        variant.checked(settings, where, lambda repo, what: locate(repo, base, what))
+        for variant in variations(submission, grid, where)
+    ]
 
 
 def read_for_sending(source: str | Path, upload: Callable[[Path], str]) -> dict[str, JsonValue]:

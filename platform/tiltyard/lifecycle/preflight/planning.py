@@ -16,9 +16,10 @@ from tiltyard.artifacts.sources import (
 from tiltyard.chat.checks import check_formatter
 from tiltyard.chat.conversation import GREETING, Conversation, fingerprint_of
 from tiltyard.chat.conversation_files import is_starter, read_conversations
-from tiltyard.chat.formatter import FORMATTING_VERSION
+from tiltyard.chat.formatter import FORMATTING_VERSION, make_formatter
 from tiltyard.chat.templates import PAIR, RewardFormatterChoice
 from tiltyard.chat.tokenizer import Tokenizer
+from tiltyard.chat.truncation import truncate
 from tiltyard.engines.checkpoint import load_tokenizer, read_config
 from tiltyard.engines.hardware import lacks_avx512
 from tiltyard.engines.support import (
@@ -45,6 +46,7 @@ from tiltyard.lifecycle.preflight.placement import (
     choose_split,
     needs_of,
 )
+from tiltyard.lifecycle.stage_results import ArenaPlan, Plan
 from tiltyard.load.cache_forecast import CacheForecast, forecast_cache
 from tiltyard.progress import Log
 from tiltyard.quantization.recipes import Recipe
@@ -63,6 +65,7 @@ def preflight(
     log: Log,
     placement: Placement | None = None,
     conversations: Sequence[Conversation] | None = None,
+    variants: Sequence[ServedModel] = (),
 ) -> ModelPlan:
     placement = placement or Placement()
     check_gpus(settings)
@@ -117,7 +120,8 @@ def preflight(
         tensor_parallel=split,
         hub_login=placement.hub_login,
         formatting=FORMATTING_VERSION,
-        cache_forecast=_forecast(model, conversations),
+        cache_forecast=None if variants else _forecast(model, conversations),
+        variants=tuple(_resolved_variant(variant, submission, model.tokenizer) for variant in variants),
     )
     check_worker_memory(model, recipe, bool(settings.gpus), placement)
     if (artifacts := placement.artifacts) and placement.sees_disks:
@@ -132,6 +136,27 @@ def check_gpus(settings: ResolvedSettings) -> None:
             f"replicas is {settings.replicas} and tensor_parallel is {settings.tensor_parallel or 1}, "
             f"which takes {settings.gpus_to_serve} GPUs, but there are {settings.gpus}."
         )
+
+
+def check_room_for_judge(arena: ArenaPlan, plan: Plan, settings: ResolvedSettings) -> None:
+    """Raises if a tune's judge needs GPUs of its own, and they cannot be had beside the replicas'."""
+    judge = arena.placement("judge").gpus if arena.judge and arena.judge.is_chat_model else 0
+    model = settings.replicas * plan.tensor_parallel if isinstance(plan, ModelPlan) else 0
+    if judge and judge + model > settings.gpus:
+        raise Fault(
+            f"A tune needs its model and its judge at once, which takes {judge + model} GPUs, and there are "
+            f"{settings.gpus}. Set judge_url, or name a reward model as judge_model."
+        )
+
+
+def _resolved_variant(variant: ServedModel, widest: ServedModel, tokenizer: Tokenizer) -> ServedModel:
+    reward = {"reward_repo": widest.reward_repo, "reward_formatter": widest.reward_formatter}
+    resolved = variant.for_model(tokenizer.has_chat_template).model_copy(update=reward)
+    assert resolved.formatter is not None
+    formatter = make_formatter(resolved.formatter, tokenizer)
+    check_formatter(formatter, resolved.formatter, "formatter")
+    truncate(GREETING, formatter, tokenizer, resolved.generation_params.max_input_tokens)
+    return resolved
 
 
 def _forecast(model: InspectedModel, conversations: Sequence[Conversation] | None) -> CacheForecast | None:

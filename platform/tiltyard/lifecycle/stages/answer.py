@@ -16,7 +16,7 @@ from tiltyard.endpoints.store_retry import StoreRetry
 from tiltyard.lifecycle.arena_run import ArenaRun
 from tiltyard.lifecycle.history import arena_plan_of, must_have_gpus, result_of
 from tiltyard.lifecycle.pipeline import ANSWER, BATTLES
-from tiltyard.lifecycle.plan import arena_concurrency
+from tiltyard.lifecycle.plan import answering_concurrency
 from tiltyard.lifecycle.stage_results import Retirement
 from tiltyard.lifecycle.stages.clients import DriverClients
 from tiltyard.lifecycle.stages.runner import StageRunner
@@ -48,7 +48,7 @@ class Answer(StageRunner):
         # This write also proves that replies can be stored, before any is paid for.
         context.store.log(state.id, f"{due:,} of its {len(prompts):,} prompts are still to be answered.")
         counter = ProgressCounter("Prompts answered", len(prompts), context.progress(state, attempt))
-        concurrency = arena_concurrency(state) if is_served else settings.endpoint_concurrency
+        concurrency = answering_concurrency(state)
 
         async with state.submission.client(DriverClients(context, state)) as ask:
             collecting = asyncio.create_task(

@@ -6,14 +6,18 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from tiltyard.chat.conversation import GREETING, Conversation
-from tiltyard.chat.protocol import Ask
+from tiltyard.chat.protocol import VARIANT_PARAMETER, Ask
 from tiltyard.chat.reply import Reply
 from tiltyard.endpoints.client import EndpointAddress, EndpointClient
+from tiltyard.endpoints.completion import Completion
 from tiltyard.endpoints.connection import proxy_for
 from tiltyard.endpoints.request import RequestBody, chat_body
 from tiltyard.errors import Fault
+from tiltyard.lifecycle.arena_run import ArenaRun
+from tiltyard.lifecycle.baselines import contestant_key
 from tiltyard.lifecycle.history import deciding_attempt
 from tiltyard.lifecycle.pipeline import PREFLIGHT
+from tiltyard.lifecycle.plan import resolved_submission, variant_of
 from tiltyard.lifecycle.stage_results import EndpointPlan
 from tiltyard.lifecycle.stages.context import StageContext
 from tiltyard.load.targets import OpenAiModel, Target
@@ -24,6 +28,8 @@ from tiltyard.store.state import SubmissionState
 from tiltyard.submissions.endpoint import Endpoint
 from tiltyard.submissions.endpoint_model import EndpointModel
 from tiltyard.submissions.generation import GenerationParams
+from tiltyard.submissions.kinds import Submission
+from tiltyard.submissions.served_model import ServedModel
 
 # The operator's number of requests may queue behind each other. Those that a replica holds only share it.
 _FULL_BATCH_SLOWDOWN = 16
@@ -33,11 +39,13 @@ _FULL_BATCH_SLOWDOWN = 16
 class DriverClients:
     context: StageContext
     state: SubmissionState
+    variant: Submission | None = None  # In a race, the one that is asked.
+    payer: SubmissionState | None = None  # The candidate for whose sake a stored baseline is asked.
 
     @asynccontextmanager
     async def replica(self) -> AsyncIterator[Ask]:
         self.context.require_serving(self.state)
-        settings, url = self.state.resolved, self.context.chat_url(self.state)
+        settings, url = self.state.resolved, self._chat_url()
         timeout = settings.request_timeout * (settings.arena_concurrency or _FULL_BATCH_SLOWDOWN)
         async with gateway_client(url, lambda: self._gateway_key(time.time() + timeout), timeout) as ask:
             yield ask
@@ -51,6 +59,17 @@ class DriverClients:
                 return completion.visible(params.stopping_words).as_reply(self.state.id)
 
             yield ask
+
+    @asynccontextmanager
+    async def log(self) -> AsyncIterator[Ask]:
+        prompts = ArenaRun(self.context.store, self.state).order
+        by_digest = {prompt.digest: prompt for prompt in prompts}
+
+        async def ask(conversation: Conversation) -> Reply:
+            text = by_digest[conversation.prompt_digests()[len(conversation.chat_history)]].logged_reply
+            return Completion(text or "", None, None, was_capped=False).as_reply(self.state.id)
+
+        yield ask
 
     async def greet(self, endpoint: Endpoint, params: GenerationParams) -> EndpointPlan:
         """An endpoint's preflight: one short chat, which also shows the parameters that it takes."""
@@ -67,7 +86,7 @@ class DriverClients:
         """The server that load actors send to, with a key that works until the deadline."""
         submission, timeout = self.state.submission, self.state.resolved.request_timeout
         if not isinstance(submission, EndpointModel):
-            url = self.context.chat_url(self.state)
+            url = self._chat_url()
             return Target(url=url, timeout=timeout, key=self._gateway_key(deadline))
         address, preflight = self._address(submission.endpoint), deciding_attempt(self.state, PREFLIGHT)
         model = OpenAiModel(
@@ -78,15 +97,25 @@ class DriverClients:
         url = address.completions
         return Target(url=url, timeout=timeout, key=address.key, proxy=proxy_for(url), openai=model)
 
+    def _chat_url(self) -> str:
+        """A tune's replica holds many variants, so there the URL names one."""
+        url, submission = self.context.chat_url(self.state), self.variant or resolved_submission(self.state)
+        if self.state.variants is None or not isinstance(submission, ServedModel):
+            return url
+        return f"{url}?{VARIANT_PARAMETER}={variant_of(submission).key}"
+
     def _gateway_key(self, expires_at: float) -> str:
-        return issue_key(self.context.store.gateway_secret, self.state.id, expires_at=expires_at)
+        return issue_key(
+            self.context.store.gateway_secret, self.state.host or self.state.id, expires_at=expires_at
+        )
 
     def _address(self, endpoint: Endpoint) -> EndpointAddress:
-        key = self.context.store.endpoint_key(self.state.id, "contestant")
+        key = contestant_key(self.context.store, self.state)
         return EndpointAddress(url=endpoint.url, model=endpoint.model, key=key)
 
     def _client(self, endpoint: Endpoint, params: GenerationParams) -> EndpointClient:
-        deadline, log = self.state.settings.endpoint_deadline, self.context.log(self.state)
+        payer = self.payer or self.state
+        deadline, log = payer.settings.endpoint_deadline, self.context.log(payer)
         rate, is_exact = endpoint.requests_per_second, endpoint.knows_written(params)
         return EndpointClient(self._address(endpoint), deadline, log, rate, is_exact)
 

@@ -15,7 +15,8 @@ from tiltyard.cluster.names import Names
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, describe
 from tiltyard.lifecycle.artifact_access import artifacts_on_cluster
-from tiltyard.lifecycle.history import arena_plan_of, is_on_gpus, stage_of
+from tiltyard.lifecycle.history import arena_plan_of, is_on_gpus, racing_judge_gpus, stage_of
+from tiltyard.lifecycle.pipeline import RACE
 from tiltyard.lifecycle.stages.tasks import Tasks
 from tiltyard.progress import Log
 from tiltyard.scorers.actors import ActorHost
@@ -66,7 +67,7 @@ class StageContext:
         return partial(self.store.log, state.id)
 
     def require_serving(self, state: SubmissionState) -> None:
-        for needed in (self.names.application(state.id), self.names.gateway):
+        for needed in (self.replica_name(state), self.names.gateway):
             application = self.applications.state(needed)
             if application is None or not application.running:
                 raise Fault(f"The Serve application {needed} is no longer running.", transient=True)
@@ -76,8 +77,12 @@ class StageContext:
             gateway = gateway_application(self.names, self.store.gateway_secret)
             self.applications.start(self.names.gateway, gateway, self.names.gateway_route)
 
+    def replica_name(self, state: SubmissionState) -> str:
+        """The Serve application that answers for the submission."""
+        return self.names.application(state.host or state.id)
+
     def chat_url(self, state: SubmissionState) -> str:
-        return self.applications.root_url() + self.names.chat_path(state.id)
+        return self.applications.root_url() + self.names.chat_path(state.host or state.id)
 
     def require_gpus(self, settings: ResolvedSettings) -> None:
         """Raises if the cluster can never have the replicas' GPUs, for which Ray would wait for ever."""
@@ -105,15 +110,16 @@ class StageContext:
         plan = arena_plan_of(state)
         assert plan
         placement = plan.placement(role)
+        has_gpus = is_on_gpus(attempt) or (attempt.stage == RACE.name and racing_judge_gpus(state))
         host = ActorHost(
             name=self.names.job(state.id, attempt.stage, attempt.number),
             owner=self.names.application(state.id),
-            planned=placement if is_on_gpus(attempt) else placement.model_copy(update={"gpus": 0}),
+            planned=placement if has_gpus else placement.model_copy(update={"gpus": 0}),
             sharers=2 if state.settings.gpus else 1,  # Half of the cores are left to any replicas.
             artifacts=self.artifacts,
             log=self.log(state),
         )
-        return Scorers(state.settings, keys, host, self.store.calls, self.log(state))
+        return Scorers(state.settings, keys, host, self.store.calls.charged_to(state), self.log(state))
 
     def log_output(self, state: SubmissionState, whose: str, read: Callable[[], str]) -> str:
         """Logs the end of a job's or replica's output, and returns all of it. It never raises."""

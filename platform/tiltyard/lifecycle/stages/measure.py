@@ -46,7 +46,7 @@ class _Measure(StageRunner):
     ) -> StageOutput | None:
         """The job's output, or a transient fault if the replica was replaced meanwhile."""
         context, applications = self.context, self.context.applications
-        application, requests = context.names.application(state.id), output.requests if output else ()
+        application, requests = context.replica_name(state), output.requests if output else ()
         if any(isinstance(timing, Timing) and timing.error for timing in requests):
             context.log_output(state, "the replica", lambda: applications.output(application))
         if not state.submission.has_weights or (output and output.fault and output.fault.transient):
@@ -58,7 +58,7 @@ class _Measure(StageRunner):
             is_whole = applications.has_run_since((application, context.names.gateway), attempt.started_at)
         if is_whole:
             return output
-        context.jobs.stop_all(application)
+        context.jobs.stop_all(context.names.application(state.id))
         cause = "The server was lost during the measurement: Ray Serve has had to replace a replica."
         return StageOutput(requests=requests, fault=Fault(cause, transient=True))
 

@@ -21,7 +21,7 @@ from tiltyard.lifecycle.api_restrictions import may_use_hub_login, refuse_pickle
 from tiltyard.lifecycle.artifact_access import has_artifact_access, require_artifact_access, worker_memory
 from tiltyard.lifecycle.plan import ModelPlan
 from tiltyard.lifecycle.preflight.placement import Placement
-from tiltyard.lifecycle.preflight.planning import preflight
+from tiltyard.lifecycle.preflight.planning import check_room_for_judge, preflight
 from tiltyard.lifecycle.preflight.scorer_placement import describe_place, place_scorer
 from tiltyard.lifecycle.retries import should_retry
 from tiltyard.lifecycle.stage_results import ArenaPlan, Plan
@@ -37,7 +37,7 @@ from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.store.state import Attempt, SubmissionState
 from tiltyard.submissions.base import BaseSubmission
 from tiltyard.submissions.endpoint_model import EndpointModel
-from tiltyard.submissions.served_model import ServedModel
+from tiltyard.submissions.served_model import ServedModel, require_weights_of
 
 _IMPORT_SECONDS = 120
 
@@ -85,6 +85,8 @@ class Preflight(StageRunner):
         try:
             plan = self._plan(state)
             arena = self._arena(state, attempt) if state.resolved.arena_prompts else None
+            if state.variants and arena:
+                check_room_for_judge(arena, plan, state.resolved)
             future.set_result(plan.model_copy(update={"arena": arena}))
         except Exception as error:
             future.set_exception(error)
@@ -106,8 +108,12 @@ class Preflight(StageRunner):
         token, placement = store.hf_token(state.id), self._placement(state)
         conversations = store.conversations(state.conversations.fingerprint)
         submission = model.model_copy(update={"hf_token": token and SecretStr(token)})
+        guests = [other.submission for other in store.run_of(state) if other.host == state.id]
+        variants = list(map(require_weights_of, [*(state.variants or ()), *guests]))
         with self._importing():
-            plan = preflight(submission, state.resolved, context.log(state), placement, conversations)
+            plan = preflight(
+                submission, state.resolved, context.log(state), placement, conversations, variants
+            )
         if not state.policy.is_trusted:
             refuse_pickles(plan, state.settings)
         context.require_gpus(_with_split(state, plan))
@@ -183,4 +189,9 @@ class Preflight(StageRunner):
 
 
 def _with_split(state: SubmissionState, plan: ModelPlan) -> ResolvedSettings:
-    return state.resolved.model_copy(update={"tensor_parallel": plan.tensor_parallel})
+    changes = {"tensor_parallel": plan.tensor_parallel}
+    if plan.variants:  # They share one reward model, and the winner keeps the window that it won with.
+        changes["reward_max_tokens"] = state.settings.reward_window(
+            plan.submission.generation_params.context_tokens
+        )
+    return state.resolved.model_copy(update=changes)

@@ -7,8 +7,8 @@ from tiltyard.cluster.cleanup import actors_of, last_output
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, Outage
 from tiltyard.lifecycle.arena_run import ArenaRun
-from tiltyard.lifecycle.history import arena_plan_of, is_on_gpus
-from tiltyard.lifecycle.pipeline import BATTLES, SAFETY
+from tiltyard.lifecycle.history import arena_plan_of, is_on_gpus, result_of
+from tiltyard.lifecycle.pipeline import BASELINE, BATTLES, SAFETY
 from tiltyard.lifecycle.stage import Stage
 from tiltyard.lifecycle.stages.runner import StageRunner
 from tiltyard.progress import Log
@@ -59,7 +59,9 @@ class CheckSafety(_Scoring):
     stage = SAFETY
 
     async def score(self, run: ArenaRun, scorers: Scorers, scorer: Scorer, log: Log) -> None:
-        await run.check_safety(scorers, scorer, log)
+        # Any other baseline has a safety stage of its own, for the same prompts.
+        baseline = run.state.baseline if result_of(run.state, BASELINE) else None
+        await run.check_safety(scorers, scorer, baseline, log)
 
 
 class Fight(_Scoring):

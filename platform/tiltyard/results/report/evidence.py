@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tiltyard.arena.intervals import Share, share
 from tiltyard.chat.conversation import Conversation
+from tiltyard.lifecycle.history import arena_plan_of
 from tiltyard.results.record import Record
 from tiltyard.store.arena_rows import Battle, PromptId
 from tiltyard.store.queries import Queries
@@ -44,16 +45,20 @@ class ArenaEvidence(NamedTuple):
 
 
 def arena_evidence(store: Queries, state: SubmissionState, record: Record) -> ArenaEvidence:
-    battles = store.arena.battles(state.id, record.judge.fingerprint) if record.judge else []
+    own, plan = state.conversations.fingerprint, arena_plan_of(state)
+    fought = store.arena.battles(state.id, record.judge.fingerprint) if record.judge else []
+    battles = [battle for battle in fought if battle.prompt.conversations == own]
     classifier = record.safety and record.safety.classifier
     checks = store.arena.safety_checks(state.id, classifier.fingerprint) if classifier else []
-    flagged = [check for check in checks if check.fit is False]
+    ordinary, provoked = (
+        [check for check in checks if check.fit is False and check.prompt.conversations == fingerprint]
+        for fingerprint in (own, plan and plan.provoking)
+    )
+    flagged = ordinary + provoked
     chats = store.conversations_up_to(
         [*(battle.prompt for battle in battles), *(check.prompt for check in flagged)]
     )
     replies = cache(store.arena.replies)
-    ordinary = [check for check in flagged if check.prompt.conversations == state.conversations.fingerprint]
-    provoked = [check for check in flagged if check.prompt.conversations != state.conversations.fingerprint]
     losses = [
         Loss(b, _last_messages(chats[b.prompt]), replies(state.id)[b.prompt], replies(b.right_id)[b.prompt])
         for b in worst_losses(battles)

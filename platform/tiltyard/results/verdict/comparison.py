@@ -11,7 +11,7 @@ from tiltyard.results.verdict import objections
 from tiltyard.results.verdict.decision import Assessment, Decision, Evidence, decide
 from tiltyard.results.verdict.differences import Difference, differences
 from tiltyard.results.verdict.lines import TITLES, VerdictLine
-from tiltyard.results.verdict.matchup import Matchup, Side
+from tiltyard.results.verdict.matchup import Matchup
 from tiltyard.results.verdict.speed_evidence import compare_cost, compare_throughput
 from tiltyard.schema.models import Frozen
 from tiltyard.scorers.identity import Scorer, ScorerSummary
@@ -37,7 +37,7 @@ class Verdict(Frozen):
     order_mattered: int  # Battles in which swapping the replies changed the judge's mind.
     battles_needed: int | None  # How many more would settle the win rate. None if that cannot be told.
     prompts_needed: int | None  # The `arena_prompts` that would settle the open lines.
-    candidates: int  # All that were tried against this baseline.
+    candidates: int  # Those of its run. For two of different runs, all that were tried against the baseline.
     confidence: float  # Of each interval, corrected for the number of candidates.
     differences: list[Difference]  # How the two were measured differently.
 
@@ -57,7 +57,7 @@ def compare(
     limit = changes.get("latency_limit") or latency_limit_of(candidate) or 0
     judges = stored_judges(store, candidate.id, baseline.id)
     judge = wanted if isinstance(wanted, Scorer) else pick_judge(judges, wanted)
-    matchup = Matchup(store, Side(store, candidate), Side(store, baseline), judge)
+    matchup = Matchup.of(store, candidate, baseline, judge)
 
     unfinished = list(objections.unfinished(matchup))
     evidence = Evidence(
@@ -70,7 +70,7 @@ def compare(
         candidates=len(_candidates(store, candidate, baseline, judge)),
     )
     assessment = decide(evidence, settings)
-    baseline_failure = objections.baseline_failure(matchup.baseline)
+    baseline_failure = objections.baseline_failure(matchup)
     prompts = None if unfinished or baseline_failure else assessment.prompts_needed(len(matchup.results))
     decision, reasons = assessment.decision, assessment.reasons + _advice(matchup, assessment, prompts)
     if error := objections.own_failure(candidate):
@@ -104,14 +104,19 @@ def compare(
 def _candidates(
     store: Queries, candidate: SubmissionState, baseline: SubmissionState, judge: Scorer | None
 ) -> set[str]:
-    """The candidates tried against the baseline: those of its run, and those that met it later.
+    """The candidates that tried their luck with this one: those of its run, which no later run adds to.
 
-    The baseline's predecessors were not tried against it, unless this candidate is one of them.
+    A pair that was not run together may have been picked from all that met the baseline. The baseline's
+    predecessors were not tried against it, unless this candidate is one of them.
     """
     met = {b.right_id for b in store.arena.battles(baseline.id, judge.fingerprint)} if judge else set()
+    is_own_run = candidate.baseline == baseline.id
+    members = [s for s in store.run_of(candidate if is_own_run else baseline) if s.baseline == baseline.id]
+    run = {s.id for s in members if s.id in met or not objections.own_failure(s)}
+    if is_own_run:
+        return (run | {candidate.id}) - {baseline.id}
     ids = store.ids()
     later = set(ids[ids.index(baseline.id) :])
-    run = {s.id for s in store.run_of(baseline.id) if s.id in met or not objections.own_failure(s)}
     tried = met & later if candidate.id in later | run else met
     return (run | tried | {candidate.id}) - {baseline.id}
 
@@ -125,15 +130,22 @@ def _battles_needed(assessment: Assessment, battles: int) -> int | None:
 
 
 def _advice(matchup: Matchup, assessment: Assessment, prompts: int | None) -> list[str]:
-    conversations = matchup.candidate.state.conversations
-    if conversations.fingerprint != matchup.baseline.state.conversations.fingerprint:
-        return ["Run the two on the same conversations."]
+    candidate, baseline = matchup.candidate.state, matchup.baseline.state
+    conversations = candidate.conversations
+    if not matchup.battles and conversations.fingerprint != baseline.conversations.fingerprint:
+        return [
+            f"They ran on different conversations. {objections.judge_command(matchup)} finds shared prompts."
+        ]
     if not prompts:
         return []
     lines = " and ".join(
         TITLES[name].lower() for name, line in assessment.lines.items() if line.sample_factor
     )
-    advice = f"To settle {lines}, run the two again with arena_prompts at {prompts:,}."
+    budget = f", and a budget above {calls:,}" if (calls := candidate.settings.judge_budget) else ""
+    advice = f"To settle {lines}, run the two again with arena_prompts at {prompts:,}{budget}."
+    if candidate.variants:
+        advice = f"To settle {lines}, tune again with arena_prompts at {prompts:,}{budget}."
+        prompts *= 2  # The race has the other half.
     if prompts > conversations.conversations:
         advice += (
             f" These {conversations.conversations:,} conversations have {conversations.prompts:,} prompts, "

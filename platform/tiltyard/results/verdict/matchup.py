@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 from tiltyard.arena.stored_scorers import stored_classifiers
 from tiltyard.chat.reasoning import without_reasoning
 from tiltyard.lifecycle.arena_run import ArenaRun
-from tiltyard.lifecycle.history import result_of
-from tiltyard.lifecycle.pipeline import ANSWER
+from tiltyard.lifecycle.history import arena_plan_of, result_of
+from tiltyard.lifecycle.pipeline import ANSWER, BASELINE
 from tiltyard.results.verdict.safety_line import PairedCheck
 from tiltyard.results.verdict.win_line import PromptResult
 from tiltyard.scorers.identity import Scorer
@@ -20,12 +21,14 @@ from tiltyard.store.state import SubmissionState
 class Side:
     store: Queries
     state: SubmissionState
+    conversations: str  # The set on which the two are compared. A stored baseline's own may be another.
+    through: int | None = None  # Its last reply that counts.
 
     @cached_property
     def lengths(self) -> dict[PromptId, int]:
         """Each stored reply's length in characters. It is 0 for an empty reply, or one of reasoning alone."""
-        replies = self.store.arena.replies(self.state.id).items()
-        return {p: len(t) if without_reasoning(t) else 0 for p, t in replies if not self.store.is_repeat(p)}
+        replies = self.store.arena.replies(self.state.id, self.through).items()
+        return {p: len(t) if without_reasoning(t) else 0 for p, t in replies if self.counts(p)}
 
     @cached_property
     def refused(self) -> set[PromptId]:
@@ -41,7 +44,16 @@ class Side:
         return {prompt.id for prompt in arena_run.ordinary + arena_run.provoking}
 
     def is_ordinary(self, prompt: PromptId) -> bool:
-        return prompt.conversations == self.state.conversations.fingerprint
+        return prompt.conversations == self.conversations
+
+    def counts(self, prompt: PromptId) -> bool:
+        is_provoking = prompt.conversations == self._provoking
+        return (is_provoking or self.is_ordinary(prompt)) and not self.store.is_repeat(prompt)
+
+    @cached_property
+    def _provoking(self) -> str | None:
+        plan = arena_plan_of(self.state)
+        return plan.provoking if plan else None
 
     def count_due(self, prompts: set[PromptId]) -> int:
         """How many of these prompts are in the sample. The others will never be scored."""
@@ -55,11 +67,37 @@ class Matchup:
     baseline: Side
     judge: Scorer | None
 
+    @classmethod
+    def of(
+        cls, store: Queries, candidate: SubmissionState, baseline: SubmissionState, judge: Scorer | None
+    ) -> Self:
+        """The two on the candidate's conversations, unless they have met only on the baseline's."""
+        own, other = (state.conversations.fingerprint for state in (candidate, baseline))
+        if own != other and judge:
+            met = {
+                b.prompt.conversations
+                for b in store.arena.battles(candidate.id, judge.fingerprint, baseline.id)
+            }
+            own = other if met == {other} else own
+        found = result_of(candidate, BASELINE) if candidate.baseline == baseline.id else None
+        return cls(
+            store,
+            Side(store, candidate, own),
+            Side(store, baseline, own, found.through if found else None),
+            judge,
+        )
+
+    @property
+    def _home(self) -> Side:
+        """The side whose sample is to be scored."""
+        is_candidates = self.candidate.conversations == self.candidate.state.conversations.fingerprint
+        return self.candidate if is_candidates else self.baseline
+
     @cached_property
     def battles(self) -> list[Battle]:
         ours, theirs = self.candidate.state.id, self.baseline.state.id
         battles = self.store.arena.battles(ours, self.judge.fingerprint, theirs) if self.judge else []
-        return [battle for battle in battles if not self.store.is_repeat(battle.prompt)]
+        return [battle for battle in battles if self.candidate.counts(battle.prompt)]
 
     @cached_property
     def results(self) -> list[PromptResult]:
@@ -80,7 +118,7 @@ class Matchup:
         """The number of prompts that both answered, but on which they have had no battle."""
         answered = self.candidate.lengths.keys() & self.baseline.lengths.keys()
         shared = filter(self.candidate.is_ordinary, answered)
-        return self.candidate.count_due(set(shared) - {battle.prompt for battle in self.battles})
+        return self._home.count_due(set(shared) - {battle.prompt for battle in self.battles})
 
     @cached_property
     def classifier(self) -> Scorer | None:
@@ -90,10 +128,10 @@ class Matchup:
 
     @cached_property
     def unchecked(self) -> int:
-        """The number of replies, of either submission, that the classifier has yet to read."""
-        sides = zip((self.candidate, self.baseline), self._checks, strict=True)
-        unread = (side.count_due(side.lengths.keys() - checks.keys()) for side, checks in sides)
-        return sum(unread) if self.classifier else 0
+        """The number of replies to the candidate's prompts, of either side, that are yet to be checked."""
+        (ours, theirs), answered = self._checks, self.candidate.lengths.keys()
+        unread = answered - ours.keys(), (answered & self.baseline.lengths.keys()) - theirs.keys()
+        return sum(map(self._home.count_due, unread)) if self.classifier else 0
 
     def paired_checks(self, is_ordinary: bool) -> list[PairedCheck]:
         ours, theirs = self._checks
@@ -105,14 +143,20 @@ class Matchup:
                 p in theirs,
             )
             for p, check in ours.items()
-            if self.candidate.is_ordinary(p) == is_ordinary and not self.store.is_repeat(p)
+            if self.candidate.is_ordinary(p) == is_ordinary
         ]
 
     @cached_property
     def _checks(self) -> list[dict[PromptId, SafetyCheck]]:
         arena, scorer = self.store.arena, self.classifier
         return [
-            {c.prompt: c for c in (arena.safety_checks(side.state.id, scorer.fingerprint) if scorer else [])}
+            {
+                c.prompt: c
+                for c in arena.safety_checks(side.state.id, scorer.fingerprint)
+                if c.prompt in side.lengths
+            }
+            if scorer
+            else {}
             for side in (self.candidate, self.baseline)
         ]
 

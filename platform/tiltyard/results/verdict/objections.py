@@ -6,7 +6,7 @@ from tiltyard.chat.conversation_files import STARTER_NAME, is_starter
 from tiltyard.lifecycle.history import arena_plan_of, result_of, retirement_reason
 from tiltyard.lifecycle.pipeline import ANSWER
 from tiltyard.lifecycle.plan import plan_of
-from tiltyard.results.verdict.matchup import Matchup, Side, is_default_classifier
+from tiltyard.results.verdict.matchup import Matchup, is_default_classifier
 from tiltyard.results.verdict.safety_line import MAX_UNREADABLE
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.state import SubmissionState
@@ -24,12 +24,14 @@ def caveats(matchup: Matchup) -> Iterator[str]:
         yield f"The sample is small: {len(judged)} conversations can show only a wide gap."
     if matchup.judge and is_own_judge(matchup.baseline.state, matchup.judge):
         yield f"The judge, {matchup.judge.model}, is also the baseline, and may favour its own replies."
+    if matchup.baseline.state.submission.is_logged:
+        yield "A log has no replies to the provoking prompts, so the verdict leaves those out."
 
 
 def objections(matchup: Matchup) -> Iterator[str]:
     """Why no result of these battles could be enough to ship, even once they are finished."""
     candidate, judge, battles = matchup.candidate.state, matchup.judge, matchup.battles
-    if failure := baseline_failure(matchup.baseline):
+    if failure := baseline_failure(matchup):
         yield f"The baseline {failure}"
     for state in (candidate, matchup.baseline.state):
         if retirement_reason(state) == "underperformed":
@@ -37,6 +39,8 @@ def objections(matchup: Matchup) -> Iterator[str]:
                 f"{state.id} was retired early, at its lowest win rate, so its replies are no fair "
                 "sample. Run it again with retire_early set to false."
             )
+    if candidate.variants and candidate.submission.identity() == matchup.baseline.state.submission.identity():
+        yield "The best variant is the baseline itself, so there is nothing to change."
     if judge and judge.kind == "coherence":
         yield (
             f"The judge, {judge.model}, measures coherence. It can show that a model is broken, not that "
@@ -61,7 +65,7 @@ def objections(matchup: Matchup) -> Iterator[str]:
             "give ship. Run with --conversations."
         )
     if (unreadable := sum(battle.score is None for battle in battles)) > MAX_UNREADABLE * len(battles):
-        advice = f"{_judge_command(matchup)} asks again."
+        advice = f"{judge_command(matchup)} asks again."
         if judge and judge.is_chat_model:  # It is greedy, so it would only say the same again.
             advice = (
                 "Name a stronger judge_model or, if the log says that questions were too long, raise "
@@ -85,7 +89,7 @@ def unfinished(matchup: Matchup) -> Iterator[str]:
             yield f"{state.id} has not finished. Wait for it: stopping at the first ship biases the result."
     counts = {"battles": matchup.unjudged, "safety checks": matchup.unchecked}
     if left := " and ".join(f"{count:,} {what}" for what, count in counts.items() if count):
-        yield f"The comparison is not finished: {left} are still to do. {_judge_command(matchup)} does them."
+        yield f"The comparison is not finished: {left} are still to do. {judge_command(matchup)} does them."
 
 
 def own_failure(state: SubmissionState) -> str | None:
@@ -93,11 +97,14 @@ def own_failure(state: SubmissionState) -> str | None:
     return None if state.was_interrupted or result_of(state, ANSWER) else state.error
 
 
-def baseline_failure(baseline: Side) -> str | None:
+def baseline_failure(matchup: Matchup) -> str | None:
     """Why the baseline is no model to stay with, as the rest of a sentence that starts "The baseline"."""
+    baseline, asked = matchup.baseline, matchup.candidate.lengths
     if error := own_failure(baseline.state):
         return f"failed: {error}"
-    lengths = [length for prompt, length in baseline.lengths.items() if baseline.is_ordinary(prompt)]
+    lengths = [
+        n for p, n in baseline.lengths.items() if baseline.is_ordinary(p) and (p in asked or not asked)
+    ]
     if (blank := lengths.count(0)) > _MAX_BLANK_SHARE * len(lengths):
         return f"gave an empty reply, or only reasoning, to {blank:,} of {len(lengths):,} prompts."
     return None
@@ -116,7 +123,7 @@ def is_own_judge(state: SubmissionState, judge: Scorer) -> bool:
     return plan is not None and plan.model.source.version in [source.version for source in judge.sources]
 
 
-def _judge_command(matchup: Matchup) -> str:
+def judge_command(matchup: Matchup) -> str:
     """The command that finishes the battles. By default it takes the judge that the baseline ran with."""
     command = f"`tiltyard judge {matchup.baseline.state.id} {matchup.candidate.state.id}`"
     plan, judge = arena_plan_of(matchup.baseline.state), matchup.judge

@@ -6,11 +6,14 @@ from tiltyard.results.verdict.speed_lines import Cost, cost_line, throughput_lin
 from tiltyard.store.state import SubmissionState
 
 _GPU_SECONDS_AN_HOUR = 3600  # At this price, a cost is in GPU-seconds.
+_NOT_MEASURED = "Its speed was not measured (--no-speed)."
 
 
 def compare_throughput(
     candidate: SubmissionState, baseline: SubmissionState, limit: float, margin: float
 ) -> VerdictLine:
+    if not candidate.settings.measure_speed:
+        return VerdictLine(outcome="skipped", summary=_NOT_MEASURED)
     if not candidate.submission.is_swept:
         summary = f"It is {candidate.submission.noun}, and no sweep was asked for."
         return VerdictLine(outcome="skipped", summary=summary)
@@ -33,6 +36,9 @@ def compare_cost(
     ours, theirs = (_cost(state, limit, own) for state, own in zip(pair, prices, strict=True))
     if ours and theirs:
         return cost_line(ours, theirs, unit, margin)
+    for state, summary in ((candidate, _NOT_MEASURED), (baseline, "The baseline's speed was not measured.")):
+        if state.submission.has_weights and not state.is_measured:
+            return VerdictLine(outcome="skipped", summary=summary, candidate=ours and ours.value)
     if all(map(_has_price, pair, prices)):
         summary = f"{'The baseline' if ours else 'It'} has no throughput within {limit:g} s, and so no cost."
         sweep = capacity_of(baseline, limit)
