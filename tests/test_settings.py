@@ -44,6 +44,7 @@ def test_a_gpu_gets_chaiverses_counts_unless_told_otherwise():
     assert Settings(gpus=0).for_hardware(4) == Settings().for_hardware(0)
     unset = {name for name, value in Settings().for_hardware(0).model_dump().items() if value is None}
     optional = (
+        "arena_opponents",
         "judge_",
         "safety_",
         "gpu_price",

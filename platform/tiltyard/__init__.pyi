@@ -24,5 +24,6 @@ from .api.submissions import teardown as teardown
 from .api.sweep import sweep as sweep
 from .api.sweeps import sweeps as sweeps
 from .api.sweeps import sweeps_frame as sweeps_frame
+from .api.tune import tune as tune
 from .errors import Fault as Fault
 from .errors import InputError as InputError

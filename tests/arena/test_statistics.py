@@ -86,7 +86,7 @@ def test_a_rival_is_met_on_every_shared_prompt_and_the_others_share_what_is_left
         "".join(opponent.id for opponent in opponents)
         for _, opponents in assign_opponents(prompts, own, [rival], [b, c], 13)
     ]
-    assert met == ["rbc", "rc", "rc", *"rrrrrr"]
+    assert met == [*"rrrrrrrrr", "bc", "c", "c"]
 
 
 def test_opponents_are_those_already_met_then_the_unrated_then_the_best():

@@ -5,7 +5,7 @@ import pytest
 from support.history import add
 from support.world import LIFE, in_the_arena
 from tiltyard.lifecycle import history
-from tiltyard.lifecycle.conditions import has_weights
+from tiltyard.lifecycle.conditions import is_served
 from tiltyard.lifecycle.pipeline import DEPLOY, PENDING, PIPELINE
 from tiltyard.lifecycle.stage import Stage
 from tiltyard.lifecycle.stages.runner import StageRunner, load_runners
@@ -37,7 +37,7 @@ def test_each_kind_and_origin_gets_the_stages_that_the_manual_gives_it(world, st
 
 def test_one_new_row_is_a_new_stage_for_the_submissions_that_need_it(world, store, monkeypatch):
     at = PIPELINE.index(DEPLOY) + 1
-    table = (*PIPELINE[:at], Stage("smoke", "smoke:Smoke", {PENDING: has_weights}), *PIPELINE[at:])
+    table = (*PIPELINE[:at], Stage("smoke", "smoke:Smoke", {PENDING: is_served}), *PIPELINE[at:])
     monkeypatch.setattr(history, "PIPELINE", table)
     monkeypatch.setattr("support.world.PIPELINE", table)
     served, endpoint = add(store), add(store, **ENDPOINT)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 SUBMISSION_HELP = "A submission file (YAML or JSON), a Hub repo or a model folder."
+BASELINE_HELP = "What a candidate must beat: a stored submission's id, or any submission."
 ID_HELP = "A submission's id, as `tiltyard list` shows it."
 SubmissionArgument = Annotated[str, typer.Argument(metavar="SUBMISSION", help=SUBMISSION_HELP)]
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help=ID_HELP)]
