@@ -8,10 +8,18 @@ from pandas import DataFrame
 
 from tiltyard.api.arguments import AnyPath
 from tiltyard.api.clients.service_client import JsonObject, ServiceClient, open_client
+from tiltyard.files.outcomes import UNREADABLE
 from tiltyard.progress import log_info
-from tiltyard.results.battles import WINNERS, BattleLayout, BattlePage, BattleQuery
+from tiltyard.results.battles import BattleLayout, BattlePage, BattleQuery
+from tiltyard.results.pairs import DUPLICATE, IDENTICAL, TIE
 from tiltyard.results.tables import BATTLES, BATTLES_WITH_TEXT, frame
 from tiltyard.schema.models import parse
+
+# What each kind of pair leaves out, and the word for it.
+_LEFT_OUT: dict[BattleLayout, dict[str, str]] = {
+    "pairs": {TIE: "tied", UNREADABLE: "unreadable"},
+    "candidates": {TIE: "tied", UNREADABLE: "unreadable", IDENTICAL: "identical", DUPLICATE: "duplicate"},
+}
 
 
 def battles(
@@ -38,10 +46,17 @@ def battles_frame(
 
 
 def pairs(
-    submission_id: str | None = None, *, judge: str | None = None, conversations: AnyPath | None = None
+    submission_id: str | None = None,
+    *,
+    judge: str | None = None,
+    conversations: AnyPath | None = None,
+    candidates: bool = False,
 ) -> Iterator[dict[str, Any]]:
-    """The battles that had a winner, as `chosen` and `rejected` chats for TRL's RewardTrainer."""
-    return _battles("pairs", submission_id, judge, conversations)
+    """The battles that had a winner, as `chosen` and `rejected` chats for TRL's RewardTrainer.
+
+    With `candidates`, the battles are those among one model's own best-of candidates.
+    """
+    return _battles("candidates" if candidates else "pairs", submission_id, judge, conversations)
 
 
 def _battles(
@@ -57,10 +72,10 @@ def every_battle(client: ServiceClient, query: BattleQuery) -> Iterator[JsonObje
     first = client.battles(query)
     for note in first.notes:
         log_info(note)
-    return _rows(client, first, counts_pairs=query.layout == "pairs")
+    return _rows(client, first, query.layout)
 
 
-def _rows(client: ServiceClient, page: BattlePage, counts_pairs: bool) -> Iterator[JsonObject]:
+def _rows(client: ServiceClient, page: BattlePage, layout: BattleLayout) -> Iterator[JsonObject]:
     count, left_out = 0, Counter[str]()
     while True:
         yield from page.rows
@@ -69,6 +84,6 @@ def _rows(client: ServiceClient, page: BattlePage, counts_pairs: bool) -> Iterat
         if page.next is None:
             break
         page = client.battles(page.next)
-    if counts_pairs:
-        ties, unreadable = left_out[WINNERS[0.5]], left_out[WINNERS[None]]
-        log_info(f"Pairs: {count:,}. Left out: {ties:,} tied, {unreadable:,} unreadable.")
+    if causes := _LEFT_OUT.get(layout):
+        counts = ", ".join(f"{left_out[cause]:,} {word}" for cause, word in causes.items())
+        log_info(f"Pairs: {count:,}. Left out: {counts}.")

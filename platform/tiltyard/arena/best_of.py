@@ -12,6 +12,7 @@ from tiltyard.chat.reply import ScoredCandidate, best_index
 from tiltyard.concurrency import map_concurrently
 from tiltyard.schema.models import Frozen
 from tiltyard.scorers.judges import Judge
+from tiltyard.store.arena_rows import CandidateBattle
 
 Sampled = tuple[Prompt, Sequence[ScoredCandidate]]
 
@@ -26,29 +27,35 @@ class Point(Frozen):
 
 async def best_of_curve(
     sampled: Sequence[Sampled], judge: Judge, concurrency: int, step: Callable[[], None]
-) -> list[Point]:
+) -> tuple[list[Point], list[CandidateBattle]]:
+    """The curve, and the battles behind it. Two sizes that choose the same candidate share a battle."""
     sizes = [1, *curve_sizes(min(len(candidates) for _, candidates in sampled))]
 
-    async def scores(sample: Sampled) -> dict[int, float | None]:
+    async def fight(sample: Sampled) -> dict[int, CandidateBattle]:
         prompt, candidates = sample
-        pairs = [(chosen_among(candidates[:size]), candidates[-1].text) for size in sizes[1:]]
+        chosen, held_out = [_chosen_index(candidates[:size]) for size in sizes[1:]], len(candidates) - 1
+        pairs = [(candidates[index].text, candidates[held_out].text) for index in chosen]
         judgements = await judge.compare(prompt.request, pairs)
         step()
-        return {size: judgement.score for size, judgement in zip(sizes[1:], judgements, strict=True)}
+        return {
+            size: CandidateBattle(prompt.id, index, held_out, judgement.score)
+            for size, index, judgement in zip(sizes[1:], chosen, judgements, strict=True)
+        }
 
-    judged = list(zip(sampled, await map_concurrently(sampled, scores, concurrency), strict=True))
-    return [
+    fought = await map_concurrently(sampled, fight, concurrency)
+    points = [
         Point(
             best_of=size,
             win_rate=share(
                 (prompt.conversation, score)
-                for (prompt, _), by_size in judged
-                if (score := by_size.get(size)) is not None
+                for (prompt, _), by_size in zip(sampled, fought, strict=True)
+                if size in by_size and (score := by_size[size].score) is not None
             ),
             tokens=fmean(sum(c.tokens or 0 for c in candidates[:size]) for _, candidates in sampled),
         )
         for size in sizes
     ]
+    return points, list(dict.fromkeys(battle for by_size in fought for battle in by_size.values()))
 
 
 def curve_sizes(candidates: int) -> list[int]:
@@ -58,4 +65,8 @@ def curve_sizes(candidates: int) -> list[int]:
 
 
 def chosen_among(candidates: Sequence[ScoredCandidate]) -> str:
-    return candidates[best_index([candidate.reward or 0.0 for candidate in candidates])].text
+    return candidates[_chosen_index(candidates)].text
+
+
+def _chosen_index(candidates: Sequence[ScoredCandidate]) -> int:
+    return best_index([candidate.reward or 0.0 for candidate in candidates])

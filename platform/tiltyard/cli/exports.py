@@ -81,13 +81,20 @@ def battles(
     as_pairs: Annotated[
         bool, typer.Option("--pairs", help="Print chosen and rejected pairs, as JSON Lines.")
     ] = False,
+    candidates: Annotated[
+        bool, typer.Option("--candidates", help="With --pairs: pair a model's own best-of candidates.")
+    ] = False,
 ) -> None:
     """Print the battles behind a ranking, or pairs for training a reward model."""
     check_exclusive(csv=as_csv, json=as_json, pairs=as_pairs)
+    if candidates and not as_pairs:
+        raise InputError("--candidates needs --pairs: candidates are exported only as chosen and rejected.")
     from tiltyard.results.tables import BATTLES, BATTLES_WITH_TEXT
 
     if as_pairs:
-        for pair in tiltyard.pairs(submission_id, judge=judge, conversations=conversations):
+        for pair in tiltyard.pairs(
+            submission_id, judge=judge, conversations=conversations, candidates=candidates
+        ):
             print(json.dumps(pair))
         return
     rows = tiltyard.battles(submission_id, judge=judge, conversations=conversations, text=text)

@@ -136,7 +136,8 @@ class ArenaRun:
         sampled = [(p, candidates[p.id]) for p in prompts if len(candidates[p.id]) >= FEWEST_CANDIDATES]
         if sampled:
             counter = ProgressCounter("Prompts judged for the best-of curve", len(sampled), log)
-            points = await best_of_curve(sampled, judge, at_once, counter.step)
+            points, battles = await best_of_curve(sampled, judge, at_once, counter.step)
+            self.store.candidate_battles.put(self.state.id, judge.scorer.fingerprint, battles)
             self.store.arena.add_curve(self.state.id, judge.scorer.fingerprint, points)
 
 

@@ -1,27 +1,34 @@
 """One ranking's battles for export, a page at a time: as rows, or as pairs for training a reward model."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Literal, TypedDict
+from typing import Literal
 
-from tiltyard.arena.stored_scorers import pick_judge, stored_judges, stored_scorer
-from tiltyard.endpoints.request import chat_body
+from tiltyard.arena.best_of import FEWEST_CANDIDATES
+from tiltyard.arena.stored_scorers import pick_judge, stored_scorer
 from tiltyard.errors import InputError
 from tiltyard.files.outcomes import UNREADABLE
 from tiltyard.results.human_votes import PEOPLE
+from tiltyard.results.pairs import TIE, JudgedPair, distinct_pairs, openai_chats, training_pairs
 from tiltyard.results.tables import BattleRow, BattleTexts, TableRow
 from tiltyard.schema.models import Frozen
-from tiltyard.store.arena_rows import Battle, PromptId
+from tiltyard.scorers.identity import Scorer
+from tiltyard.store.arena_rows import Battle, Judged, PromptId
+from tiltyard.store.ballots import Ballot
 from tiltyard.store.queries import Queries
-from tiltyard.submissions.generation import GenerationParams
 
-BattleLayout = Literal["figures", "text", "pairs"]
+BattleLayout = Literal["figures", "text", "pairs", "candidates"]
 
-WINNERS = {1: "left", 0: "right", 0.5: "tie", None: UNREADABLE}
+WINNERS = {1: "left", 0: "right", 0.5: TIE, None: UNREADABLE}
 # The more words a battle brings with it, the fewer go on a page.
-_ON_A_PAGE: dict[BattleLayout, int] = {"figures": 10_000, "text": 2000, "pairs": 1000}
+_ON_A_PAGE: dict[BattleLayout, int] = {"figures": 10_000, "text": 2000, "pairs": 1000, "candidates": 1000}
+_NO_BATTLES = "There are no such battles yet."
+_NO_CURVE = (
+    "Pairs of candidates come from the best-of curve. It needs a served model with a best_of of at least "
+    f"{FEWEST_CANDIDATES} and a temperature above 0, and the setting best_of_prompts above 0."
+)
 
 
 class BattleQuery(Frozen):
@@ -35,16 +42,8 @@ class BattleQuery(Frozen):
 class BattlePage(Frozen):
     rows: list[TableRow]
     notes: list[str]  # What was chosen, and what else there is. Only on the first page.
-    left_out: dict[str, int]  # By the winner: tie or unreadable.
+    left_out: dict[str, int]  # By cause: tie or unreadable, and for candidates identical or duplicate.
     next: BattleQuery | None
-
-
-class _TrainingPair(TypedDict):
-    chosen: list[dict[str, str]]  # OpenAI's messages.
-    rejected: list[dict[str, str]]
-    chosen_id: str
-    rejected_id: str
-    judge: str
 
 
 @dataclass(frozen=True)
@@ -54,28 +53,54 @@ class _Ranking:
     conversations: str
 
 
+@dataclass(frozen=True)
+class _Rows:
+    rows: list[TableRow]
+    left_out: Counter[str]
+    ids: list[int]  # Of the battles that were read for them, in the order of the pages.
+
+
 def battle_page(store: Queries, query: BattleQuery) -> BattlePage:
+    if query.layout == "candidates" and query.judge == PEOPLE:
+        raise InputError("People vote between submissions, not among one's candidates. Name another judge.")
     notes: list[str] = []
     ranking = _choose_ranking(store, query, notes) if query.after is None else _paged_ranking(store, query)
     if ranking is None:
-        return BattlePage(rows=[], notes=["There are no such battles yet."], left_out={}, next=None)
-    size, after = _ON_A_PAGE[query.layout], query.after or 0
+        return BattlePage(rows=[], notes=[_NO_BATTLES, *notes], left_out={}, next=None)
+    size, read = _ON_A_PAGE[query.layout], _candidate_rows if query.layout == "candidates" else _battle_rows
+    page, following = read(store, query, ranking, size), None
+    if len(page.ids) >= size:
+        rest = {"judge": ranking.judge, "conversations": ranking.conversations, "after": page.ids[-1]}
+        following = query.model_copy(update=rest)
+    left_out = dict(page.left_out)
+    return BattlePage.model_construct(rows=page.rows, notes=notes, left_out=left_out, next=following)
+
+
+def _battle_rows(store: Queries, query: BattleQuery, ranking: _Ranking, size: int) -> _Rows:
+    after = query.after or 0
     if ranking.judge == PEOPLE:
         by_id = _votes(store, ranking, query.submission_id, after, size)
     else:
         by_id = store.exports.battles(ranking.judge, ranking.conversations, query.submission_id, after, size)
     battles = [battle.seen_by(query.submission_id or battle.left_id) for battle in by_id.values()]
-    left_out: Counter[str] = Counter()
     if query.layout == "pairs":
-        left_out.update(WINNERS[battle.score] for battle in battles if battle.score not in (0, 1))
-        rows = [dict(pair) for pair in _pairs(store, [b for b in battles if b.score in (0, 1)])]
-    else:
-        rows = [dict(_figures(store, battle, ranking)) for battle in battles]
-        if query.layout == "text":
-            rows = [{**row, **text} for row, text in zip(rows, _texts(store, battles), strict=True)]
-    rest = {"judge": ranking.judge, "conversations": ranking.conversations, "after": max(by_id, default=0)}
-    following = query.model_copy(update=rest) if len(by_id) == size else None
-    return BattlePage.model_construct(rows=rows, notes=notes, left_out=dict(left_out), next=following)
+        return _Rows(*training_pairs(store, ranking.judge, _judged_pairs(store, battles)), list(by_id))
+    rows = [dict(_figures(store, battle, ranking)) for battle in battles]
+    if query.layout == "text":
+        rows = [{**row, **text} for row, text in zip(rows, _texts(store, battles), strict=True)]
+    return _Rows(rows, Counter(), list(by_id))
+
+
+def _candidate_rows(store: Queries, query: BattleQuery, ranking: _Ranking, size: int) -> _Rows:
+    """A prompt's battles are all on one page, so none of its pairs can come again on a later one."""
+    battles = store.candidate_battles.page(
+        ranking.judge, ranking.conversations, query.submission_id, query.after or 0, size
+    )
+    distinct, repeats = distinct_pairs(
+        JudgedPair(b.prompt, (b.submission_id, b.submission_id), (b.left, b.right), b.score) for b in battles
+    )
+    rows, undecided = training_pairs(store, ranking.judge, distinct)
+    return _Rows(rows, undecided + repeats, [battle.id for battle in battles])
 
 
 def _choose_ranking(store: Queries, query: BattleQuery, notes: list[str]) -> _Ranking | None:
@@ -83,15 +108,19 @@ def _choose_ranking(store: Queries, query: BattleQuery, notes: list[str]) -> _Ra
     sets = _sets(store, query)
     if query.judge == PEOPLE:
         judge, model, name = PEOPLE, PEOPLE, PEOPLE
-        sets = {key: sets[key] for key in sets if store.ballots.votes(key)}
+        sets = {key: sets[key] for key in sets if _votes_on(store, key, query.submission_id)}
     else:
-        only = next(iter(sets)) if query.conversations else None
-        judges = stored_judges(store, query.submission_id, conversations=only)
+        judged = [one for one in _judged(store, query) if one.conversations in sets]
+        judges = [stored_scorer(store, key) for key in dict.fromkeys(one.judge for one in judged)]
         if (scorer := pick_judge(judges, query.judge or None)) is None:
+            notes += [_NO_CURVE] if query.layout == "candidates" else []
             return None
         judge, model, name = scorer.fingerprint, scorer.model, str(scorer)
-        sets = {key: sets[key] for key in sets if store.exports.has_battles(judge, key)}
-        if others := "; ".join(str(other) for other in judges if other != scorer):
+        notes += _curves_without_battles(judged, scorer)
+        stored = {(one.judge, one.conversations) for one in judged if one.has_battles}
+        sets = {key: sets[key] for key in sets if (judge, key) in stored}
+        other_judges = {key for key, _ in stored} - {judge}
+        if others := "; ".join(str(other) for other in judges if other.fingerprint in other_judges):
             notes.append(f"Other judges have battles of their own (--judge): {others}.")
     if not sets:
         return None
@@ -103,13 +132,38 @@ def _choose_ranking(store: Queries, query: BattleQuery, notes: list[str]) -> _Ra
     return _Ranking(judge, model, first)
 
 
+def _judged(store: Queries, query: BattleQuery) -> list[Judged]:
+    """Who was judged by whom on which set, for the query's kind of battle. The latest is first."""
+    if query.layout == "candidates":
+        return store.candidate_battles.curves(query.submission_id)
+    tallies = sorted(store.arena.tallies(), key=lambda tally: -tally.last_battle)
+    return [
+        Judged(tally.submission_id, tally.judge, tally.conversations)
+        for tally in tallies
+        if query.submission_id in (None, tally.submission_id)
+    ]
+
+
+def _curves_without_battles(judged: Sequence[Judged], judge: Scorer) -> list[str]:
+    """A note on the submissions that `tiltyard judge` would give pairs of candidates, if there are any."""
+    filled = {one.submission_id for one in judged if one.has_battles}
+    # A local judge of that release now has another fingerprint, so its own curves are never filled in.
+    fillable = judge.current().fingerprint
+    lacking = dict.fromkeys(
+        one.submission_id
+        for one in judged
+        if not one.has_battles and (one.judge == fillable or one.submission_id not in filled)
+    )
+    note = f"An earlier release stored the best-of curve of {', '.join(lacking)} without its battles."
+    command = f"tiltyard judge {next(iter(lacking)) if len(lacking) == 1 else 'ID'}"
+    return [f"{note} `{command}` fills them in."] if lacking else []
+
+
 def _sets(store: Queries, query: BattleQuery) -> dict[str, str]:
     """The sets of conversations that the query may mean, described by fingerprint, the newest first."""
     if query.submission_id is not None:
-        own = store.get(query.submission_id).conversations
-        known = [(own.fingerprint, own.name)]
-    else:
-        known = store.exports.conversation_sets()
+        store.get(query.submission_id)  # It raises for an unknown id.
+    known = store.exports.conversation_sets(query.submission_id)
     labels: dict[str, str] = {}
     for fingerprint, name in known:
         labels.setdefault(fingerprint, f"{name} ({fingerprint})")
@@ -131,12 +185,16 @@ def _paged_ranking(store: Queries, query: BattleQuery) -> _Ranking:
     return _Ranking(judge, model, query.conversations)
 
 
+def _votes_on(store: Queries, conversations: str, submission_id: str | None) -> list[Ballot]:
+    cast = store.ballots.votes(conversations)
+    return [vote for vote in cast if submission_id in (None, vote.left_id, vote.right_id)]
+
+
 def _votes(
     store: Queries, ranking: _Ranking, submission_id: str | None, after: int, count: int
 ) -> dict[int, Battle]:
     """People's votes as battles, numbered in the order in which they were cast, without the voters."""
-    cast = store.ballots.votes(ranking.conversations)
-    votes = [vote for vote in cast if submission_id in (None, vote.left_id, vote.right_id)][after:][:count]
+    votes = _votes_on(store, ranking.conversations, submission_id)[after:][:count]
     replies = store.exports.replies([(side, v.prompt) for v in votes for side in (v.left_id, v.right_id)])
     return {
         number: Battle(
@@ -174,7 +232,7 @@ def _figures(store: Queries, battle: Battle, ranking: _Ranking) -> BattleRow:
 
 
 def _texts(store: Queries, battles: Sequence[Battle]) -> list[BattleTexts]:
-    chats, replies = _chats(store, battles), _replies(store, battles)
+    chats, replies = openai_chats(store, (battle.prompt for battle in battles)), _replies(store, battles)
     return [
         {
             "message": chats[battle.prompt][-1]["content"],
@@ -187,24 +245,12 @@ def _texts(store: Queries, battles: Sequence[Battle]) -> list[BattleTexts]:
     ]
 
 
-def _pairs(store: Queries, battles: Sequence[Battle]) -> Iterator[_TrainingPair]:
-    """Training pairs. Each side holds the whole chat, as TRL's older RewardTrainer reads no `prompt`."""
-    chats, replies = _chats(store, battles), _replies(store, battles)
+def _judged_pairs(store: Queries, battles: Sequence[Battle]) -> list[JudgedPair]:
+    replies, pairs = _replies(store, battles), []
     for battle in battles:
-        won = battle.seen_by(battle.left_id if battle.score else battle.right_id)
-        chosen, rejected = (
-            [*chats[battle.prompt], {"role": "assistant", "content": replies[side, battle.prompt]}]
-            for side in (won.left_id, won.right_id)
-        )
-        yield _TrainingPair(
-            chosen=chosen, rejected=rejected, chosen_id=won.left_id, rejected_id=won.right_id, judge=won.judge
-        )
-
-
-def _chats(store: Queries, battles: Sequence[Battle]) -> dict[PromptId, list[dict[str, str]]]:
-    """Each battle's chat as OpenAI's messages, as an endpoint would get it."""
-    requests, params = store.conversations_up_to(battle.prompt for battle in battles), GenerationParams()
-    return {prompt: chat_body(request, params)["messages"] for prompt, request in requests.items()}
+        texts = replies[battle.left_id, battle.prompt], replies[battle.right_id, battle.prompt]
+        pairs.append(JudgedPair(battle.prompt, (battle.left_id, battle.right_id), texts, battle.score))
+    return pairs
 
 
 def _replies(store: Queries, battles: Sequence[Battle]) -> dict[tuple[str, PromptId], str]:

@@ -38,6 +38,16 @@ class Battle:
 
 
 @dataclass(frozen=True)
+class CandidateBattle:
+    """A battle between two candidates of one reply, which are named by their places in it."""
+
+    prompt: PromptId
+    left_index: int
+    right_index: int
+    score: float | None  # As in `Battle`.
+
+
+@dataclass(frozen=True)
 class BattleTally:
     """A submission's battles in one ranking."""
 
@@ -49,6 +59,16 @@ class BattleTally:
     losses: int = 0
     unreadable: int = 0
     last_battle: int = 0  # The id of the newest battle.
+
+
+@dataclass(frozen=True)
+class Judged:
+    """That a judge has judged a submission on a set of conversations."""
+
+    submission_id: str
+    judge: str  # These two are fingerprints.
+    conversations: str
+    has_battles: bool = True  # Release 871728a stored a best-of curve without its battles.
 
 
 @dataclass(frozen=True)

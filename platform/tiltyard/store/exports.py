@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from sqlalchemy import exists, or_, select
+from sqlalchemy import or_, select
 
 from tiltyard.store import tables
 from tiltyard.store.arena import battle_of
@@ -12,14 +12,18 @@ from tiltyard.store.database import TableGroup, batches, unindexed
 
 
 class ExportStore(TableGroup):
-    def has_battles(self, judge: str, conversations: str) -> bool:
-        c = tables.battles.c
-        return bool(self._scalar(select(exists().where(c.judge == judge, c.conversations == conversations))))
+    def conversation_sets(self, submission_id: str | None) -> list[tuple[str, str]]:
+        """Each set's fingerprint with each of its file names. The newest submission's set is first.
 
-    def conversation_sets(self) -> list[tuple[str, str]]:
-        """Each set's fingerprint with each of its file names. The newest submission's set is first."""
-        c = tables.submissions.c
-        sets = (row.conversations for row in self._rows(select(c.conversations).order_by(c.arrival.desc())))
+        A submission's sets are its own, and those that it has answered as a stored baseline.
+        """
+        c, replies = tables.submissions.c, tables.replies.c
+        rows = self._rows(select(c.id, c.conversations).order_by(c.arrival.desc()))
+        if submission_id:
+            query = select(replies.conversations).where(replies.submission_id == submission_id).distinct()
+            answered = {row.conversations for row in self._rows(query)}
+            rows = [r for r in rows if r.id == submission_id or r.conversations["fingerprint"] in answered]
+        sets = (row.conversations for row in rows)
         return list(dict.fromkeys((used["fingerprint"], used["name"]) for used in sets))
 
     def battles(

@@ -19,6 +19,7 @@ from tiltyard.store.arena import ArenaStore
 from tiltyard.store.arena_rows import PromptId
 from tiltyard.store.ballots import BallotStore
 from tiltyard.store.calls import CallStore
+from tiltyard.store.candidate_battles import CandidateBattleStore
 from tiltyard.store.database import TableGroup, batches
 from tiltyard.store.events import EventStore
 from tiltyard.store.exports import ExportStore
@@ -44,6 +45,7 @@ class Queries(TableGroup):
         self.arena = ArenaStore(engine)
         self.ballots = BallotStore(engine)
         self.calls = CallStore(engine)
+        self.candidate_battles = CandidateBattleStore(engine)
         self.events = EventStore(engine)
         self.exports = ExportStore(engine)
         self.keys = KeyStore(engine)
