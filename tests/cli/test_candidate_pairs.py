@@ -3,15 +3,17 @@
 import json
 
 import pytest
-from sqlalchemy import delete
 
 import tiltyard
 from support.arena import answered, chats
 from support.candidates import sampled
 from support.servers import prefers
 from tiltyard.arena.labels import read_preferences
+from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.results import battles
-from tiltyard.store import tables
+from tiltyard.scorers.choice import choose_scorer
+from tiltyard.scorers.rubrics import judge_question
+from tiltyard.settings.operator import read_settings
 
 # Rewards rise, so best of 2, 4 and 7 are the second, fourth and seventh. The eighth is held out.
 CANDIDATES = [
@@ -112,17 +114,35 @@ def test_an_unreadable_battle_gives_a_pair_once_it_is_judged_again(store, endpoi
     assert len(pairs) == 1 and "0 unreadable" in stderr
 
 
-def test_a_curve_without_its_battles_says_so_and_is_filled_in_from_stored_calls(store, endpoint, cli):
-    judged(store, "old")
-    with store._write() as connection:
-        connection.execute(delete(tables.candidate_battles))
+def with_bare_curve(store, texts, **fields):
+    """A submission with a curve and no battles, as release 871728a stored it. Returns the judge."""
+    add_scorer(store, judge := choose_scorer("judge", read_settings(None)))
+    store.arena.add_curve(
+        answered(store, "old", lambda _: sampled(texts), chats(1), **fields), judge.fingerprint, []
+    )
+    return judge
+
+
+def test_a_curve_without_its_battles_says_so_and_is_filled_in_from_cached_calls(
+    store, endpoint, cli, monkeypatch
+):
+    judge = with_bare_curve(store, ["first", "not cached", "c", "good"])
+    for order, winner in ((("good", "first"), "A"), (("first", "good"), "B")):
+        key = judge.call_key(judge_question(judge.rubric, chats(1)[0], *order))
+        store.calls.put({key: json.dumps({"winner": winner})})
     for arguments in ([], ["old_v1"], ["--judge", "judge"]):
         pairs, stderr = exported(cli, *arguments)
         assert pairs == [] and "`tiltyard judge old_v1` fills them in" in stderr
-    calls = len(endpoint.answered)
+
+    monkeypatch.setenv("TILTYARD_BEST_OF_PROMPTS", "0")
     assert cli("judge", "old_v1")[0] == 0
     pairs, stderr = exported(cli)
-    assert (texts(pairs), len(endpoint.answered), "tiltyard judge" in stderr) == (PAIRS, calls, False)
+    assert texts(pairs) == [("Question 0", "good", "first")] and "tiltyard judge" not in stderr
+    assert "judge" not in {body["model"] for body in endpoint.answered}
+
+    monkeypatch.delenv("TILTYARD_BEST_OF_PROMPTS")
+    tiltyard.judge("old_v1")
+    assert [pair[2] for pair in texts(exported(cli)[0])] == ["first", "not cached", "c"]
 
 
 def test_a_higher_best_of_prompts_adds_pairs(store, endpoint, cli, monkeypatch):
@@ -135,9 +155,10 @@ def test_a_higher_best_of_prompts_adds_pairs(store, endpoint, cli, monkeypatch):
 
 
 def test_best_of_two_gives_no_pairs_and_says_why(store, endpoint, cli):
-    judged(store, "two", [["good", "dull"]], generation_params={"best_of": 2})
-    pairs, stderr = exported(cli, "two_v1")
-    assert pairs == [] and "best_of of at least 3" in stderr
+    with_bare_curve(store, ["dull", "good"], generation_params={"best_of": 2})
+    tiltyard.judge("old_v1")
+    pairs, stderr = exported(cli, "old_v1")
+    assert pairs == [] and "best_of of at least 3" in stderr and "tiltyard judge" not in stderr
 
 
 @pytest.mark.parametrize(

@@ -135,7 +135,12 @@ def _choose_ranking(store: Queries, query: BattleQuery, notes: list[str]) -> _Ra
 def _judged(store: Queries, query: BattleQuery) -> list[Judged]:
     """Who was judged by whom on which set, for the query's kind of battle. The latest is first."""
     if query.layout == "candidates":
-        return store.candidate_battles.curves(query.submission_id)
+        return [
+            curve
+            for curve in store.candidate_battles.curves(query.submission_id)
+            if curve.has_battles  # Release 871728a also drew a curve for a `best_of` of 2, which has none.
+            or store.get(curve.submission_id).submission.generation_params.candidates >= FEWEST_CANDIDATES
+        ]
     tallies = sorted(store.arena.tallies(), key=lambda tally: -tally.last_battle)
     return [
         Judged(tally.submission_id, tally.judge, tally.conversations)

@@ -36,17 +36,20 @@ class CandidateBattleStore(TableGroup):
         ]
         new = self._insert(_TABLE)
         upsert = new.on_conflict_do_update(index_elements=_UNIQUE, set_={"score": new.excluded.score})
-        with self._write() as connection:
-            connection.execute(upsert, rows)
+        if rows:
+            with self._write() as connection:
+                connection.execute(upsert, rows)
 
     def curves(self, submission_id: str | None) -> list[Judged]:
         """Who has a best-of curve, under which judge. The last to be judged is first."""
         c, own = tables.curves.c, _TABLE.c
-        has_battles = exists().where(own.submission_id == c.submission_id, own.judge == c.judge)
+        has_battles = (
+            exists().where(own.submission_id == c.submission_id, own.judge == c.judge).label("filled")
+        )
         query = select(c.submission_id, c.judge, tables.submissions.c.conversations, has_battles)
         query = query.join_from(tables.curves, tables.submissions).order_by(c.id.desc())
         rows = self._rows(query.where(c.submission_id == submission_id) if submission_id else query)
-        curves = (Judged(owner, judge, on["fingerprint"], bool(has)) for owner, judge, on, has in rows)
+        curves = (Judged(r.submission_id, r.judge, r.conversations["fingerprint"], r.filled) for r in rows)
         return list(dict.fromkeys(curves))
 
     def page(
