@@ -7,8 +7,9 @@ from tiltyard.load.cache_forecast import CacheForecast
 from tiltyard.load.results import SweepReport
 from tiltyard.load.statistics import Level
 from tiltyard.results.record import Record
+from tiltyard.results.run_spending import RunSpending
 from tiltyard.results.tables import TableRow
-from tiltyard.results.wording import load_wording
+from tiltyard.results.wording import load_wording, spending_wording
 from tiltyard.results.wording.arena_wording import UNKNOWN
 from tiltyard.results.wording.record_wording import comparability_warning, duration, figure, status, summary
 
@@ -26,6 +27,9 @@ def print_summary(records: Sequence[Record]) -> None:
             print_line(f"{record.submission_id} failed: {record.error}", "red")
     if warning := comparability_warning(list(records)):
         print_line(warning, "yellow")
+    if spent := spending_wording.sentence(RunSpending.of(records)):
+        print_line(spent)
+        print_line("")
 
 
 def print_details(record: Record) -> None:

@@ -39,6 +39,13 @@ def write_atomically(path: Path, pieces: Iterable[str]) -> None:
             draft.unlink()
 
 
+def remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise Fault(f"{path} is out of date, and cannot be removed: {error.strerror}.") from None
+
+
 def _version_of(path: Path) -> int:
     """The newest format version in a file of records. 0 if there is no such file."""
     try:

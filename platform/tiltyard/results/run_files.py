@@ -12,11 +12,13 @@ from tiltyard.errors import Fault
 from tiltyard.lifecycle.history import arena_plan_of
 from tiltyard.results.battles import WINNERS
 from tiltyard.results.leaderboard import LeaderboardRow, leaderboard
-from tiltyard.results.output_folder import write_atomically
+from tiltyard.results.output_folder import remove, write_atomically
 from tiltyard.results.record import Record
 from tiltyard.results.records import records
 from tiltyard.results.report.html import render
+from tiltyard.results.tuning import TuneResult, tune_result
 from tiltyard.results.verdict.comparison import Verdict, compare
+from tiltyard.results.winner_file import winner_yaml
 from tiltyard.store.arena_rows import PromptId
 from tiltyard.store.queries import Queries
 from tiltyard.store.state import SubmissionState
@@ -29,6 +31,7 @@ class Results:
     records: list[Record]
     leaderboard: list[LeaderboardRow]
     verdicts: list[Verdict]
+    tune: TuneResult | None  # None for any other run.
 
 
 def write_results(
@@ -43,9 +46,12 @@ def write_results(
     judge = judges[0].fingerprint if judges else None
     board = leaderboard(store, judge, False, lambda _: None, states[-1].conversations.fingerprint)
     has_battles = any(row.num_battles for row in board)
-    results = Results(records(store, states), board if has_battles else [], verdicts)
+    tune = tune_result(store, states, verdicts)
+    results = Results(records(store, states), board if has_battles else [], verdicts, tune)
 
     try:
+        if tune:
+            _write_tune(tune, out)
         for name, models in (("records", results.records), ("verdicts", verdicts)):
             document = [model.model_dump(mode="json") for model in models]
             write_atomically(out / f"{name}.json", [json.dumps(document, indent=2), "\n"])
@@ -56,6 +62,14 @@ def write_results(
     except Fault as fault:
         raise Fault(f"{fault} The results are in the store: see `tiltyard show {ids[0]}`.") from None
     return results
+
+
+def _write_tune(tune: TuneResult, out: Path) -> None:
+    write_atomically(out / "tune.json", [json.dumps(tune.model_dump(mode="json"), indent=2), "\n"])
+    if tune.winner and tune.verdict:
+        write_atomically(out / "winner.yaml", [winner_yaml(tune.winner, tune.verdict)])
+    else:
+        remove(out / "winner.yaml")
 
 
 def _requests(store: Queries, states: Sequence[SubmissionState]) -> Iterator[_JsonLine]:

@@ -21,6 +21,15 @@ def percent(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:.1%}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def one_line(text: str) -> str:
+    """The text with a space for each run of white space and of characters that cannot be seen."""
+    return " ".join("".join(char if char.isprintable() else " " for char in text).split())
+
+
 def span(low: float | None, high: float | None) -> str:
     return UNKNOWN if low is None or high is None else f"{low:.1%} to {high:.1%}"
 
