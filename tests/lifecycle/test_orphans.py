@@ -4,7 +4,7 @@ import pytest
 
 from tiltyard.cluster.names import Names
 from tiltyard.errors import Fault, Outage
-from tiltyard.lifecycle import loop, orphans
+from tiltyard.lifecycle import cluster_upkeep, orphans
 from tiltyard.lifecycle.stages.release import delete_drafts
 
 
@@ -13,13 +13,10 @@ def test_an_idle_driver_leaves_the_nodes_alone_so_that_an_autoscaler_can_end_the
     context.applications.routes.return_value, context.jobs.running.return_value = {}, []
     monkeypatch.setattr(orphans, "owners_of_processes", ask_nodes)
     monkeypatch.setattr(orphans, "named_actors", lambda _: {})
-    monkeypatch.setattr(loop.StageContext, "open", lambda *_: context)
-    monkeypatch.setattr(loop, "DriverMetrics", Mock())
-    monkeypatch.setattr(loop, "is_listening", lambda _: True)
-    monkeypatch.setattr(loop.time, "sleep", lambda _: None)
-    idle = loop.Loop(store, Mock(), Mock(), pytest.fail)
+    monkeypatch.setattr(cluster_upkeep, "DriverMetrics", Mock())
+    idle = cluster_upkeep.ClusterUpkeep(context, pytest.fail)
     for _ in range(5):
-        idle.run_once()
+        idle.after_tick([])
         world.now += 400
     assert (context.jobs.running.call_count, ask_nodes.call_count) == (5, 1)
 

@@ -74,7 +74,10 @@ class World:
         return running is not None and running.stage == stage
 
     def driver(self, gpus=0):
+        """With `gpus` None, it has joined no cluster."""
         stages = {stage.name: self.script for stage in PIPELINE}
+        if gpus is None:
+            return Driver(self.store, None, stages, None)
         return Driver(self.store, self.artifacts, stages, Cluster(self.address, "", gpus))
 
     def stages(self, submission_id):

@@ -21,6 +21,7 @@ from tiltyard.cluster.connection import Cluster
 from tiltyard.cluster.names import Names
 from tiltyard.errors import Fault, Forbidden
 from tiltyard.lifecycle.stages.context import StageContext
+from tiltyard.lifecycle.stages.joined_cluster import JoinedCluster
 from tiltyard.lifecycle.stages.preflight import Preflight
 from tiltyard.lifecycle.stages.quantize import Quantize
 from tiltyard.quantization.job import Quantizer
@@ -49,7 +50,9 @@ class Server:
         )
         applications = SimpleNamespace(state=lambda _: "running")
         artifacts, names = LocalArtifactStore(home / "artifacts"), Names(api.store.id)
-        self._context = StageContext(api.store, artifacts, Cluster("", "", 0), names, jobs, applications)
+        self._context = StageContext(
+            api.store, JoinedCluster(artifacts, Cluster("", "", 0), names, jobs, applications)
+        )
         for repo in hub.private | hub.gated:
             fetch(resolve(repo, None, None), None)
         hub.tokens.clear()

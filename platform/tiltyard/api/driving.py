@@ -1,7 +1,7 @@
 """A run in progress: queue its submissions, then drive them to their end, or follow the driver that does."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -10,7 +10,9 @@ from tiltyard.api.run_request import RunRequest
 from tiltyard.artifacts.artifact_store import open_artifact_store
 from tiltyard.cluster.connection import Cluster, connect
 from tiltyard.errors import Fault
-from tiltyard.lifecycle.history import has_results, holds_cluster
+from tiltyard.lifecycle.cluster_need import is_on_cluster, needs_cluster, will_need_cluster
+from tiltyard.lifecycle.history import has_results
+from tiltyard.lifecycle.loop import Loop
 from tiltyard.lifecycle.outages import OutageGuard
 from tiltyard.lifecycle.pipeline import ANSWER
 from tiltyard.lifecycle.resuming import resume, run_key
@@ -52,7 +54,8 @@ class Run:
     def queue(cls, request: RunRequest) -> Self:
         """Queues the request's submissions, or those of the unfinished run that it repeats."""
         store, lineup, settings = request.store, request.lineup, request.settings
-        open_artifact_store(artifacts_location()).check()
+        if any(will_need_cluster(submission, settings) for submission in lineup.submissions):
+            open_artifact_store(artifacts_location()).check()
         stored = store.add_conversations(request.conversations.name, request.chats)
         developer, last_line = local_caller().name, store.last_log_line()
         key = run_key(lineup, settings, stored, developer)
@@ -76,7 +79,9 @@ class Run:
     def drive(self, watch: Watch) -> None:
         """Drives until all have finished. Ctrl-C fails and releases them; a second one leaves at once."""
         lock, outages = self.store.lock("driver"), OutageGuard(log_info)
-        holder = "The service" if self.store.lock("service").is_held() else "Another run"
+        following = "Another run is this store's driver. It runs these, or this one does when that ends."
+        if self.store.lock("service").is_held():
+            following = "The service is this store's driver, and will run these."
         with self._interruption.listening():
             while True:
                 with outages.retry_on_outage():
@@ -88,14 +93,15 @@ class Run:
                             self._adopted = []
                         finally:
                             lock.release()
-                    if not self._poll(watch, f"{holder} is this store's driver, and will run these."):
+                    if not self._poll(watch, following):
                         return
 
     def _become_driver(self, lock: Lock, watch: Watch) -> None:
-        if not self._poll(watch, "Starting or joining Ray."):
+        joins_ray = any(map(needs_cluster, self._states()))
+        if not self._poll(watch, "Starting or joining Ray." if joins_ray else ""):
             return
         try:
-            with connect(home() / "ray") as cluster:
+            with connect(home() / "ray") if joins_ray else nullcontext() as cluster:
                 self._run_loop(lock, cluster, watch)
         except LockLost:
             raise
@@ -103,26 +109,25 @@ class Run:
             self._fail_all(fault)
             watch("", self._states())
 
-    def _run_loop(self, lock: Lock, cluster: Cluster, watch: Watch) -> None:
-        from tiltyard.lifecycle.loop import Loop  # It imports Ray.
-
-        self._adopted = [state.id for state in self.store.active() if state.id not in self.ids]
-        adopted_note = (
-            f" (also finishing {', '.join(self._adopted)}, not of this run)" if self._adopted else ""
-        )
+    def _run_loop(self, lock: Lock, cluster: Cluster | None, watch: Watch) -> None:
         outages = OutageGuard(log_info)
         with (
             delivering_events(self.store, self.settings) as deliver,
             closing(loop := Loop(self.store, lock, cluster, log_info)),
         ):
+            self._adopted = [state.id for state in loop.driver.active() if state.id not in self.ids]
+            activity = f"Ray dashboard: {cluster.dashboard_url}" if cluster else "Running without Ray"
+            if self._adopted:
+                activity += f" (also finishing {', '.join(self._adopted)}, not of this run)"
             while True:
                 with outages.retry_on_outage():
-                    if not self._poll(watch, f"Ray dashboard: {cluster.dashboard_url}{adopted_note}"):
+                    # A redeploy can give a submission settings that need the cluster which this driver lacks.
+                    if not self._poll(watch, activity) or not (cluster or loop.driver.active()):
                         break
                     loop.run_once()
                     deliver()
         # While any submission holds the cluster, the next driver will adopt its work.
-        if not any(map(holds_cluster, self.store.active())):
+        if not any(map(is_on_cluster, self.store.active())):
             loop.clear_cluster()
 
     def _fail_all(self, fault: Fault) -> None:
@@ -132,7 +137,7 @@ class Run:
                     self.store.set_status(state, Status.FAILED, fault.message)
                 if state.running:
                     self.store.finish_attempt(state.running, "failed", fault.message)
-                if not holds_cluster(state):  # Otherwise the next driver has to release it.
+                if not is_on_cluster(state):  # Otherwise the next driver has to release it.
                     self.store.finish(self.store.get(state.id))
 
     def _poll(self, watch: Watch, activity: str) -> bool:

@@ -5,14 +5,16 @@ No part of a submission's life is held in a call stack, so a new driver goes on 
 
 import time
 import traceback
+from collections.abc import Mapping
 
 from tiltyard.artifacts.artifact_store import ArtifactStore
-from tiltyard.cluster.connection import Cluster, is_listening
+from tiltyard.cluster.connection import Cluster, GpuSupply, is_listening
 from tiltyard.cluster.faults import as_fault
 from tiltyard.cluster.names import Names
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, InputError, Outage
-from tiltyard.lifecycle.history import has_plan, has_replica, holds_cluster, must_have_gpus, stage_of
+from tiltyard.lifecycle.cluster_need import is_on_cluster, needs_cluster
+from tiltyard.lifecycle.history import has_plan, has_replica, must_have_gpus, stage_of
 from tiltyard.lifecycle.retries import should_retry
 from tiltyard.lifecycle.sample_size import sized
 from tiltyard.lifecycle.scorer_slots import gets_gpus, reason_to_move
@@ -41,29 +43,44 @@ _EXPIRY_AGAIN_SECONDS = 300
 
 class Driver:
     def __init__(
-        self, store: Store, artifacts: ArtifactStore, runners: dict[str, StageRunner], cluster: Cluster
+        self,
+        store: Store,
+        artifacts: ArtifactStore | None,
+        runners: Mapping[str, StageRunner],
+        cluster: Cluster | None,
     ) -> None:
+        """Without a cluster there are no artifacts either, as deleting one clears the nodes' caches."""
         self._store = store
         self._artifacts = artifacts
         self._runners = runners
         self._cluster = cluster
+        self._address = cluster.address if cluster else None
+        self._runs_need_cluster: dict[
+            tuple[str, float], bool
+        ] = {}  # By a submission's id and time in the queue.
         self._places: dict[str, int] = {}  # The place in the queue that each log last gave.
         self._waiting_scorers: set[str] = set()  # The submissions whose logs say that their scorers wait.
         self._outage_since: dict[int, float] = {}  # When each attempt met its outage.
         self._expiry_not_before = 0.0
 
+    def active(self) -> list[SubmissionState]:
+        """The submissions that it drives. Without a cluster, it neither touches nor waits for the others."""
+        return [
+            state for state in self._store.active() if self._cluster or not self._run_needs_cluster(state)
+        ]
+
     def take_over(self) -> None:
         """Adopts what an earlier driver left, unless that is still running on a cluster out of our reach."""
-        unfinished = [state for state in self._store.active() if state.cluster_address]
+        unfinished = [state for state in self.active() if state.cluster_address or state.running]
         for state in unfinished:
             address = state.cluster_address
-            if address and address != self._cluster.address and holds_cluster(state) and _stays_up(address):
+            if address and address != self._address and is_on_cluster(state) and _stays_up(address):
                 raise Fault(
                     f"{state.id} of this store is unfinished on the Ray cluster at {address}. "
                     f"Run with RAY_ADDRESS={address}, so that it can be released."
                 )
         for state in unfinished:
-            if has_replica(state) and state.cluster_address != self._cluster.address:
+            if has_replica(state) and state.cluster_address != self._address:
                 self.record_lost_work(state, "its replica went with the last cluster.")
             self._adopt(self._store.get(state.id))
 
@@ -76,7 +93,8 @@ class Driver:
 
     def tick(self) -> None:
         """Moves every active submission one step, and waits for none of them."""
-        active, supply = self._store.active(), self._cluster.gpu_supply
+        active = self.active()
+        supply = self._cluster.gpu_supply if self._cluster else lambda: GpuSupply(up=0, idle=0)
         for state in active.copy():
             match next_step(state, time.time(), must_yield(state, active, time.time())):
                 case RunStage(stage) if attempt := state.running:
@@ -100,7 +118,7 @@ class Driver:
                     self._change_status(state, status, reason)
                 case Finish():
                     self._finish(state)
-            active = self._store.active()
+            active = self.active()
 
     def expire(self, settings: StoredSettings) -> None:
         """Tears down the service's long-idle submissions, and deletes the weights that are due."""
@@ -109,8 +127,15 @@ class Driver:
             self._store.request_stop(state, request)
         self._expire_artifacts(settings.artifact_retention_days)
 
+    def _run_needs_cluster(self, state: SubmissionState) -> bool:
+        """A run stays together: its submissions wait for each other, and the cluster's GPUs size them all."""
+        if (key := (state.id, state.queued_at)) not in self._runs_need_cluster:
+            self._runs_need_cluster[key] = any(map(needs_cluster, self._store.run_of(state)))
+        return self._runs_need_cluster[key] or needs_cluster(state)
+
     def _adopt(self, state: SubmissionState) -> None:
-        self._store.adopt(state.id, self._cluster.address)
+        if self._address is not None:
+            self._store.adopt(state.id, self._address)
         if attempt := state.running:  # Time without a driver does not count against a stage.
             message = f"A new driver takes over, during {attempt.stage}."
             self._store.renew(attempt, stage_of(attempt).timeout(state), message)
@@ -122,7 +147,7 @@ class Driver:
             self._store.apply_settings(state.id, self._resolve(state))
         if stage.open_ended:
             self._store.events.add(state, "finished")
-        if state.cluster_address != self._cluster.address:
+        if state.cluster_address != self._address:
             self._adopt(state)
         ray_name = None
         if scores_on_gpus or not stage.scorer:  # The name is how the store knows that a scorer has GPUs.
@@ -130,8 +155,8 @@ class Driver:
         self._store.begin_attempt(state, stage.name, ray_name, stage.timeout(state))
 
     def _resolve(self, state: SubmissionState) -> ResolvedSettings:
-        settings, gpus = state.settings, self._cluster.most_gpus()
-        if self._cluster.is_fixed and 0 < gpus < (settings.gpus or 0):
+        settings, gpus = state.settings, self._cluster.most_gpus() if self._cluster else 0
+        if self._cluster and self._cluster.is_fixed and 0 < gpus < (settings.gpus or 0):
             # More slots than GPUs would leave a job waiting in Ray, where no replica makes way for it.
             settings = settings.model_copy(update={"gpus": gpus})
         lineup, is_service = self._store.lineup_of(state), state.policy.uses_service_config
@@ -161,7 +186,7 @@ class Driver:
 
     def _finish(self, state: SubmissionState) -> None:
         self._places.pop(state.id, None)
-        if state.status is Status.FAILED and holds_cluster(state):
+        if state.status is Status.FAILED and is_on_cluster(state):
             cause = state.attempts[-1].error
             self._store.log(state.id, f"Parts of it may still be on the cluster: {cause}", "ERROR")
         if state.error is None and not was_cancelled(state):
@@ -198,7 +223,7 @@ class Driver:
         return time.time() < self._outage_since[attempt.id] + _OUTAGE_SECONDS
 
     def _expire_artifacts(self, retention_days: float) -> None:
-        if time.time() < self._expiry_not_before:
+        if self._artifacts is None or time.time() < self._expiry_not_before:
             return
         for key in self._store.artifacts_unused_since(time.time() - retention_days * _DAY):
             try:

@@ -1,32 +1,32 @@
-"""What every stage has to work with: the store, the artifacts and the cluster."""
+"""What every stage has to work with: the store and, if the driver has joined one, the cluster."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Self
 
 from pydantic import SecretStr
 
 from tiltyard.artifacts.artifact_store import ArtifactStore
-from tiltyard.cluster.applications import Applications
 from tiltyard.cluster.connection import Cluster
-from tiltyard.cluster.jobs import Jobs
 from tiltyard.cluster.names import Names
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, describe
-from tiltyard.lifecycle.artifact_access import artifacts_on_cluster
 from tiltyard.lifecycle.history import arena_plan_of, is_on_gpus, racing_judge_gpus, stage_of
 from tiltyard.lifecycle.pipeline import RACE
 from tiltyard.lifecycle.stages.tasks import Tasks
 from tiltyard.progress import Log
-from tiltyard.scorers.actors import ActorHost
+from tiltyard.scorers.hosts import InProcessHost, ScorerHost
 from tiltyard.scorers.scorers import Scorers
-from tiltyard.serving.gateway import gateway_application
 from tiltyard.settings.sections import SCORER_ROLES, ScorerRole
-from tiltyard.settings.storage import artifacts_location
 from tiltyard.settings.stored import ResolvedSettings
 from tiltyard.store.state import Attempt, SubmissionState
 from tiltyard.store.store import Store
+
+if TYPE_CHECKING:  # These import Ray.
+    from tiltyard.cluster.applications import Applications
+    from tiltyard.cluster.jobs import Jobs
+    from tiltyard.lifecycle.stages.joined_cluster import JoinedCluster
 
 _LAST_LINES = 60
 
@@ -34,18 +34,42 @@ _LAST_LINES = 60
 @dataclass(frozen=True)
 class StageContext:
     store: Store
-    artifacts: ArtifactStore
-    cluster: Cluster
-    names: Names
-    jobs: Jobs
-    applications: Applications
+    _joined: "JoinedCluster | None"
     tasks: Tasks = field(default_factory=Tasks)
 
     @classmethod
-    def open(cls, store: Store, cluster: Cluster) -> Self:
-        names = Names(store.id)
-        artifacts = artifacts_on_cluster(artifacts_location(), f"{names.store}.caches")
-        return cls(store, artifacts, cluster, names, Jobs(cluster, names), Applications(cluster))
+    def open(cls, store: Store, cluster: Cluster | None) -> Self:
+        if cluster is None:
+            return cls(store, None)
+        from tiltyard.lifecycle.stages.joined_cluster import JoinedCluster
+
+        return cls(store, JoinedCluster.open(cluster, Names(store.id)))
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.store.id)
+
+    @property
+    def joined(self) -> "JoinedCluster":
+        if self._joined is None:
+            raise Fault("That takes a Ray cluster, and this run has joined none.")
+        return self._joined
+
+    @property
+    def artifacts(self) -> ArtifactStore:
+        return self.joined.artifacts
+
+    @property
+    def cluster(self) -> Cluster:
+        return self.joined.cluster
+
+    @property
+    def jobs(self) -> "Jobs":
+        return self.joined.jobs
+
+    @property
+    def applications(self) -> "Applications":
+        return self.joined.applications
 
     def progress(self, state: SubmissionState, attempt: Attempt) -> Log:
         """A log function that also resets the attempt's deadline."""
@@ -73,9 +97,7 @@ class StageContext:
                 raise Fault(f"The Serve application {needed} is no longer running.", transient=True)
 
     def start_gateway(self) -> None:
-        if self.applications.state(self.names.gateway) is None:
-            gateway = gateway_application(self.names, self.store.gateway_secret)
-            self.applications.start(self.names.gateway, gateway, self.names.gateway_route)
+        self.joined.start_gateway(self.store.gateway_secret)
 
     def replica_name(self, state: SubmissionState) -> str:
         """The Serve application that answers for the submission."""
@@ -107,18 +129,7 @@ class StageContext:
     def scorers(self, state: SubmissionState, attempt: Attempt, role: ScorerRole) -> Scorers:
         """Opens the role's scorer. A local one is on the head's CPU, unless the attempt was given GPUs."""
         keys = {each: SecretStr(key) for each in SCORER_ROLES if (key := self.store.scorer_key(state, each))}
-        plan = arena_plan_of(state)
-        assert plan
-        placement = plan.placement(role)
-        has_gpus = is_on_gpus(attempt) or (attempt.stage == RACE.name and racing_judge_gpus(state))
-        host = ActorHost(
-            name=self.names.job(state.id, attempt.stage, attempt.number),
-            owner=self.names.application(state.id),
-            planned=placement if has_gpus else placement.model_copy(update={"gpus": 0}),
-            sharers=2 if state.settings.gpus else 1,  # Half of the cores are left to any replicas.
-            artifacts=self.artifacts,
-            log=self.log(state),
-        )
+        host = self._scorer_host(state, attempt, role)
         return Scorers(state.settings, keys, host, self.store.calls.charged_to(state), self.log(state))
 
     def log_output(self, state: SubmissionState, whose: str, read: Callable[[], str]) -> str:
@@ -131,3 +142,13 @@ class StageContext:
         if lines := [line for line in output.splitlines() if line.strip()][-_LAST_LINES:]:
             self.store.log(state.id, "\n".join([f"The last output of {whose}:", *lines]), "WARNING")
         return output
+
+    def _scorer_host(self, state: SubmissionState, attempt: Attempt, role: ScorerRole) -> ScorerHost:
+        plan = arena_plan_of(state)
+        assert plan
+        if self._joined is None:  # Every scorer is at a URL, so it hosts none.
+            return InProcessHost({})
+        placement = plan.placement(role)
+        has_gpus = is_on_gpus(attempt) or (attempt.stage == RACE.name and racing_judge_gpus(state))
+        planned = placement if has_gpus else placement.model_copy(update={"gpus": 0})
+        return self._joined.scorer_host(state, attempt, planned, self.log(state))

@@ -4,9 +4,9 @@ It is done only when a search finds no job, application or actor by the submissi
 any node with its mark. vLLM's processes can outlive their replica, and are killed by that mark.
 """
 
-from tiltyard.cluster.cleanup import kill_engine_processes, live_actors
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault
+from tiltyard.lifecycle.cluster_need import needs_cluster
 from tiltyard.lifecycle.stages.context import StageContext
 from tiltyard.lifecycle.stages.runner import StageRunner
 from tiltyard.progress import Log
@@ -16,14 +16,10 @@ from tiltyard.store.state import Attempt, SubmissionState
 class Release(StageRunner):
     def poll(self, state: SubmissionState, attempt: Attempt) -> StageOutput | None:
         context, owner = self.context, self.context.names.application(state.id)
-        jobs, application_is_gone = context.jobs.stop_all(owner), context.applications.delete(owner)
-        if (
-            not context.tasks.stop(state.id)
-            or jobs
-            or not application_is_gone
-            or kill_engine_processes(owner)
-            or live_actors(owner, context.cluster)
-        ):
+        has_stopped = context.tasks.stop(state.id)
+        if not needs_cluster(state):
+            return StageOutput() if has_stopped else None
+        if not context.joined.remove(owner, has_thread=not has_stopped):
             return None
         delete_drafts(context, owner, context.log(state))
         return StageOutput()

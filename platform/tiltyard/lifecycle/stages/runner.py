@@ -2,6 +2,7 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 
 from tiltyard.cluster.output import StageOutput
 from tiltyard.lifecycle.pipeline import PIPELINE
@@ -28,6 +29,24 @@ class StageRunner(ABC):
         """Starts the work unless the cluster has it, and never waits for it. None while it runs."""
 
 
-def load_runners(context: StageContext) -> dict[str, StageRunner]:
-    """The runner of each stage, by the stage's name."""
-    return {stage.name: pkgutil.resolve_name(f"{__package__}.{stage.runner}")(context) for stage in PIPELINE}
+class _Runners(Mapping[str, StageRunner]):
+    def __init__(self, context: StageContext) -> None:
+        self._context = context
+        self._classes = {stage.name: f"{__package__}.{stage.runner}" for stage in PIPELINE}
+        self._loaded: dict[str, StageRunner] = {}
+
+    def __getitem__(self, stage: str) -> StageRunner:
+        if stage not in self._loaded:
+            self._loaded[stage] = pkgutil.resolve_name(self._classes[stage])(self._context)
+        return self._loaded[stage]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._classes)
+
+    def __len__(self) -> int:
+        return len(self._classes)
+
+
+def load_runners(context: StageContext) -> Mapping[str, StageRunner]:
+    """The runner of each stage, by the stage's name. Each is imported at its first use, as some need Ray."""
+    return _Runners(context)

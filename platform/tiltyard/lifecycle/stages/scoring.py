@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from functools import partial
 
-from tiltyard.cluster.cleanup import actors_of, last_output
 from tiltyard.cluster.output import StageOutput
 from tiltyard.errors import Fault, Outage
 from tiltyard.lifecycle.arena_run import ArenaRun
@@ -34,7 +33,9 @@ class _Scoring(StageRunner):
             raise
         except Fault as fault:
             if is_on_gpus(attempt):  # vLLM's processes tell the cause only there.
-                self.context.log_output(state, "the scorer", partial(self._output, state, attempt))
+                self.context.log_output(
+                    state, "the scorer", lambda: self.context.joined.scorer_output(attempt)
+                )
             advice = f"Its replies are kept: `tiltyard judge {state.id}` goes on from here."
             raise Fault(f"{fault.message} {advice}", fault.transient) from None
 
@@ -48,11 +49,6 @@ class _Scoring(StageRunner):
             run, scorers = ArenaRun(context.store, state), context.scorers(state, attempt, role)
             await self.score(run, scorers, scorer, context.progress(state, attempt))
         return StageOutput()
-
-    def _output(self, state: SubmissionState, attempt: Attempt) -> str:
-        cluster, prefix = self.context.cluster, f"{attempt.ray_name}."
-        actors = actors_of(self.context.names.application(state.id), cluster)
-        return last_output([actor for actor in actors if actor.name.startswith(prefix)], cluster)
 
 
 class CheckSafety(_Scoring):

@@ -18,8 +18,8 @@ _CLOSING_SECONDS = GRACE_SECONDS + 10
 
 
 class _Task:
-    def __init__(self, work: Work) -> None:
-        self.output: Future[StageOutput] = Future()
+    def __init__(self, work: Work, output: Future[StageOutput]) -> None:
+        self.output = output
         self.stopping = threading.Event()
         threading.Thread(target=self._run, args=(work,), daemon=True).start()
 
@@ -42,10 +42,22 @@ class Tasks:
 
     def __init__(self) -> None:
         self._tasks: dict[str, _Task] = {}  # A submission has one stage at a time.
+        self._ended = threading.Event()
+
+    def future(self) -> Future[Any]:
+        """A future for a thread's result, whose end cuts `wait` short."""
+        future: Future[Any] = Future()
+        future.add_done_callback(lambda _: self._ended.set())
+        return future
+
+    def wait(self, seconds: float) -> None:
+        """Sleeps for this long, or until a thread has ended since the last call."""
+        self._ended.wait(seconds)
+        self._ended.clear()
 
     def poll(self, attempt: Attempt, work: Work) -> StageOutput | None:
         if attempt.submission_id not in self._tasks:
-            self._tasks[attempt.submission_id] = _Task(work)
+            self._tasks[attempt.submission_id] = _Task(work, self.future())
         if not self._tasks[attempt.submission_id].output.done():
             return None
         return self._tasks.pop(attempt.submission_id).output.result()
