@@ -12,7 +12,6 @@ from tiltyard.arena.labels import read_preferences
 from tiltyard.arena.stored_scorers import add_scorer
 from tiltyard.results import battles
 from tiltyard.scorers.choice import choose_scorer
-from tiltyard.scorers.rubrics import judge_question
 from tiltyard.settings.operator import read_settings
 
 # Rewards rise, so best of 2, 4 and 7 are the second, fourth and seventh. The eighth is held out.
@@ -123,26 +122,15 @@ def with_bare_curve(store, texts, **fields):
     return judge
 
 
-def test_a_curve_without_its_battles_says_so_and_is_filled_in_from_cached_calls(
-    store, endpoint, cli, monkeypatch
-):
-    judge = with_bare_curve(store, ["first", "not cached", "c", "good"])
-    for order, winner in ((("good", "first"), "A"), (("first", "good"), "B")):
-        key = judge.call_key(judge_question(judge.rubric, chats(1)[0], *order))
-        store.calls.put({key: json.dumps({"winner": winner})})
+def test_a_curve_without_its_battles_says_so_and_judge_fills_it_in(store, endpoint, cli):
+    with_bare_curve(store, ["first", "b", "c", "good"])
     for arguments in ([], ["old_v1"], ["--judge", "judge"]):
         pairs, stderr = exported(cli, *arguments)
         assert pairs == [] and "`tiltyard judge old_v1` fills them in" in stderr
 
-    monkeypatch.setenv("TILTYARD_BEST_OF_PROMPTS", "0")
     assert cli("judge", "old_v1")[0] == 0
     pairs, stderr = exported(cli)
-    assert texts(pairs) == [("Question 0", "good", "first")] and "tiltyard judge" not in stderr
-    assert "judge" not in {body["model"] for body in endpoint.answered}
-
-    monkeypatch.delenv("TILTYARD_BEST_OF_PROMPTS")
-    tiltyard.judge("old_v1")
-    assert [pair[2] for pair in texts(exported(cli)[0])] == ["first", "not cached", "c"]
+    assert {pair[1] for pair in texts(pairs)} == {"good"} and "tiltyard judge" not in stderr
 
 
 def test_a_higher_best_of_prompts_adds_pairs(store, endpoint, cli, monkeypatch):

@@ -11,8 +11,7 @@ from tiltyard.arena.prompts import Prompt
 from tiltyard.chat.reply import ScoredCandidate, best_index
 from tiltyard.concurrency import map_concurrently
 from tiltyard.schema.models import Frozen
-from tiltyard.scorers.judges import Judge, PairwiseJudge
-from tiltyard.scorers.rubrics import judge_question
+from tiltyard.scorers.judges import Judge
 from tiltyard.store.arena_rows import CandidateBattle
 
 Sampled = tuple[Prompt, Sequence[ScoredCandidate]]
@@ -57,25 +56,6 @@ async def best_of_curve(
         for size in sizes
     ]
     return points, list(dict.fromkeys(battle for by_size in fought for battle in by_size.values()))
-
-
-async def cached_battles(sampled: Sequence[Sampled], judge: Judge) -> list[CandidateBattle]:
-    """The battles behind a curve of release 871728a, as far as the call cache has their answers.
-
-    That release held no candidate out: each choice met the first. Its local judges have other fingerprints.
-    """
-    if not isinstance(judge, PairwiseJudge):
-        return []
-    calls, rubric, battles = judge.calls, judge.scorer.rubric or "", []
-    for prompt, candidates in sampled:
-        sizes = curve_sizes(len(candidates) + 1)
-        for index in sorted({_chosen_index(candidates[:size]) for size in sizes}):
-            pair = candidates[index].text, candidates[0].text
-            questions = (judge_question(rubric, prompt.request, *order) for order in (pair, pair[::-1]))
-            if all(calls.stored_text(question) is not None for question in questions):
-                (judgement,) = await judge.compare(prompt.request, [pair])
-                battles.append(CandidateBattle(prompt.id, index, 0, judgement.score))
-    return battles
 
 
 def curve_sizes(candidates: int) -> list[int]:

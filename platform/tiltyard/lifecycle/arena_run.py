@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tiltyard.arena.battles import Battles
-from tiltyard.arena.best_of import FEWEST_CANDIDATES, Sampled, best_of_curve, cached_battles
+from tiltyard.arena.best_of import FEWEST_CANDIDATES, best_of_curve
 from tiltyard.arena.pairing import USUAL_OPPONENTS, Contestant, assign_opponents, choose_opponents
 from tiltyard.arena.prompts import Prompt, stored_prompts
 from tiltyard.arena.rankings import Rankings
@@ -131,20 +131,14 @@ class ArenaRun:
     async def _best_of(self, judge: Judge, at_once: int, most: int, log: Log) -> None:
         if self.state.submission.generation_params.candidates < FEWEST_CANDIDATES:
             return
-        own, fingerprint, stored = self.state.id, judge.scorer.fingerprint, self.store.candidate_battles
+        own, fingerprint = self.state.id, judge.scorer.fingerprint
         candidates = self.store.arena.candidates(own)
-
-        def sampled(prompts: Sequence[Prompt]) -> list[Sampled]:
-            return [
-                (p, candidates[p.id]) for p in prompts if len(candidates.get(p.id, ())) >= FEWEST_CANDIDATES
-            ]
-
-        if any(curve.judge == fingerprint and not curve.has_battles for curve in stored.curves(own)):
-            stored.put(own, fingerprint, await cached_battles(sampled(self.ordinary), judge))
-        if due := sampled(self.ordinary[:most]):
-            counter = ProgressCounter("Prompts judged for the best-of curve", len(due), log)
-            points, battles = await best_of_curve(due, judge, at_once, counter.step)
-            stored.put(own, fingerprint, battles)
+        prompts = [prompt for prompt in self.ordinary[:most] if prompt.id in candidates]
+        sampled = [(p, candidates[p.id]) for p in prompts if len(candidates[p.id]) >= FEWEST_CANDIDATES]
+        if sampled:
+            counter = ProgressCounter("Prompts judged for the best-of curve", len(sampled), log)
+            points, battles = await best_of_curve(sampled, judge, at_once, counter.step)
+            self.store.candidate_battles.put(own, fingerprint, battles)
             self.store.arena.add_curve(own, fingerprint, points)
 
 
