@@ -8,7 +8,7 @@ from tiltyard.settings.operator import read_settings
 
 
 def compare(
-    candidate: str, baseline: str, *, judge: str | None = None, config: AnyPath | None = None
+    candidate: str, baseline: str | None = None, *, judge: str | None = None, config: AnyPath | None = None
 ) -> dict[str, Any]:
-    """The `verdict` on replacing the baseline with the candidate: ship, hold or undecided."""
+    """The `verdict` on replacing the baseline, by default its own, with the candidate."""
     return open_client().compare(candidate, baseline, judge, read_settings(path_or_none(config)))

@@ -14,15 +14,23 @@ _POLL_SECONDS = 1
 _RETRY_SECONDS = 300  # Long enough for a service to restart.
 
 
-def submit(submission: AnyPath, *, wait: bool = False) -> dict[str, Any]:
-    """Queues a submission for the service, and returns its record. With `wait`, once it is past pending."""
+def submit(submission: AnyPath, *, baseline: AnyPath | None = None, wait: bool = False) -> dict[str, Any]:
+    """Queues a submission for the service, and returns its record.
+
+    `baseline` is a stored id or another submission, in place of the service's default. With `wait`, this
+    returns once the submission is past pending and, if it has a baseline, its verdict is in.
+    """
     service = open_client()
-    submission_id = service.submit(submission)
+    submission_id = service.submit(submission, baseline)
     if wait:
         log_info(f"Submitted {submission_id}. It goes on if you stop waiting.")
-        for line in follow_log(service, submission_id, lambda news: news["status"] != "pending"):
+        for line in follow_log(service, submission_id, _is_wait_over):
             log_info(format_log_line(line))
     return service.record(submission_id)
+
+
+def _is_wait_over(news: JsonObject) -> bool:
+    return news["status"] != "pending" and not news.get("awaits_verdict")
 
 
 def list_submissions() -> list[dict[str, Any]]:

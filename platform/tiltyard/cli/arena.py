@@ -44,7 +44,12 @@ def leaderboard(
 @commands.command()
 def compare(
     candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="The id of the new submission.")],
-    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="The id of the one it would replace.")],
+    baseline: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[BASELINE]", help="The id of the one it would replace.", show_default="its own baseline"
+        ),
+    ] = None,
     judge: JudgeOption = None,
     config: ConfigOption = None,
     as_json: JsonFlag = False,

@@ -21,16 +21,46 @@ commands = typer.Typer()
 @commands.command()
 def submit(
     submission: SubmissionArgument,
-    wait: Annotated[bool, typer.Option("--wait", help="Show its log until it is deployed or fails.")] = False,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID|SUBMISSION",
+            help="What it would replace: a stored id, or a submission to queue with it.",
+            show_default="the service's",
+        ),
+    ] = None,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Show its log until it is deployed and has any verdict, or fails.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Queue a submission for the service, and print its id. With --json, its record."""
-    record = tiltyard.submit(submission, wait=wait)
+    record = tiltyard.submit(submission, baseline=baseline, wait=wait)
     if as_json:
         print_json(record)
     else:
         print(record["submission_id"])
+        if verdict := record.get("verdict"):
+            print(printable(f"Verdict against {verdict['baseline']}: {verdict['verdict']}."), file=sys.stderr)
     raise typer.Exit(int(wait and record["error"] is not None))
+
+
+@commands.command("baseline")
+def default_baseline(
+    submission_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="The submission to make the default. Admins only.")
+    ] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Have no default. Admins only.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show or set the baseline of the service's submissions that name none."""
+    answer = tiltyard.baseline(submission_id, clear=clear)
+    if as_json:
+        print_json(answer)
+    elif default := answer["baseline"]:
+        print(printable(default))
+    else:
+        print("The service has no default baseline.", file=sys.stderr)
 
 
 @commands.command("list")
@@ -44,11 +74,23 @@ def list_(as_json: JsonFlag = False) -> None:
 
 @commands.command()
 def show(submission_id: IdArgument, as_json: JsonFlag = False) -> None:
-    """Show a submission's record."""
+    """Show a submission's record, with its verdict."""
     from tiltyard.cli.tables import print_details
     from tiltyard.results.record import Record
 
-    print_result(tiltyard.show(submission_id), as_json, Record, print_details)
+    record = tiltyard.show(submission_id)
+    print_result(record, as_json, Record, print_details)
+    if record.get("verdict") and not as_json:
+        _print_own_verdict(submission_id)
+
+
+def _print_own_verdict(submission_id: str) -> None:
+    """The whole of it, and by the submission's settings as in its record, whatever the caller's are."""
+    from tiltyard.cli.arena_tables import print_verdict
+    from tiltyard.results.verdict.comparison import Verdict
+    from tiltyard.settings.operator import Settings
+
+    print_verdict(Verdict.model_validate(open_client().compare(submission_id, None, None, Settings())))
 
 
 @commands.command()

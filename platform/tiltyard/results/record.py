@@ -9,6 +9,8 @@ from tiltyard.lifecycle.stage_results import Artifact, Retirement
 from tiltyard.load.cache_forecast import CacheForecast
 from tiltyard.load.statistics import Level, StressRound
 from tiltyard.quantization.quality import GateResult
+from tiltyard.results.verdict.decision import Decision
+from tiltyard.results.verdict.lines import VerdictLine
 from tiltyard.schema.models import Frozen
 from tiltyard.scorers.identity import ScorerSummary
 from tiltyard.settings.sections import TrafficKind
@@ -86,6 +88,17 @@ class Spent(Frozen):
     input_tokens: int  # These two leave out the calls whose tokens were not reported.
     output_tokens: int
     cost: float | None  # None without prices.
+
+
+class VerdictSummary(Frozen):
+    """The main fields of what `tiltyard compare` gives."""
+
+    baseline: str
+    verdict: Decision
+    reasons: list[str]
+    caveats: list[str]
+    finished: bool  # Whether all replies, battles and safety checks are in.
+    lines: dict[str, VerdictLine]
 
 
 class StageAttempt(Frozen):
@@ -175,6 +188,7 @@ class Record(SafetyFields, BattleFields, SpeedFields, MeasuredFields, SubmittedF
     best_of_curve: BestOfCurve | None
     retirement: Retirement | None
     baseline: str | None  # The id of its run's baseline.
+    verdict: VerdictSummary | None = None  # Against that baseline, once its run's results are in.
     run: str | None = None  # The same for all that were queued together.
     conversations: ConversationSet
     fingerprint: str | None  # A hash of the work. Records with the same one differ only in their models.

@@ -12,6 +12,7 @@ from tiltyard.lifecycle.plan import ModelPlan, plan_of
 from tiltyard.lifecycle.slots import is_waiting, places_in_queue
 from tiltyard.load.results import SweepResult, Totals
 from tiltyard.progress import iso_time
+from tiltyard.results.own_verdict import own_verdict
 from tiltyard.results.record import (
     MeasuredFields,
     Record,
@@ -54,6 +55,7 @@ def _record(store: Queries, state: SubmissionState, standings: Standings, place:
         best_of_curve=stored_curve(store, state),
         retirement=result_of(state, ANSWER),
         baseline=state.baseline,
+        verdict=own_verdict(store, state),
         run=state.run,
         conversations=state.conversations,
         fingerprint=_fingerprint(state, plan) if plan else None,

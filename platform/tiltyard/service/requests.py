@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
-from tiltyard.errors import Conflict, Forbidden, Outage, TooMany
+from tiltyard.errors import Conflict, Forbidden, InputError, Outage, TooMany
+from tiltyard.lifecycle.baselines import check_baseline, check_has_replies
 from tiltyard.lifecycle.history import has_figures
 from tiltyard.lifecycle.plan import plan_of
 from tiltyard.service.permissions import admit, require_hub_access
@@ -24,6 +25,7 @@ from tiltyard.store.store import Store
 from tiltyard.submissions.kinds import Submission
 
 Action = Literal["deactivate", "redeploy", "teardown"]
+BASELINE = "The baseline"  # Where an error is, in a request with two submissions.
 
 # The statuses in which a request to stop has been carried out.
 _TARGET_STATUSES: dict[Action, tuple[Status, ...]] = {
@@ -70,23 +72,29 @@ class SubmissionQueue:
     def has_driver(self) -> bool:
         return self.store.lock("driver").is_held()
 
-    def admit(self, submission: Submission, caller: Caller, where: str) -> str:
-        """Queues a submission that came over the API, if the operator allows it. Returns its id."""
+    def admit(
+        self, submission: Submission, caller: Caller, where: str, baseline: Submission | str | None = None
+    ) -> str:
+        """As `submit`, for what came over the API: all of it is queued if the operator allows it, or none."""
         settings = self._settings_for(caller.name, self.service_config())
         admitted = admit(submission, settings, where)
-        with self._within_limit(caller.name, settings):
-            return self.submit(admitted, caller, "api")
+        if baseline is not None and not isinstance(baseline, str):
+            baseline = admit(baseline, settings, BASELINE)
+        lineup = self._lineup(admitted, baseline)
+        with self._within_limit(caller.name, settings, len(lineup.entrants)):
+            return self._add(lineup, caller, "api")
 
     @contextmanager
-    def _within_limit(self, developer: str, settings: StoredSettings) -> Iterator[None]:
+    def _within_limit(self, developer: str, settings: StoredSettings, added: int = 1) -> Iterator[None]:
         if not _ADMISSION_LOCK.acquire(timeout=_WAIT_SECONDS):
             raise Outage("The store is still busy with an earlier submission. Try again.")
         try:
             count = sum(status in _UNFINISHED for status in self.store.statuses(developer).values())
-            if count >= (limit := settings.api_submissions_limit):
+            if count + added > (limit := settings.api_submissions_limit):
+                pair = "A submission with a new baseline counts as two. " if added > 1 else ""
                 raise TooMany(
                     f"{developer} has {count:,} pending or deployed, and the operator allows {limit:,} "
-                    "(the setting api_submissions_limit). Wait for one to finish, or deactivate one.",
+                    f"(the setting api_submissions_limit). {pair}Wait for one to finish, or deactivate one.",
                     _RETRY_SECONDS,
                 )
             yield
@@ -97,12 +105,52 @@ class SubmissionQueue:
         folders = (*config.settings.api_folders, str(Uploads(self.store).folder_of(developer)))
         return config.settings.model_copy(update={"api_folders": folders})
 
-    def submit(self, submission: Submission, caller: Caller, origin: Origin) -> str:
+    def submit(
+        self, submission: Submission, caller: Caller, origin: Origin, baseline: Submission | str | None = None
+    ) -> str:
+        """Queues a submission, and returns its id. A baseline that is not a stored id is queued before it."""
+        return self._add(self._lineup(submission, baseline), caller, origin)
+
+    def _add(self, lineup: Lineup, caller: Caller, origin: Origin) -> str:
         config = self.service_config()
-        ids = self.store.add(
-            Lineup.of([submission]), config.settings, config.conversations, caller.name, origin
-        )
-        return ids[0]
+        return self.store.add(lineup, config.settings, config.conversations, caller.name, origin)[-1]
+
+    def _lineup(self, submission: Submission, baseline: Submission | str | None) -> Lineup:
+        config = self.service_config()
+        if baseline is None:
+            baseline = self._usable_default()
+        elif config.settings.arena_prompts == 0:
+            raise Conflict(
+                "The service's setting arena_prompts is 0, so it compares nothing with a baseline."
+            )
+        elif isinstance(baseline, str):
+            check_baseline(self.store.get(baseline))
+        lineup, chats = Lineup.against(baseline, [submission]), config.conversations
+        if any(one.is_logged for one in lineup.submissions):
+            check_has_replies(chats.name, self.store.conversations(chats.fingerprint))
+        return lineup
+
+    def _usable_default(self) -> str | None:
+        """The default baseline. It may have failed since it was set, and would then fail each candidate."""
+        if default := self.store.default_baseline():
+            try:
+                check_baseline(self.store.get(default))
+            except InputError as error:
+                raise Conflict(
+                    "The service's default baseline is of no use. Name another, or have an admin change it "
+                    f"with `tiltyard baseline`. {error}"
+                ) from None
+        return default
+
+    def set_default_baseline(self, submission_id: str | None, caller: Caller) -> None:
+        """Sets the baseline of later submissions that name none. None clears it."""
+        if not caller.is_admin:
+            raise Forbidden("Only an admin may change the default baseline.")
+        if submission_id is not None:
+            check_baseline(self.store.get(submission_id))
+        self.store.set_default_baseline(submission_id)
+        if submission_id is not None:
+            self.store.log(submission_id, f"{caller.name} made it the default baseline.")
 
     def request_action(self, action: Action, submission_id: str, caller: Caller) -> dict[str, str]:
         """Records the action, and waits a moment for the driver. Returns the id and the status by then."""

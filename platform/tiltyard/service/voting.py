@@ -19,7 +19,9 @@ def next_ballot(store: Queries, voter: str) -> Ballot | None:
     seen = {(ballot.prompt, pair_of(ballot)) for ballot in shown}
     states = contestants(store)
     for conversations in dict.fromkeys(state.conversations.fingerprint for state in reversed(states)):
-        ids = [state.id for state in states if state.conversations.fingerprint == conversations]
+        on_set = [state for state in states if state.conversations.fingerprint == conversations]
+        baselines = {state.baseline for state in on_set}  # One from another set has replies in this one too.
+        ids = list({state.id for state in on_set} | {state.id for state in states if state.id in baselines})
         random.shuffle(ids)
         votes = store.ballots.votes(conversations)
         per_id, per_pair = Counter(chain.from_iterable(map(pair_of, votes))), Counter(map(pair_of, votes))

@@ -11,12 +11,14 @@ from pydantic import JsonValue
 
 from tiltyard.endpoints.connection import open_session, proxy_for
 from tiltyard.progress import iso_time
+from tiltyard.results.own_verdict import awaits_verdict
 from tiltyard.results.records import record
 from tiltyard.settings.operator import Settings
 from tiltyard.store.events import Event
 from tiltyard.store.store import Store
 
 _RETRY_SECONDS = 86_400
+_POSTPONE_SECONDS = 60
 _CALL_SECONDS = 10
 _MIN_BACKOFF, _MAX_BACKOFF = 2.0, 300.0
 
@@ -32,7 +34,7 @@ class Webhook:
         """Starts sending any undelivered events on a thread, and returns at once."""
         if (self._thread and self._thread.is_alive()) or time.time() < self._not_before:
             return
-        if events := self._store.events.open_since(time.time() - _RETRY_SECONDS):
+        if events := self._due_events():
             self._thread = threading.Thread(target=asyncio.run, args=(self._send(events),), daemon=True)
             self._thread.start()
 
@@ -43,6 +45,16 @@ class Webhook:
             self.poll()
             if self._thread:
                 self._thread.join(_CALL_SECONDS)
+
+    def _due_events(self) -> list[Event]:
+        """The undelivered events. A candidate has not finished until its verdict is in."""
+        store, due = self._store, []
+        for event in store.events.open_since(time.time() - _RETRY_SECONDS):
+            if event.kind != "finished" or not awaits_verdict(store, store.get(event.submission_id)):
+                due.append(event)
+            elif time.time() > event.happened_at + _POSTPONE_SECONDS:
+                store.events.postpone(event)  # Waiting must not use up its day of retries.
+        return due
 
     async def _send(self, events: list[Event]) -> None:
         for event in events:
@@ -72,15 +84,19 @@ class Webhook:
 
     def _body(self, event: Event) -> dict[str, JsonValue]:
         state = self._store.get(event.submission_id)
+        current = record(self._store, state)
         outcome = f"failed: {event.error}" if event.kind == "failed" else "has finished."
+        if verdict := current.verdict if event.kind == "finished" else None:
+            outcome += f" Verdict against {verdict.baseline}: {verdict.verdict}."
         return {
             "id": f"{self._store.id}-{event.id}",
             "event": event.kind,
             "submission_id": state.id,
             "timestamp": iso_time(event.happened_at),
             "error": event.error,
+            "verdict": verdict.verdict if verdict else None,
             "text": html.escape(f"{state.id} {outcome}", quote=False),  # Slack reads <...> as a command.
-            "record": record(self._store, state).model_dump(mode="json"),
+            "record": current.model_dump(mode="json"),
         }
 
 

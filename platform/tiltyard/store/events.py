@@ -35,6 +35,10 @@ class EventStore(TableGroup):
         rows = self._rows(query.where(c.happened_at >= moment, c.closed_at.is_(None)))
         return [Event(**row._asdict()) for row in rows]
 
+    def postpone(self, event: Event) -> None:
+        with self._write() as connection:
+            connection.execute(update(_TABLE).where(_TABLE.c.id == event.id).values(happened_at=time.time()))
+
     def close(self, event: Event) -> None:
         with self._write() as connection:
             connection.execute(update(_TABLE).where(_TABLE.c.id == event.id).values(closed_at=time.time()))

@@ -14,15 +14,34 @@ from tiltyard.chat.conversation import Conversation
 from tiltyard.chat.protocol import CACHE_SALT_HEADER
 from tiltyard.chat.reply import Reply
 from tiltyard.errors import Fault, InputError
+from tiltyard.schema.fields import Name
 from tiltyard.schema.hints import normalize_keys
-from tiltyard.schema.models import parse
-from tiltyard.service.requests import SubmissionQueue
+from tiltyard.schema.models import Form, Frozen, parse
+from tiltyard.service.requests import BASELINE, SubmissionQueue
 from tiltyard.serving.http import REQUEST, as_conversation, read_body, read_json
 from tiltyard.serving.pending import PendingRequests
 from tiltyard.submissions.generation import GenerationParams
 from tiltyard.submissions.kinds import Submission, parse_submission
 
 AskModel = Callable[[str, Conversation, str | None, GenerationParams | None], Awaitable[Reply]]
+
+
+class RunSubmission(Form):
+    """A submission with its baseline: a stored submission's id, or a submission to queue with it."""
+
+    submission: Submission
+    baseline: Name | Submission | None = None
+
+
+class _RunFields(Form):
+    """Each of the two is parsed as its own kind, as a union's errors would name the fields of all kinds."""
+
+    submission: Any
+    baseline: Any = None
+
+
+class DefaultBaseline(Frozen):
+    baseline: Name | None  # A submission's id, or null for none.
 
 
 def queue_of(request: Request) -> SubmissionQueue:
@@ -65,10 +84,29 @@ def json_body(validate: Callable[[Any], object]) -> Any:
     return Depends(read)
 
 
-def _parse_submission(body: Any) -> Submission:
+def _parse_submission(body: Any, where: str = REQUEST) -> Submission:
     if isinstance(body, dict):
-        limits.check_fields(body, REQUEST)  # First, as a template of megabytes takes seconds to validate.
-    return parse_submission(body, REQUEST)
+        limits.check_fields(body, where)  # First, as a template of megabytes takes seconds to validate.
+    return parse_submission(body, where)
+
+
+def _parse_run(body: Any) -> RunSubmission:
+    fields = parse(_RunFields, body, REQUEST)
+    baseline: Submission | str | None
+    match fields.baseline:
+        case dict():
+            baseline = _parse_submission(fields.baseline, BASELINE)
+        case str() | None:
+            baseline = _parse_default_baseline({"baseline": fields.baseline}).baseline
+        case _:
+            raise InputError(f"{REQUEST}: baseline must be a submission, or the id of a stored one.")
+    return RunSubmission.model_construct(submission=_parse_submission(fields.submission), baseline=baseline)
+
+
+def _parse_default_baseline(body: Any) -> DefaultBaseline:
+    choice = parse(DefaultBaseline, body, REQUEST)
+    limits.check_fields(choice, REQUEST)
+    return choice
 
 
 def _parse_upload(body: Any) -> Upload:
@@ -82,6 +120,8 @@ PieceBody = Annotated[bytes, Depends(_read_piece)]
 Queue = Annotated[SubmissionQueue, Depends(queue_of)]
 ChatBody = Annotated[Conversation, json_body(as_conversation)]
 SubmissionBody = Annotated[Submission, json_body(_parse_submission)]
+RunBody = Annotated[RunSubmission, json_body(_parse_run)]
+DefaultBaselineBody = Annotated[DefaultBaseline, json_body(_parse_default_baseline)]
 UploadBody = Annotated[Upload, json_body(_parse_upload)]
 FormBody = Annotated[dict[str, str], Depends(_read_form)]
 

@@ -8,6 +8,7 @@ from tiltyard.artifacts.upload import Upload
 from tiltyard.results.battles import BattlePage, BattleQuery, battle_page
 from tiltyard.results.leaderboard import LeaderboardRow, leaderboard
 from tiltyard.results.news import News, news_of
+from tiltyard.results.own_verdict import baseline_for
 from tiltyard.results.record import Record
 from tiltyard.results.records import records
 from tiltyard.results.verdict.comparison import Verdict, compare
@@ -17,13 +18,24 @@ from tiltyard.serving.http import REQUEST
 from tiltyard.settings.operator import Settings
 from tiltyard.settings.sections import VerdictSettings
 from tiltyard.web.access import Developer
-from tiltyard.web.dependencies import PieceBody, Queue, SubmissionBody, UploadBody
+from tiltyard.web.dependencies import (
+    DefaultBaseline,
+    DefaultBaselineBody,
+    PieceBody,
+    Queue,
+    RunBody,
+    RunSubmission,
+    SubmissionBody,
+    UploadBody,
+)
 from tiltyard.web.openapi import SUBMISSION_BODY, body_of
 
 router = APIRouter(prefix="/api", tags=["Tiltyard"])
 
 _Offset = Annotated[int, Query(ge=0, lt=2**31)]  # The range of an SQL integer.
 _UPLOAD_BODY = body_of(Upload, {"name": "my-model", "files": {"config.json": {"size": 861, "sha256": "..."}}})
+_RUN_BODY = body_of(RunSubmission, {"submission": {"model_repo": "my-org/new"}, "baseline": "my-org-old_v1"})
+_BASELINE_BODY = body_of(DefaultBaseline, {"baseline": "my-org-old_v1"})
 _VERDICT_PARAMETERS = [
     {"name": name, "in": "query", "schema": {"type": "boolean" if field.annotation is bool else "number"}}
     for name, field in VerdictSettings.model_fields.items()
@@ -44,6 +56,25 @@ class CallerInfo(Frozen):
 def submit(queue: Queue, caller: Developer, submission: SubmissionBody) -> dict[str, str]:
     """Queues a submission, and returns its `submission_id`. Without a `formatter` it gets the model's own."""
     return {"submission_id": queue.admit(submission, caller, REQUEST)}
+
+
+@router.post("/runs", openapi_extra=_RUN_BODY)
+def submit_with_baseline(queue: Queue, caller: Developer, run: RunBody) -> dict[str, str]:
+    """Queues a submission, and its `baseline` unless that is an id. Returns the former's `submission_id`."""
+    return {"submission_id": queue.admit(run.submission, caller, REQUEST, run.baseline)}
+
+
+@router.get("/baseline")
+def default_baseline(queue: Queue) -> DefaultBaseline:
+    """The `baseline` of the submissions that name none, or null."""
+    return DefaultBaseline(baseline=queue.store.default_baseline())
+
+
+@router.post("/baseline", openapi_extra=_BASELINE_BODY)
+def set_default_baseline(queue: Queue, caller: Developer, choice: DefaultBaselineBody) -> DefaultBaseline:
+    """Sets the default `baseline` for later submissions, or clears it with null. Only an admin may."""
+    queue.set_default_baseline(choice.baseline, caller)
+    return choice
 
 
 @router.post("/uploads", openapi_extra=_UPLOAD_BODY)
@@ -92,10 +123,11 @@ def whose_key(queue: Queue, caller: Developer) -> CallerInfo:
 
 @router.get("/verdict", openapi_extra={"parameters": _VERDICT_PARAMETERS})
 def verdict(
-    request: Request, queue: Queue, candidate: str, baseline: str, judge: str | None = None
+    request: Request, queue: Queue, candidate: str, baseline: str | None = None, judge: str | None = None
 ) -> Verdict:
-    """The `verdict` of `tiltyard compare`: ship, hold or undecided."""
+    """The `verdict` of `tiltyard compare`: ship, hold or undecided. By default, on its own baseline."""
     query = request.query_params
     overrides = {name: query[name] for name in query if name in VerdictSettings.model_fields}
-    pair = queue.store.get(candidate), queue.store.get(baseline)
+    state = queue.store.get(candidate)
+    pair = state, baseline_for(queue.store, state, baseline)
     return compare(queue.store, *pair, parse(Settings, overrides, REQUEST), judge)

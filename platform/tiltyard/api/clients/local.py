@@ -9,10 +9,12 @@ from tiltyard.api.clients.service_client import JsonObject
 from tiltyard.chat.conversation import Conversation
 from tiltyard.cluster.names import Names
 from tiltyard.errors import Fault
+from tiltyard.lifecycle.baselines import read_baseline
 from tiltyard.progress import log_info
 from tiltyard.results.battles import BattlePage, BattleQuery, battle_page
 from tiltyard.results.leaderboard import leaderboard
 from tiltyard.results.news import news_of
+from tiltyard.results.own_verdict import baseline_for
 from tiltyard.results.records import record, records
 from tiltyard.results.verdict.comparison import compare
 from tiltyard.service.requests import Action, SubmissionQueue, local_caller
@@ -30,11 +32,19 @@ class LocalClient:
         self._store = Store(home)
         self._queue = SubmissionQueue(self._store)
 
-    def submit(self, submission: str | Path) -> str:
-        checked = read_submission(submission, self._queue.service_config().settings)
-        submission_id = self._queue.submit(checked, local_caller(), "submit")
+    def submit(self, submission: str | Path, baseline: str | Path | None = None) -> str:
+        settings = self._queue.service_config().settings
+        checked = read_submission(submission, settings)
+        against = None if baseline is None else read_baseline(self._store, baseline, settings)
+        submission_id = self._queue.submit(checked, local_caller(), "submit", against)
         self._warn_if_no_driver(submission_id)
         return submission_id
+
+    def default_baseline(self) -> str | None:
+        return self._store.default_baseline()
+
+    def set_default_baseline(self, submission_id: str | None) -> None:
+        self._queue.set_default_baseline(submission_id, local_caller())
 
     def records(self) -> list[JsonObject]:
         return [row.model_dump(mode="json") for row in records(self._store, self._store.all())]
@@ -76,8 +86,11 @@ class LocalClient:
     def battles(self, query: BattleQuery) -> BattlePage:
         return battle_page(self._store, query)
 
-    def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> JsonObject:
-        pair = self._store.get(candidate), self._store.get(baseline)
+    def compare(
+        self, candidate: str, baseline: str | None, judge: str | None, settings: Settings
+    ) -> JsonObject:
+        state = self._store.get(candidate)
+        pair = state, baseline_for(self._store, state, baseline)
         return compare(self._store, *pair, settings, judge).model_dump(mode="json")
 
     def _warn_if_no_driver(self, submission_id: str) -> None:

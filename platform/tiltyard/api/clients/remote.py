@@ -1,6 +1,7 @@
 """The client that reaches a service through its HTTP API."""
 
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
@@ -15,6 +16,7 @@ from tiltyard.files.locations import split_url
 from tiltyard.progress import ProgressCounter, log_info
 from tiltyard.settings.operator import Settings
 from tiltyard.settings.sections import VerdictSettings
+from tiltyard.submissions.ids import is_like_an_id
 from tiltyard.submissions.reading import read_for_sending
 
 if TYPE_CHECKING:
@@ -42,9 +44,30 @@ class RemoteClient:
     def caller(self) -> JsonObject:
         return dict(self._call("/api/caller"))
 
-    def submit(self, submission: str | Path) -> str:
+    def submit(self, submission: str | Path, baseline: str | Path | None = None) -> str:
+        against = None if baseline is None else self._read_baseline(baseline)
         document = read_for_sending(submission, self._upload)
-        return str(self._call("/api/submissions", document)["submission_id"])
+        if against is None:
+            return str(self._call("/api/submissions", document)["submission_id"])
+        return str(self._call("/api/runs", {"submission": document, "baseline": against})["submission_id"])
+
+    def _read_baseline(self, source: str | Path) -> JsonObject | str:
+        """An id that the service has, or else a submission. A wrong id is found out before any upload."""
+        if isinstance(source, str) and is_like_an_id(source):
+            try:
+                self.news(source, 0)
+                return source
+            except InputError:
+                if not os.path.lexists(source):
+                    raise
+        return read_for_sending(source, self._upload)
+
+    def default_baseline(self) -> str | None:
+        baseline: str | None = self._call("/api/baseline")["baseline"]
+        return baseline
+
+    def set_default_baseline(self, submission_id: str | None) -> None:
+        self._call("/api/baseline", {"baseline": submission_id})
 
     def _upload(self, folder: Path) -> str:
         upload = Upload.of(folder)
@@ -92,7 +115,9 @@ class RemoteClient:
 
         return BattlePage.model_validate(self._call(f"/api/battles?{_query_string(**query.model_dump())}"))
 
-    def compare(self, candidate: str, baseline: str, judge: str | None, settings: Settings) -> JsonObject:
+    def compare(
+        self, candidate: str, baseline: str | None, judge: str | None, settings: Settings
+    ) -> JsonObject:
         overrides = settings.model_dump(include=set(VerdictSettings.model_fields), exclude_unset=True)
         query = _query_string(candidate=candidate, baseline=baseline, judge=judge, **overrides)
         return dict(self._call(f"/api/verdict?{query}"))
