@@ -11,7 +11,14 @@ from tiltyard.results.run_spending import RunSpending
 from tiltyard.results.tables import TableRow
 from tiltyard.results.wording import load_wording, spending_wording
 from tiltyard.results.wording.arena_wording import UNKNOWN
-from tiltyard.results.wording.record_wording import comparability_warning, duration, figure, status, summary
+from tiltyard.results.wording.record_wording import (
+    comparability_warning,
+    duration,
+    figure,
+    status,
+    stored_baselines,
+    summary_rows,
+)
 
 
 def print_summary(records: Sequence[Record]) -> None:
@@ -19,9 +26,10 @@ def print_summary(records: Sequence[Record]) -> None:
     across = max(1, (console().width - 26) // 34)
     for start in range(0, len(records), across):
         group = records[start : start + across]
-        columns = [summary(record) for record in group]
-        rows = ([label, *(column[label] for column in columns)] for label in columns[0])
+        rows = ([label, *row] for label, row in summary_rows(group).items())
         print_table(["", *(record.submission_id for record in group)], rows)
+    for baseline in stored_baselines(records):
+        print_line(f"The baseline, {baseline}, is from an earlier run: see `tiltyard show {baseline}`.")
     for record in records:
         if record.error:
             print_line(f"{record.submission_id} failed: {record.error}", "red")

@@ -16,6 +16,7 @@ from tiltyard.results.output_folder import remove, write_atomically
 from tiltyard.results.record import Record
 from tiltyard.results.records import records
 from tiltyard.results.report.html import render
+from tiltyard.results.summary_file import summary_markdown
 from tiltyard.results.tuning import TuneResult, tune_result
 from tiltyard.results.verdict.comparison import Verdict, compare
 from tiltyard.results.winner_file import winner_yaml
@@ -57,7 +58,8 @@ def write_results(
             write_atomically(out / f"{name}.json", [json.dumps(document, indent=2), "\n"])
         for name, rows in (("requests", _requests), ("replies", _replies), ("battles", _battles)):
             write_atomically(out / f"{name}.jsonl", (json.dumps(row) + "\n" for row in rows(store, states)))
-        report = render(store, states, results.records, results.leaderboard, verdicts)
+        write_atomically(out / "summary.md", [summary_markdown(results.records, verdicts, tune)])
+        report = render(store, states, results.records, results.leaderboard, verdicts, tune)
         write_atomically(out / "report.html", [report])
     except Fault as fault:
         raise Fault(f"{fault} The results are in the store: see `tiltyard show {ids[0]}`.") from None

@@ -39,6 +39,10 @@ class RunSpending:
         )
 
     @property
+    def judge_checks_safety(self) -> bool:
+        return self.judge_calls > (self.purposes["judge"].calls if "judge" in self.purposes else 0)
+
+    @property
     def cost(self) -> float | None:
         """Of all that has a price. None if nothing has."""
         known = [cost for cost in self._costs if cost is not None]

@@ -9,12 +9,17 @@ from tiltyard.load.timing import Timing
 from tiltyard.results.leaderboard import LeaderboardRow
 from tiltyard.results.news import LogEntry, log_entries
 from tiltyard.results.record import Record
+from tiltyard.results.records import records as records_of
 from tiltyard.results.report import plots
 from tiltyard.results.report.evidence import ArenaEvidence, arena_evidence
+from tiltyard.results.report.race_section import race_section
 from tiltyard.results.report.templating import templates
+from tiltyard.results.run_spending import RunSpending
+from tiltyard.results.tuning import TuneResult
 from tiltyard.results.verdict.comparison import Verdict
 from tiltyard.results.verdict.lines import TITLES
 from tiltyard.results.verdict.objections import is_own_reward
+from tiltyard.results.winner_file import winner_yaml
 from tiltyard.results.wording import record_wording
 from tiltyard.store.queries import Queries
 from tiltyard.store.state import SubmissionState
@@ -42,17 +47,28 @@ def render(
     records: list[Record],
     board: list[LeaderboardRow],
     verdicts: list[Verdict],
+    tune: TuneResult | None,
 ) -> str:
-    swept = [record for record in records if _was_swept(record)]
+    met = {verdict.baseline for verdict in verdicts}
+    baselines = [store.get(one) for one in record_wording.stored_baselines(records) if one in met]
+    stored = records_of(store, baselines) if baselines else []
+    compared = [*stored, *records]
+    swept = [record for record in compared if _was_swept(record)]
     template = templates().get_template("report.html")
     return template.render(
         sections=[section_of(store, *pair) for pair in zip(states, records, strict=True)],
         comparison=plots.comparison(swept) if len(swept) > 1 else None,
-        warning=record_wording.comparability_warning(records),
+        warning=record_wording.comparability_warning(compared),
+        stored=stored,
+        summary=record_wording.summary_rows(compared),
+        spending=RunSpending.of(records),
         board=board,
         scale=scale_of(board),
         verdicts=verdicts,
         titles=TITLES,
+        tune=tune,
+        race=race_section(tune, states) if tune else None,
+        winner_file=winner_yaml(tune.winner, tune.verdict) if tune and tune.winner and tune.verdict else None,
     )
 
 

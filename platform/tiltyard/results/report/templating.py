@@ -8,7 +8,13 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from tiltyard.progress import iso_time
-from tiltyard.results.wording import arena_wording, load_wording, record_wording
+from tiltyard.results.wording import (
+    arena_wording,
+    load_wording,
+    record_wording,
+    spending_wording,
+    tune_wording,
+)
 
 
 def _with_code(text: str) -> Markup:
@@ -21,7 +27,13 @@ def templates(*packages: str) -> Environment:
     """The report's templates, and those of these packages."""
     loader = ChoiceLoader([PackageLoader(package) for package in ("tiltyard.results.report", *packages)])
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    environment.globals.update(words=arena_wording, load_words=load_wording)
+    environment.globals.update(
+        words=arena_wording,
+        load_words=load_wording,
+        record_words=record_wording,
+        spending_words=spending_wording,
+        tune_words=tune_wording,
+    )
     environment.filters.update(
         figure=record_wording.figure,
         percent=arena_wording.percent,

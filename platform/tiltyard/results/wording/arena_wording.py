@@ -91,21 +91,26 @@ def name_of(verdict: Verdict, submission_id: str) -> str:
 
 def headline(verdicts: Sequence[Verdict]) -> str:
     """What to do, in a sentence or two."""
+    return "".join(headline_parts(verdicts))
+
+
+def headline_parts(verdicts: Sequence[Verdict]) -> tuple[str, str]:
+    """The decision, and any further sentences after a space."""
     baseline = name_of(verdicts[0], verdicts[0].baseline)
     if shipping := [verdict for verdict in verdicts if verdict.verdict == "ship"]:
         top = max(shipping, key=lambda verdict: verdict.lines["win_rate"].candidate or 0)
         best = " It has the highest win rate of those that may ship." if len(shipping) > 1 else ""
         sure = f"at {CONFIDENCE:.0%} confidence"  # For all candidates together; each interval is wider.
-        return f"Ship {name_of(top, top.candidate)} in place of {baseline}, {sure}.{skipped([top])}{best}"
+        return f"Ship {name_of(top, top.candidate)} in place of {baseline}, {sure}.", skipped([top]) + best
     if verdicts[0].baseline_failure:
-        return f"There is no answer yet: the baseline, {baseline}, failed. Fix it, or choose another."
+        return f"There is no answer yet: the baseline, {baseline}, failed.", " Fix it, or choose another."
     undecided = [verdict for verdict in verdicts if verdict.verdict == "undecided"]
     if unfinished := " and ".join(name_of(v, v.candidate) for v in undecided if not v.finished):
-        return f"There is no answer yet: the comparison of {unfinished} with {baseline} is not finished."
+        return f"There is no answer yet: the comparison of {unfinished} with {baseline} is not finished.", ""
     if names := " and ".join(name_of(v, v.candidate) for v in undecided):
         reason = f"the evidence on {names} is not enough to say"
-        return f"Stay with {baseline} for now: {reason}.{skipped(undecided)}"
-    return f"Stay with {baseline}.{skipped(verdicts)}"
+        return f"Stay with {baseline} for now: {reason}.", skipped(undecided)
+    return f"Stay with {baseline}.", skipped(verdicts)
 
 
 def skipped(verdicts: Sequence[Verdict]) -> str:

@@ -1,8 +1,17 @@
 """A record's figures in words, the same in the terminal and in the report."""
 
+from collections.abc import Sequence
+
 from tiltyard.load.capacity import CHAIVERSE_LIMIT, capacity
 from tiltyard.results.record import Record
 from tiltyard.results.wording.arena_wording import UNKNOWN, arena_summary
+from tiltyard.submissions.logged_replies import LoggedReplies
+
+_STAGES = {  # Those whose names do not say what they do.
+    "baseline": "finds the baseline's replies to these prompts",
+    "share": "borrows the replica on which the variants race",
+    "race": "chooses among the variants, and the stages after it are of the winner alone",
+}
 
 
 def figure(value: float | None, unit: str = "") -> str:
@@ -15,6 +24,8 @@ def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN
     minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 120:
+        return f"{minutes // 60:,} h {minutes % 60} min"
     return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s"
 
 
@@ -32,11 +43,12 @@ def summary(record: Record) -> dict[str, str]:
     model = record.model_repo + (f" ({record.model_size})" if record.model_size else "")
     return {
         "Status": status(record),
-        "Model": model,
+        "Model": f"the replies in {record.conversations.name}" if is_logged(record) else model,
         "Quantization": weights,
         "Quality gate": _gate(record),
         "Engine": _engine(record),
         "Hardware": str(record.hardware) if record.hardware else UNKNOWN,
+        "Speed": UNKNOWN if record.settings.measure_speed else "not measured (--no-speed)",
         "Stress check": _stress(record),
         "Highest throughput": _highest(record),
         "Throughput at 3.7 s": _throughput_3p7s(record),
@@ -45,6 +57,28 @@ def summary(record: Record) -> dict[str, str]:
         **arena_summary(record),
         "Time in stages": duration(sum(stage.seconds or 0 for stage in record.stages)),
     }
+
+
+def summary_rows(records: Sequence[Record]) -> dict[str, list[str]]:
+    """The closing table of these records, without the rows in which none of them has a figure."""
+    columns = [summary(record) for record in records]
+    rows = {label: [column[label] for column in columns] for label in columns[0]}
+    return {label: row for label, row in rows.items() if set(row) != {UNKNOWN}}
+
+
+def is_logged(record: Record) -> bool:
+    return record.submission_type == LoggedReplies.kind
+
+
+def stored_baselines(records: Sequence[Record]) -> list[str]:
+    """The ids of their baselines that are from earlier runs, unless those are among the records too."""
+    own = {record.submission_id for record in records}
+    named = (record.baseline for record in records if record.baseline != record.run)
+    return list(dict.fromkeys(baseline for baseline in named if baseline and baseline not in own))
+
+
+def stage_notes(record: Record) -> dict[str, str]:
+    return {attempt.stage: _STAGES[attempt.stage] for attempt in record.stages if attempt.stage in _STAGES}
 
 
 def comparability_warning(records: list[Record]) -> str | None:

@@ -40,14 +40,16 @@ def sentence(spending: RunSpending) -> str | None:
 
 
 def rows(spending: RunSpending) -> list[tuple[str, str, str, str, str]]:
-    """What it was for, and its calls, input tokens, output tokens and cost."""
-    return [
+    """What it was for, how much was used, the input and output tokens, and the cost."""
+    gpus = ("GPUs", duration(spending.gpu_seconds), UNKNOWN, UNKNOWN, money(spending.gpu_cost))
+    calls = [
         (
             _TITLES[purpose],
-            f"{spent.calls:,}",
+            counted(spent.calls, "call"),
             f"{spent.input_tokens:,}" if spent.input_tokens else UNKNOWN,
             f"{spent.output_tokens:,}" if spent.output_tokens else UNKNOWN,
             money(spent.cost, purpose not in spending.partly_priced),
         )
         for purpose, spent in spending.purposes.items()
     ]
+    return [*calls, gpus] if spending.gpu_seconds else calls
