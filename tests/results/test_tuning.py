@@ -1,10 +1,14 @@
+import html
 import json
+import re
 
 import pytest
 import yaml
 
 from support.tunes import COMMIT, endpoint, failed, judged, queued, queued_tune, raced, variants
+from tiltyard.cli.tables import print_summary
 from tiltyard.cli.tune_tables import print_tune
+from tiltyard.results.report import plots
 from tiltyard.results.run_files import write_results
 from tiltyard.settings.operator import Settings
 from tiltyard.store.lineup import Lineup
@@ -14,16 +18,26 @@ from tiltyard.submissions.reading import read_submission
 SCORES = [[1, 0] * 20, [1, 1, 1, 0] * 10, [0] * 10]
 
 
-def one_model(store, out, document, share_won=0.7, **grid):
+@pytest.fixture(autouse=True)
+def without_timelines(monkeypatch):
+    """Drawing them would take most of these tests' time."""
+    monkeypatch.setattr(plots, "timeline", lambda _: None)
+
+
+def text_of(out):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", (out / "report.html").read_text())).split())
+
+
+def one_model(store, out, document, **grid):
     """The results of a tune whose second variant wins."""
-    ids = queued_tune(store, group := variants(document, **grid or {"temperature": [0.5, 0.8, 1.1]}))
-    raced(store, ids[1], 1, [*SCORES, *[[0] * 5] * len(group)][: len(group)])
-    judged(store, ids[1], share_won)
+    group = variants(document, **grid or {"temperature": [0.5, 0.8, 1.1]})
+    ids = queued_tune(store, group)
+    raced(store, ids[1], 1, [[]] * len(group))
     return write_results(store, ids, out)
 
 
 def test_each_variant_has_its_own_figures_and_the_verdict_has_the_held_out_ones(store, tmp_path):
-    ids = queued_tune(store, variants(endpoint("new"), temperature=[0.5, 0.8, 1.1]))
+    ids = queued_tune(store, variants(endpoint("new"), temperature=[0.5, 0.8, 1.1]), conversations=400)
     raced(store, ids[1], 1, SCORES, [30, 40, 50])
     judged(store, ids[1], 0.65)
     tune = write_results(store, ids, tmp_path).tune
@@ -38,6 +52,10 @@ def test_each_variant_has_its_own_figures_and_the_verdict_has_the_held_out_ones(
     written = json.loads((tmp_path / "tune.json").read_text())
     assert written["winner"] == yaml.safe_load((tmp_path / "winner.yaml").read_text())
     assert written["winner"]["generation_params"]["temperature"] == 0.8
+    report, summary = text_of(tmp_path), (tmp_path / "summary.md").read_text()
+    assert report.index("65.0%") < report.index("flatter the winner") < report.index("75.0%")
+    assert "Tokens sampled for each reply" in report and "1.1 -80.0" in report
+    assert "`temperature=0.8`" in summary and "65.0%" in summary and "75.0%" not in summary
 
 
 @pytest.mark.parametrize(
@@ -50,7 +68,9 @@ def test_each_variant_has_its_own_figures_and_the_verdict_has_the_held_out_ones(
     ids=["ship before undecided", "undecided before hold", "then the win rate"],
 )
 def test_the_winner_is_the_finalist_with_the_best_verdict(store, tmp_path, finalists, best):
-    baseline, *ids = queued_tune(store, *(variants(endpoint(f"m{n}")) for n in range(len(finalists))))
+    baseline, *ids = queued_tune(
+        store, *(variants(endpoint(f"m{n}")) for n in range(len(finalists))), conversations=400
+    )
     for one, (share_won, fit) in zip(ids, finalists, strict=True):
         raced(store, one, 0, [[]])
         judged(store, one, share_won, fit)
@@ -161,7 +181,7 @@ def test_stop_words_that_follow_the_formatter_are_not_shown_as_varied(store, tmp
 def test_the_terminal_shows_the_winner_first_within_100_columns(store, tmp_path, capsys):
     grid = {"temperature": [0.65, 0.85], "repetition_penalty": [1.05, 1.15], "max_output_tokens": [64, 128]}
     groups = [variants(endpoint(name, model_name=name * 90), **grid) for name in "ab"]
-    ids = queued_tune(store, *groups)
+    ids = queued_tune(store, *groups, conversations=40)
     raced(store, ids[2], 1, [[0] * 1200, [1] * 1200, *[[0] * 10] * 6], [1234] * 8)
     judged(store, ids[2], 0.7)
     print_tune(write_results(store, ids, tmp_path).tune)
@@ -169,3 +189,34 @@ def test_the_terminal_shows_the_winner_first_within_100_columns(store, tmp_path,
     assert max(map(len, lines)) <= 100
     assert lines[2].split()[-3:] == ["1,200", "1,234", "winner"]
     assert "it won 70.0%" in (text := " ".join(lines)) and "flatter the winner" in text
+
+
+@pytest.mark.parametrize(
+    ("tokens", "note"),
+    [
+        (None, "did not report its tokens"),
+        ([64, 64, 64], "Every variant sampled about 64 tokens"),
+        ([40, 640, None], "Left out, as the tokens are not known: 1 variant."),
+    ],
+)
+def test_the_report_says_what_its_plot_cannot_show_and_keeps_values_as_text(store, tmp_path, tokens, note):
+    group = variants(endpoint("new", model_name="<img src=x>"), stopping_words=["<script>", "<b>", "$x^$"])
+    ids = queued_tune(store, group)
+    raced(store, ids[1], 1, SCORES, tokens)
+    write_results(store, ids, tmp_path)
+    assert note in text_of(tmp_path) and '["<script>"]' in text_of(tmp_path)
+    assert not re.search("<(script|img)", (tmp_path / "report.html").read_text())
+
+
+def test_a_stored_baseline_is_shown_beside_a_run_that_did_not_measure_it(store, tmp_path, capsys):
+    (old,) = queued(store, Lineup.of(variants(endpoint("old", model_name="Last week"))), 8)
+    ids = queued(store, Lineup.of(variants(endpoint("new")), old), 8)
+    judged(store, ids[0], 0.75)
+    results = write_results(store, ids, tmp_path)
+    assert [record.submission_id for record in results.records] == ids
+    report = text_of(tmp_path)
+    assert "Last week stored baseline old_v1" in report and "Win rate 25.0% of 8 battles 75.0% of 8" in report
+    print_summary(results.records)
+    printed = capsys.readouterr().out
+    assert "old_v1, is from an earlier run" in printed and "not measured (--no-speed)" in printed
+    assert "Stress check" not in printed

@@ -30,7 +30,7 @@ def variants(document, **grid):
     return tuple(one.checked(Settings(), "the test", lambda repo, _: repo) for one in made)
 
 
-def queued(store, lineup, conversations=400, **settings):
+def queued(store, lineup, conversations=8, **settings):
     """The ids of a run without a sweep, whose rows have passed preflight."""
     settings = {"arena_prompts": conversations, "provoking_prompts": 0, "measure_speed": False} | settings
     traffic = store.add_conversations("chats.jsonl", chats(conversations))

@@ -56,8 +56,13 @@ def _effect(name: str, variants: Sequence[Parameters], race: RaceResult) -> Para
         shared = [rest for rest in scores[value] if rest in scores[other] and value != other]
         return [(scores[value][rest], scores[other][rest]) for rest in shared]
 
-    # It is chosen by the grid alone. Beside the winner's value, all others would look worse than they are.
-    reference = max(values, key=lambda value: sum(bool(pairs(value, other)) for other in values))
+    def merit(value: str) -> tuple[int, float]:
+        """As a reference: the most pairs, and then the middle, since extremes are dropped early."""
+        off_centre = abs(values.index(value) - (len(values) - 1) / 2) if is_numeric else 0
+        return sum(len(pairs(value, other)) for other in values), -off_centre
+
+    # The scores have no say in this: beside the winner's value, all others would look worse than they are.
+    reference = max(values, key=merit)
     contrasts = [(json.loads(v), _contrast(pairs(v, reference), race.conversations)) for v in values]
     return ParameterEffect(name, json.loads(reference), contrasts)
 

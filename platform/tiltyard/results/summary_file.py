@@ -1,5 +1,6 @@
 """summary.md: a run's outcome, short enough for a pull request's comment. It quotes no conversation."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from tiltyard.results.markdown import code, prose, table
@@ -11,6 +12,8 @@ from tiltyard.results.verdict.lines import TITLES
 from tiltyard.results.wording import arena_wording, record_wording, spending_wording, tune_wording
 
 _FIGURES = ("Status", "Stress check", "Throughput at the limit", "Win rate", "Family-friendly")
+# An error quotes what an endpoint answered, which may repeat the conversation or a reply.
+_QUOTED_RESPONSE = re.compile(r"(HTTP \d{3}[^:]*): .*", re.DOTALL)
 
 
 def summary_markdown(records: Sequence[Record], verdicts: Sequence[Verdict], tune: TuneResult | None) -> str:
@@ -66,7 +69,7 @@ def _verdict(verdict: Verdict) -> Iterator[str]:
     )
     yield table(["Line", "Outcome", "Evidence"], rows)
     notes = [*arena_wording.further_reasons(verdict), arena_wording.basis(verdict)]
-    yield "\n".join(f"- {prose(note)}" for note in notes)
+    yield "\n".join(f"- {_unquoted(note)}" for note in notes)
 
 
 def _failures(records: Sequence[Record], verdicts: Sequence[Verdict]) -> Iterator[str]:
@@ -74,7 +77,11 @@ def _failures(records: Sequence[Record], verdicts: Sequence[Verdict]) -> Iterato
     reasons = [reason for verdict in verdicts for reason in (*verdict.reasons, *verdict.caveats)]
     for record in records:
         if record.error and not any(record.error in reason for reason in reasons):
-            yield f"{code(record.model_name)} failed: {prose(record.error)}"
+            yield f"{code(record.model_name)} failed: {_unquoted(record.error)}"
+
+
+def _unquoted(text: str) -> str:
+    return prose(_QUOTED_RESPONSE.sub(r"\1. `report.html` has the rest.", text))
 
 
 def _name(verdict: Verdict, submission_id: str) -> str:

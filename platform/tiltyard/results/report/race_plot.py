@@ -29,15 +29,14 @@ class _Mark(NamedTuple):
     marker: str
     size: float
     colour: str
-    opacity: float
 
 
-_MARKS = {  # The later are drawn over the earlier.
-    "dropped": _Mark("dropped", "o", 4.5, SOFT, 0.55),
-    "lasted": _Mark("lasted", "o", 6, GOOD, 1),
-    "finalist": _Mark("another model's finalist", "*", 13, GOOD, 1),
-    "held out": _Mark("the winner, held out", "D", 7, INK, 1),
-    "winner": _Mark("the winner, in the race", "*", 17, WARN, 1),
+_MARKS = {  # The first are drawn over the rest.
+    "winner": _Mark("winner, in the race", "*", 17, WARN),
+    "held out": _Mark("winner, held out", "D", 7, INK),
+    "finalist": _Mark("finalist", "*", 13, GOOD),
+    "lasted": _Mark("lasted", "o", 6, GOOD),
+    "dropped": _Mark("dropped", "o", 4.5, SOFT),
 }
 
 
@@ -48,25 +47,29 @@ def race_plot(points: Sequence[RacePoint], by_cost: bool) -> str:
     axes = new_axes(x_label, "Win rate against the baseline (%)", (10.6, 4.2))
     costs = [point.cost for point in points]
     _scale(axes, min(costs), max(costs), by_cost)
-    gap = min(_WIDEST_GAP, _MOST_SPREAD / len(points)) if by_cost else _WIDEST_GAP * 0.8
+    gap = min(_WIDEST_GAP, (_MOST_SPREAD if by_cost else 0.9) / len(points))
     placed = list(zip(points, _spread(axes, costs, gap), strict=True))
-    for kind, mark in _MARKS.items():
+    for layer, (kind, mark) in enumerate(_MARKS.items()):
         if own := [(x, 100 * p.win_rate, 100 * p.low, 100 * p.high) for p, x in placed if p.kind == kind]:
             xs, rates, lows, highs = zip(*own, strict=True)
-            axes.vlines(xs, lows, highs, mark.colour, alpha=0.45 * mark.opacity, linewidth=2.5)
-            style = {"color": mark.colour, "alpha": mark.opacity, "markersize": mark.size}
-            axes.plot(xs, rates, mark.marker, label=mark.label, markeredgewidth=0, clip_on=False, **style)  # type: ignore[arg-type]
-    axes.axhline(50, label="the baseline", color=INK, linewidth=0.9, linestyle="--", zorder=1)
-    lowest, highest = min(0.5, *(p.low for p in points)), max(0.5, *(p.high for p in points))
-    axes.set_ylim(max(100 * lowest - 4, 0), 100 * highest + 6)
-    axes.set_yticks(
-        [tick for tick in axes.get_yticks() if axes.get_ylim()[0] <= tick <= min(100, axes.get_ylim()[1])]
-    )
-    _number(axes, placed)
-    handles, labels = axes.get_legend_handles_labels()
-    order = [*reversed(range(len(labels) - 1)), -1]
-    legend = [handles[i] for i in order], [labels[i] for i in order]
-    axes.legend(*legend, loc="lower left", bbox_to_anchor=(0, 1), ncols=6, borderaxespad=0, handletextpad=0.3)
+            axes.vlines(xs, lows, highs, mark.colour, alpha=0.35, linewidth=2.5)
+            (dots,) = axes.plot(xs, rates, mark.marker, label=mark.label, color=mark.colour, clip_on=False)
+            dots.set(markersize=mark.size, markeredgewidth=0, zorder=10 - layer)
+    axes.axhline(50, label="baseline", color=INK, linewidth=0.9, linestyle="--", zorder=1)
+    for point, x in placed:
+        is_dropped = point.kind == "dropped"
+        if point.number and (
+            not is_dropped or gap == _WIDEST_GAP
+        ):  # In a crowd, whose it is would be unclear.
+            number = axes.annotate(
+                str(point.number), (x, 100 * point.high), (0, 3), textcoords="offset points"
+            )
+            number.set(color=SOFT if is_dropped else INK, horizontalalignment="center", fontsize=8)
+    bottom = max(0, min(50, *(100 * point.low for point in points)) - 4)
+    top = max(50, *(100 * point.high for point in points)) + 6
+    axes.set_yticks(range(0, 101, 10 if top - bottom > 40 else 5))
+    axes.set_ylim(bottom, top)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=6, borderaxespad=0, handletextpad=0.3)
     return to_svg(axes)
 
 
@@ -94,16 +97,3 @@ def _spread(axes: Axes, costs: Sequence[float], gap: float) -> list[float]:
     starts = isotonic_regression(shares[order, 0] - steps).x
     shares[order, 0] = np.clip(starts, gap, 1 - gap - steps[-1]) + steps
     return [float(x) for x, _ in to_share.inverted().transform(shares)]
-
-
-def _number(axes: Axes, placed: Sequence[tuple[RacePoint, float]]) -> None:
-    """Writes each number over its interval, from the first, unless one that is there would be covered."""
-    to_share, taken = axes.transScale + axes.transLimits, []
-    for point, x in placed:
-        place = to_share.transform((x, 100 * point.high))
-        if point.number and all((abs(place - other) >= (0.9 * _WIDEST_GAP, 0.04)).any() for other in taken):
-            taken.append(place)
-            style = {"color": SOFT if point.kind == "dropped" else INK, "ha": "center", "fontsize": 8}
-            axes.annotate(
-                str(point.number), (x, 100 * point.high), (0, 3), textcoords="offset points", **style
-            )  # type: ignore[arg-type]

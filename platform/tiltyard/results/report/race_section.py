@@ -11,6 +11,10 @@ from tiltyard.results.tuning import TuneResult, VariantResult, value_label
 from tiltyard.results.wording import tune_wording
 from tiltyard.store.state import SubmissionState
 
+_SAME_COST = (
+    1.02  # Costs within this ratio would give a plot whose only spread is that of points moved apart.
+)
+
 
 class EffectRow(NamedTuple):
     value: str
@@ -21,7 +25,8 @@ class EffectRow(NamedTuple):
 
 class RaceSection(NamedTuple):
     plot: str | None  # As SVG. None if no variant had a battle.
-    is_by_cost: bool  # False if the finalists' tokens are not known.
+    is_by_cost: bool  # False if the finalists' tokens are not known, or all variants have `shared_cost`.
+    shared_cost: float | None
     unplotted: int  # The variants that raced, but whose tokens are not known.
     effects: dict[str, dict[str, list[EffectRow]]]  # By submission, and then by parameter.
     reach: float  # The gap at either end of the bars that show the effects' intervals.
@@ -29,7 +34,9 @@ class RaceSection(NamedTuple):
 
 def race_section(tune: TuneResult, states: Sequence[SubmissionState]) -> RaceSection:
     raced = [variant for variant in tune.variants if variant.battles]
-    is_by_cost = all(variant.tokens for variant in raced if variant.outcome == "won")
+    costs = [variant.tokens or 0 for variant in raced] or [0]
+    shared_cost = max(costs) if 0 < max(costs) <= _SAME_COST * min(costs) else None
+    is_by_cost = not shared_cost and all(variant.tokens for variant in raced if variant.outcome == "won")
     points = _points(tune, is_by_cost)
     effects = {}
     for state in states:
@@ -41,6 +48,7 @@ def race_section(tune: TuneResult, states: Sequence[SubmissionState]) -> RaceSec
     return RaceSection(
         plot=race_plot(points, is_by_cost) if points else None,
         is_by_cost=is_by_cost,
+        shared_cost=shared_cost,
         unplotted=sum(is_by_cost and not variant.tokens for variant in raced),
         effects={submission_id: own for submission_id, own in effects.items() if own},
         reach=max((max(-contrast.low, contrast.high) for contrast in contrasts if contrast), default=1),

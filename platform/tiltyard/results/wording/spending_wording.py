@@ -15,7 +15,7 @@ def money(amount: float | None, is_whole: bool = True) -> str:
 
 
 def judge_calls(spending: RunSpending) -> str:
-    budget = f" of a budget of {spending.budget:,}" if spending.budget else ""
+    budget = f" (the budget is {spending.budget:,})" if spending.budget else ""
     return counted(spending.judge_calls, "judge call") + budget
 
 

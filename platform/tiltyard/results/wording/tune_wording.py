@@ -49,5 +49,6 @@ def has_several_models(result: TuneResult) -> bool:
     return len({variant.model for variant in result.variants}) > 1
 
 
-def was_raced(result: TuneResult) -> bool:
-    return any(variant.battles for variant in result.variants)
+def models_of(result: TuneResult, submission_id: str) -> str:
+    """The names of one race's variants' model. Files with the same weights may each give it another."""
+    return " and ".join(dict.fromkeys(v.model for v in result.variants if v.submission_id == submission_id))
