@@ -15,7 +15,7 @@ from pydantic import JsonValue
 from tiltyard.arena.heats import RaceResult
 from tiltyard.arena.intervals import share
 
-Parameters = dict[str, JsonValue]
+_Values = dict[str, JsonValue]
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class ParameterEffect:
     values: list[tuple[JsonValue, Contrast | None]]
 
 
-def parameter_effects(variants: Sequence[Parameters], race: RaceResult) -> list[ParameterEffect]:
+def parameter_effects(variants: Sequence[_Values], race: RaceResult) -> list[ParameterEffect]:
     """The effect of each parameter in which these variants, those of one race, differ."""
     effects = (_effect(name, variants, race) for name in variants[0])
     return [effect for effect in effects if len(effect.values) > 1]
 
 
-def _effect(name: str, variants: Sequence[Parameters], race: RaceResult) -> ParameterEffect:
+def _effect(name: str, variants: Sequence[_Values], race: RaceResult) -> ParameterEffect:
     # By the parameter's value, and then by the values of all the others.
     scores: dict[str, dict[str, tuple[float, ...]]] = {}
     for parameters, raced in zip(variants, race.variants, strict=True):

@@ -75,7 +75,7 @@ def race_plot(points: Sequence[RacePoint], by_cost: bool) -> str:
 
 def _scale(axes: Axes, least: float, most: float, by_cost: bool) -> None:
     if not by_cost:
-        axes.set_xlim(0, most + 1)
+        axes.set_xlim(0.3, most + 0.7)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     elif most > _LOG_RATIO * least:
         axes.set(xscale="log", xlabel=f"{axes.get_xlabel()} (logarithmic)")

@@ -10,7 +10,7 @@ _TITLES = {"judge": "Judging battles", "safety": "Checking safety", "replies": "
 def money(amount: float | None, is_whole: bool = True) -> str:
     if amount is None:
         return UNKNOWN
-    figure = f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.4f}"
+    figure = f"{amount:,.2f}" if amount >= 0.01 or not amount else f"{amount:.4f}"
     return figure if is_whole else f"at least {figure}"
 
 
