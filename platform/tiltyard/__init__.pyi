@@ -1,3 +1,4 @@
+from .api.baseline import baseline as baseline
 from .api.battles import battles as battles
 from .api.battles import battles_frame as battles_frame
 from .api.battles import pairs as pairs

@@ -172,8 +172,8 @@ def test_a_pair_that_never_met_is_undecided_and_a_failed_candidate_is_held(store
     verdict = tiltyard.compare(elsewhere, old)
     assert verdict["verdict"] == "undecided" and "on different conversations" in verdict["reasons"][-1]
     assert {"conversations", "replies"} <= {row["what"] for row in verdict["differences"]}
-    with pytest.raises(tiltyard.InputError, match="different conversations"):
-        tiltyard.judge([old, elsewhere])
+    with pytest.raises(tiltyard.InputError, match="no prompt in common"):
+        tiltyard.judge([old, answered(store, "stranger", good, chats(40)[30:])])
     store.set_status(store.get(broken := add(store)), Status.FAILED, "No weights.")
     assert tiltyard.compare(broken, old)["reasons"] == ["It failed: No weights."]
 

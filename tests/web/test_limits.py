@@ -57,7 +57,7 @@ class SlowModels:
     def __init__(self, reply):
         self._reply, self._released, self._held = reply, threading.Event(), 0
 
-    async def reply(self, submission_id, conversation, *_):
+    async def reply(self, submission_id, conversation, *_, **__):
         if conversation.chat_history[-1].message == "Wait":
             self._held += 1
             while not self._released.is_set():  # noqa: ASYNC110 - it is set from another thread.

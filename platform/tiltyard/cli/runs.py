@@ -114,12 +114,14 @@ def tune(
         _print_bill(request, as_json)
     queued, results = _carry_out(request)
     from tiltyard.cli.arena_tables import print_verdicts
+    from tiltyard.cli.tables import print_summary
     from tiltyard.cli.tune_tables import print_tune
 
     assert results.tune
     if as_json:
         print_json(results.tune.model_dump(mode="json"))
     else:
+        print_summary(results.records)
         print_tune(results.tune)
         print_verdicts(results.verdicts)
     if results.tune.winner:

@@ -109,12 +109,16 @@ def _candidates(
     A pair that was not run together may have been picked from all that met the baseline. The baseline's
     predecessors were not tried against it, unless this candidate is one of them.
     """
-    met = {b.right_id for b in store.arena.battles(baseline.id, judge.fingerprint)} if judge else set()
     is_own_run = candidate.baseline == baseline.id
     members = [s for s in store.run_of(candidate if is_own_run else baseline) if s.baseline == baseline.id]
-    run = {s.id for s in members if s.id in met or not objections.own_failure(s)}
+    failed = {s.id for s in members if objections.own_failure(s)}
+    unmet = {
+        one for one in failed if not (judge and judge.fingerprint in store.arena.judges(one, baseline.id))
+    }
+    run = {s.id for s in members} - unmet
     if is_own_run:
         return (run | {candidate.id}) - {baseline.id}
+    met = {b.right_id for b in store.arena.battles(baseline.id, judge.fingerprint)} if judge else set()
     ids = store.ids()
     later = set(ids[ids.index(baseline.id) :])
     tried = met & later if candidate.id in later | run else met
