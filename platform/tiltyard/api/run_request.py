@@ -11,7 +11,7 @@ from tiltyard.chat.conversation_files import STARTER_NAME, read_conversations
 from tiltyard.chat.merging import merge
 from tiltyard.errors import InputError
 from tiltyard.lifecycle.baselines import check_has_replies, read_baseline
-from tiltyard.lifecycle.sample_size import sized
+from tiltyard.lifecycle.sample_size import check_budget
 from tiltyard.results.output_folder import check_writable
 from tiltyard.schema.models import parse
 from tiltyard.settings.operator import Settings, read_settings
@@ -98,8 +98,7 @@ class RunRequest:
             check_has_replies(name, chats)
         if lineup.is_tune and merged.conversations < 2:
             raise InputError(f"{name} is one conversation. A tune races on some, and judges on others.")
-        if settings.arena_prompts != 0 and not sized(settings, lineup, conversations, 1, False).arena_prompts:
-            raise InputError(f"A budget of {settings.judge_budget:,} calls is too small for one prompt.")
+        check_budget(settings, lineup, conversations)
         if out:
             check_writable(out)
         return cls(store, lineup, settings, chats, conversations, out)

@@ -83,7 +83,7 @@ class ArenaRun:
         """Checks its replies, and that baseline's to the same prompts."""
         arena, own = self.store.arena, self.contestant(self.state.id)
         add_scorer(self.store, scorer)
-        prompts = [prompt for prompt in self.provoking + self.ordinary if prompt.id in own.replies]
+        prompts = [prompt for prompt in self.provoking + self.draw.judged if prompt.id in own.replies]
         async with scorers.safety(scorer) as classifier:
             for side in [own, self.contestant(baseline)] if baseline else [own]:
                 work = SafetyChecks(arena, classifier, side, scorers.rereads(scorer))

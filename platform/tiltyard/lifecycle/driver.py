@@ -29,6 +29,7 @@ from tiltyard.lifecycle.steps import (
     stage_to_restore,
     was_cancelled,
 )
+from tiltyard.lifecycle.supply import supply_for
 from tiltyard.progress import log_info
 from tiltyard.settings.stored import ResolvedSettings, StoredSettings
 from tiltyard.store.state import Attempt, AttemptOutcome, StopRequest, SubmissionState
@@ -160,7 +161,7 @@ class Driver:
             # More slots than GPUs would leave a job waiting in Ray, where no replica makes way for it.
             settings = settings.model_copy(update={"gpus": gpus})
         lineup, is_service = self._store.lineup_of(state), state.policy.uses_service_config
-        return sized(settings, lineup, state.conversations, gpus, is_service)
+        return sized(settings, lineup, state.conversations, gpus, is_service, supply_for(self._store, state))
 
     def _log_place(self, state: SubmissionState, active: list[SubmissionState]) -> None:
         place = places_in_queue(active).get(state.id) if has_plan(state) else None
