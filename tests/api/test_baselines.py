@@ -101,6 +101,13 @@ def test_the_log_is_a_baseline_with_no_endpoint_and_only_prompts_that_it_answere
     assert (verdict["battles"], verdict["finished"]) == (8, True)
 
 
+def test_a_log_as_a_candidate_shares_its_whole_sample_with_the_baseline(week, monkeypatch):
+    monkeypatch.setenv("TILTYARD_ARENA_PROMPTS", "6")
+    (logged := week.folder / "production.yaml").write_text("replies: logged")
+    _, (verdict,) = week.run([logged], baseline=week.model("good"))
+    assert (verdict["baseline"], verdict["battles"]) == ("good_v1", 6)
+
+
 def test_a_budget_gives_the_verdict_a_fair_prefix_and_a_run_meets_no_bystanders(week):
     week.run(["other"], range(30))
     calls = len(judged(week.judge))

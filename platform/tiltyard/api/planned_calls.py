@@ -117,10 +117,8 @@ class CallPlanner:
 
     def _stored_baseline(self) -> Iterator[PlannedCalls]:
         if (baseline := self.inventory.baseline) and self.asks_baseline:
-            draws = [self._draw_of(entrant) for entrant in self.scoring.lineup.entrants]
-            wanted = {prompt.id: prompt for draw in draws for prompt in draw.raced + draw.judged}
-            answered = self.inventory.baseline_replies
-            new = [prompt for prompt in (*wanted.values(), *self._provoking) if prompt.id not in answered]
+            wanted = self._draw.raced + self._draw.judged + self._provoking
+            new = [prompt for prompt in wanted if prompt.id not in self.inventory.baseline_replies]
             yield _of_contestant(baseline.submission, "replies", True, [_asking(baseline.submission, new)])
 
     def _contestants(self) -> Iterator[PlannedCalls]:
@@ -133,7 +131,7 @@ class CallPlanner:
                 yield _of_contestant(submission, "sweep", is_baseline, self._sweep(_costliest(entrant)))
 
     def _replies(self, entrant: Entrant) -> Iterator[_Batch]:
-        draw, model, variants = self._draw_of(entrant), _costliest(entrant), entrant.variants or ()
+        draw, model, variants = self._draw, _costliest(entrant), entrant.variants or ()
         if isinstance(model, EndpointModel):
             yield _Batch(1, _tokens(_text_of(GREETING)), model.generation_params.max_output_tokens)
         yield _asking(model, [*(() if variants else draw.raced), *draw.judged, *self._provoking])
@@ -160,9 +158,6 @@ class CallPlanner:
     @cached_property
     def _draw(self) -> Draw:
         return self.inventory.draw(self.scoring.settings.arena_prompts, self.replies_are_final)
-
-    def _draw_of(self, entrant: Entrant) -> Draw:
-        return self.inventory.draw(self._draw.count, self.replies_are_final, entrant.submission.is_logged)
 
     @property
     def _provoking(self) -> list[Prompt]:

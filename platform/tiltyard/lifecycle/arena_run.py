@@ -40,7 +40,9 @@ class ArenaRun:
         return Draw(
             self.order,
             state.settings.arena_prompts or 0,
-            logged_only=any(side and side.submission.is_logged for side in (state, baseline)),
+            logged_only=any(
+                side and side.submission.is_logged for side in (*self.store.run_of(state), baseline)
+            ),
             is_tune=state.variants is not None,
             answered=self.store.arena.replies(baseline.id, through) if baseline and through else (),
         )

@@ -106,9 +106,9 @@ class Inventory:
             return False
         return baseline.status is Status.TORNDOWN and (baseline.finished_at or math.inf) < self.queued_at
 
-    def draw(self, count: int, replies_are_final: bool, is_logged: bool = False) -> Draw:
-        """An entrant's prompts. A stored baseline's replies are final if it is asked for no more."""
-        is_logged = is_logged or all(submission.is_logged for submission in self.lineup.submissions)
+    def draw(self, count: int, replies_are_final: bool) -> Draw:
+        """The run's prompts. A stored baseline's replies are final if it is asked for no more."""
+        is_logged = any(submission.is_logged for submission in self.lineup.submissions)
         answered = self.baseline_replies if replies_are_final else ()
         return Draw(self.order, count, is_logged or self.has_logged_baseline, self.lineup.is_tune, answered)
 
