@@ -1,6 +1,6 @@
 """`tiltyard`, but it ends at once if anything, on any thread, imports Ray, torch or transformers.
 
-Usage: python -m support.without_ray ARGUMENT...
+Usage: python without_ray.py ARGUMENT..., or import it before using the Python API.
 """
 
 import os
@@ -20,6 +20,7 @@ def refuse(event, arguments):
 
 sys.addaudithook(refuse)
 
-from tiltyard.cli.app import main  # noqa: E402
+if __name__ == "__main__":
+    from tiltyard.cli.app import main
 
-main(sys.argv[1:])
+    main(sys.argv[1:])

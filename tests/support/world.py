@@ -1,6 +1,7 @@
 """The driver on a real store, with a clock and stages that the test controls."""
 
 import time
+from types import SimpleNamespace
 
 from tiltyard.artifacts.local import LocalArtifactStore
 from tiltyard.artifacts.sources import Source
@@ -17,6 +18,7 @@ from tiltyard.scorers.identity import Scorer
 
 LIFE = ["preflight", "quantize", "deploy", "stress", "sweep", "teardown"]
 ARENA = ["answer", "retire", "safety", "battles"]
+NAMED_IN_RAY = {"quantize", "deploy", "stress", "sweep", "safety", "battles", "chat"}
 LOST = Fault("node lost", transient=True)
 
 
@@ -24,7 +26,7 @@ def retirement(reason="replies_stored", replies=5, detail=""):
     return Retirement(reason=reason, detail=detail, replies=replies, refused=0)
 
 
-def _planned(arena):
+def planned(arena):
     """A plan that suits every kind of submission."""
     model = Recipe.of(Source(repo="org/model", version="1", description=(), weights=()), "none")
     figures = {"engine": "transformers", "architecture": "LlamaForCausalLM", "parameters": 1000}
@@ -75,7 +77,10 @@ class World:
 
     def driver(self, gpus=0):
         """With `gpus` None, it has joined no cluster."""
-        stages = {stage.name: self.script for stage in PIPELINE}
+        on_a_thread = SimpleNamespace(poll=self.script.poll, ray_name=lambda *_: None)
+        stages = {
+            stage.name: self.script if stage.name in NAMED_IN_RAY else on_a_thread for stage in PIPELINE
+        }
         if gpus is None:
             return Driver(self.store, None, stages, None)
         return Driver(self.store, self.artifacts, stages, Cluster(self.address, "", gpus))
@@ -91,6 +96,6 @@ def in_the_arena(world, judge_url=None, safety_url=None, kind="classifier", scor
     )
     placements = {scorer.role: {"gpus": scorer_gpus} for scorer in (judge, safety) if not scorer.url}
     world.script.results = {
-        "preflight": _planned(ArenaPlan(judge=judge, safety=safety, provoking="f", placements=placements)),
+        "preflight": planned(ArenaPlan(judge=judge, safety=safety, provoking="f", placements=placements)),
         "answer": retirement(detail="it underperforms."),
     }

@@ -8,10 +8,15 @@ from types import SimpleNamespace
 import pytest
 
 import tiltyard
-from support.commands import arena_settings, write_chats, write_endpoint
+from support.commands import ROOT, arena_settings, write_chats, write_endpoint
 from support.servers import material, openai, prefers
 
-pytestmark = pytest.mark.ray
+WITHOUT_RAY = ROOT / "tests/support/without_ray.py"
+
+
+@pytest.fixture(scope="module")
+def run(python, folder):
+    return lambda *arguments, env: python(WITHOUT_RAY, "run", *arguments, "--out", folder / "out", env=env)
 
 
 @pytest.fixture(scope="module")
