@@ -1,7 +1,12 @@
-"""From submit to the replica's first reply, over a bare llmcompressor script followed by `vllm serve`."""
+"""How long a user waits for work to begin.
+
+`time_to_first_reply` is from submit to the replica's first reply, over a bare llmcompressor script and then
+`vllm serve`. `time_to_first_call` is from `tiltyard run` of two endpoints to its first call, over 3 seconds.
+"""
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -9,6 +14,7 @@ import time
 from pathlib import Path
 
 import tiltyard
+from first_call import time_run
 from rounds import Options, alternating, keep
 from servers import GPU_SHARE, ON_GPU, downloaded, process, vllm_serve
 from tiltyard.api.clients.remote import call_service
@@ -23,7 +29,8 @@ from tiltyard.serving.keys import issue_key
 from tiltyard.settings.operator import read_settings
 from tiltyard.store.store import Store
 
-NAMES = ("time_to_first_reply",)
+NAMES = ("time_to_first_reply", "time_to_first_call")
+_FIRST_CALL_SECONDS = 3
 _SCHEME = "fp8" if ON_GPU else "int8"
 _REPLY_TOKENS = 8
 _SETTLING_SECONDS = 15  # A service that is running has finished starting.
@@ -36,6 +43,24 @@ model_free_ptq(source, target, scheme=scheme, ignore=["lm_head", "re:.*embed.*"]
 
 
 def compare(wanted: list[str], options: Options) -> None:
+    if NAMES[0] in wanted:
+        _first_reply(options)
+    if NAMES[1] in wanted:
+        _first_call(options)
+
+
+def _first_call(options: Options) -> None:
+    time_run()  # Python compiles each module at its first import.
+    runs = [time_run() for _ in range(options.rounds)]
+    for run in runs:
+        first = f"first call after {run.first_call:.2f} s ({run.first_call_cpu:.2f} s of CPU)"
+        print(f"  {first}, report after {run.whole:.2f} s ({run.whole_cpu:.2f} s of CPU)", flush=True)
+    seconds = statistics.median(run.first_call for run in runs)
+    ratios = [run.first_call / _FIRST_CALL_SECONDS for run in runs]
+    keep(NAMES[1], ratios, f"{seconds:.2f} s over {_FIRST_CALL_SECONDS} s, in a new store.")
+
+
+def _first_reply(options: Options) -> None:
     downloaded(options.model)
     downloaded(options.reward or read_settings().for_hardware(int(ON_GPU)).reward_repo)
     ratios = []
