@@ -1,26 +1,10 @@
 """Telling a transient fault, which is worth a retry, from one that would only happen again."""
 
 import re
-
-import requests
-from ray import exceptions
-from ray.util.state.exception import RayStateApiException
+import sys
 
 from tiltyard.errors import Fault, describe
 
-_TRANSIENT = (
-    ConnectionError,
-    TimeoutError,
-    exceptions.RayActorError,
-    exceptions.ActorUnschedulableError,  # The node that it was pinned to has gone.
-    exceptions.NodeDiedError,
-    exceptions.WorkerCrashedError,
-    exceptions.ObjectLostError,
-    exceptions.RpcError,
-    RayStateApiException,
-    requests.ConnectionError,
-    requests.Timeout,
-)
 _LOST = re.compile("ActorDiedError|ActorUnavailableError|NodeDiedError|WorkerCrashedError|died unexpectedly")
 # The line that ends a traceback, and the indented ones that go on from it, as pydantic's do.
 _EXCEPTION = re.compile(
@@ -30,15 +14,13 @@ _VLLM_ERROR_LINE = re.compile(r"^.*?\bERROR \S+ \S+ \[\S+\] (.*)$", re.MULTILINE
 
 
 def as_fault(error: BaseException) -> Fault:
-    while isinstance(error, exceptions.RayTaskError):
-        error = error.cause
-    if isinstance(error, Fault):
-        return error
-    bug_in_constructor = isinstance(error, exceptions.RayActorError) and error.actor_init_failed
-    # The client of Ray's Jobs API has no error types, only these words.
-    dashboard_is_down = isinstance(error, RuntimeError) and "failed with status code 5" in str(error)
-    transient = isinstance(error, _TRANSIENT) or dashboard_is_down
-    return Fault(describe(error), transient=transient and not bug_in_constructor)
+    is_transient = isinstance(error, ConnectionError | TimeoutError)
+    if "ray" in sys.modules:  # Otherwise the error cannot be Ray's, and this process may never need Ray.
+        from tiltyard.cluster import ray_faults
+
+        error = ray_faults.cause_of(error)
+        is_transient = ray_faults.is_transient(error)
+    return error if isinstance(error, Fault) else Fault(describe(error), transient=is_transient)
 
 
 def startup_fault(message: str, output: str) -> Fault:
