@@ -8,6 +8,7 @@ import os
 import sys
 from pathlib import Path
 
+import call_cost
 import growth
 import load_generator
 import quantizing
@@ -19,7 +20,7 @@ from rounds import Options
 from sides import WrongWork
 from tiltyard.errors import InputError
 
-GROUPS = (rating, growth, quantizing, load_generator, start_up, serving, tuning)
+GROUPS = (rating, growth, quantizing, load_generator, start_up, serving, tuning, call_cost)
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
