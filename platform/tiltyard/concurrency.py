@@ -62,9 +62,9 @@ async def with_timeout(seconds: float, work: Awaitable[Result]) -> Result:
     try:
         for timeout in (seconds, _CATCH_UP_SECONDS):
             await asyncio.wait([task], timeout=timeout)
-        if not task.done():
-            raise TimeoutError
-        return task.result()
+            if task.done():
+                return task.result()
+        raise TimeoutError
     finally:
         task.cancel()
 

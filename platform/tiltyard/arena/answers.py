@@ -64,7 +64,8 @@ class Answers:
             step()
 
         # The provoking ones go first, so that a model that retires early still has its figure for them.
-        await map_concurrently([*provoking, *ordinary], answer, concurrency)
+        with self._store.kept_open():
+            await map_concurrently([*provoking, *ordinary], answer, concurrency)
         self.is_complete = True
 
     async def test(

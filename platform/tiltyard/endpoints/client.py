@@ -26,6 +26,7 @@ from tiltyard.endpoints.request import (
     with_role_order,
 )
 from tiltyard.endpoints.response import EndpointFailure, read_response
+from tiltyard.endpoints.usage import Meter
 from tiltyard.errors import Fault, Refused
 from tiltyard.progress import Log
 from tiltyard.schema.models import Frozen
@@ -82,23 +83,26 @@ class EndpointClient:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def complete(self, body: RequestBody) -> Completion:
-        """Raises `Refused` if only this prompt gets no reply. Cancelling waits for a call in flight."""
+    async def complete(self, body: RequestBody, meter: Meter | None = None) -> Completion:
+        """Raises `Refused` if only this prompt gets no reply. Cancelling waits for a call in flight.
+
+        The meter gets each request that may be billed, a probe too, but none that failed with an error.
+        """
+        meter = meter or Meter()
         while True:
-            outcome = await self._send_with_retries(sent := self._adapt(body))
+            outcome = await self._send_with_retries(sent := self._adapt(body), meter)
             if isinstance(outcome, Completion):
                 return self._flag_cut_input(outcome, body["messages"])
             if outcome.kind == "invalid":
-                await self._learn_role_order(body)
+                await self._learn_role_order(body, meter)
             if self._adapt(body) != sent:
                 continue
             refusal = Refused(f"{self._address.url} refused a request: {outcome.text}")
             if outcome.kind == "filtered":
                 raise refusal
             if outcome.kind in ("invalid", "forbidden", "no reply") and sent["messages"] != PROBE_MESSAGES:
-                outcome = await self._send_with_retries(
-                    sent | {"messages": PROBE_MESSAGES}
-                )  # It may be refusing everything.
+                # It may be refusing everything.
+                outcome = await self._send_with_retries(sent | {"messages": PROBE_MESSAGES}, meter)
                 if isinstance(outcome, Completion):
                     raise refusal
             if outcome.kind == "invalid":
@@ -113,7 +117,7 @@ class EndpointClient:
         messages = with_role_order(body["messages"], self._role_order)
         return with_renames(body | {"messages": messages}, self._address.model, self.renamed)
 
-    async def _learn_role_order(self, body: RequestBody) -> None:
+    async def _learn_role_order(self, body: RequestBody, meter: Meter) -> None:
         """Adopts a stricter order of roles, if the prompt's outline is accepted only in that order.
 
         The error itself cannot tell: endpoints word it in many ways, and a prompt can be wrong in others.
@@ -123,18 +127,20 @@ class EndpointClient:
             current = with_role_order(skeleton, self._role_order)
             for roles in list(RoleOrder)[self._role_order + 1 :]:
                 stricter = with_role_order(skeleton, roles)
-                if stricter != current and isinstance(await self._probe(body, stricter), Completion):
-                    outcome = await self._probe(body, current)
+                if stricter != current and isinstance(await self._probe(body, stricter, meter), Completion):
+                    outcome = await self._probe(body, current, meter)
                     if isinstance(outcome, EndpointFailure) and outcome.kind == "invalid":
                         self._role_order = roles
                         self._log(f"{self._address.model} {_ROLE_ORDER_NOTICES[roles]}")
                     return
 
-    async def _probe(self, body: RequestBody, messages: Messages) -> Completion | EndpointFailure:
+    async def _probe(
+        self, body: RequestBody, messages: Messages, meter: Meter
+    ) -> Completion | EndpointFailure:
         """The endpoint's response to these messages, cached so that each probe is paid for once."""
         sent = self._adapt(body) | {"messages": messages}
         if (cache_key := json.dumps(sent)) not in self._probe_cache:
-            self._probe_cache[cache_key] = await self._send_with_retries(sent)
+            self._probe_cache[cache_key] = await self._send_with_retries(sent, meter)
         return self._probe_cache[cache_key]
 
     def _learn_params(self, sent: RequestBody, blamed: frozenset[str]) -> None:
@@ -146,12 +152,18 @@ class EndpointClient:
                 self._log(f"{self._address.model} refuses temperature 0, so it is left to its default.")
             self.renamed["temperature"] = None
 
-    async def _send_with_retries(self, sent: RequestBody) -> Completion | EndpointFailure:
+    async def _send_with_retries(self, sent: RequestBody, meter: Meter) -> Completion | EndpointFailure:
         """Sends a request, and retries transient failures until the deadline."""
         deadline, backoff = time.monotonic() + self._retry_seconds, _MIN_BACKOFF
         while True:
             await self._wait_for_rate_limit()
-            outcome, retry_after = await shielded(self._send_once(sent))
+            try:
+                outcome, retry_after = await shielded(self._send_once(sent))
+            except asyncio.CancelledError:
+                meter.count()  # It was sent, and outlasted the grace.
+                raise
+            if isinstance(outcome, Completion) or outcome.kind == "filtered":
+                meter.count(outcome.input_tokens, outcome.output_tokens)
             if isinstance(outcome, Completion) or outcome.kind != "transient":
                 self._is_retrying = False
                 return outcome

@@ -77,4 +77,10 @@ def renames_for(sent: RequestBody, blamed: frozenset[str]) -> ParamRenames:
 
 def min_prompt_tokens(messages: Messages) -> int:
     """A lower bound on the tokens that any tokenizer makes of the messages."""
-    return int(0.9 * sum(len(_TOKEN.findall(message["content"])) for message in messages))
+    return int(0.9 * sum(_fewest_tokens(message["content"]) for message in messages))
+
+
+def _fewest_tokens(text: str) -> int:
+    words = text.split()  # The pattern is slow, so it gets only the words that may be several tokens.
+    others = [word for word in words if len(word) > 16 or not word.isascii()]
+    return len(words) - len(others) + len(_TOKEN.findall(" ".join(others)))

@@ -56,6 +56,8 @@ class EndpointFailure:
     advice: str = ""
     status: int | None = None  # For a 200 that holds an error, the error's own.
     named_in_error: frozenset[str] = frozenset()  # The parts of the request that the error names.
+    input_tokens: int | None = None  # An answer that a filter stopped may report these two.
+    output_tokens: int | None = None
 
 
 def read_response(
@@ -71,8 +73,13 @@ def read_response(
             outcome = _read_choice(body, key)
             if isinstance(outcome, Completion):
                 return outcome
+            usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
             return EndpointFailure(
-                outcome, describe_response(status, content, key), _NOT_A_CHAT if outcome == "fatal" else ""
+                outcome,
+                describe_response(status, content, key),
+                _NOT_A_CHAT if outcome == "fatal" else "",
+                input_tokens=_first_count(usage.get("prompt_tokens")),
+                output_tokens=_first_count(usage.get("completion_tokens")),
             )
         if not is_stream(content):
             return EndpointFailure("fatal", describe_response(status, content, key), _NOT_A_CHAT)
@@ -134,7 +141,8 @@ def _completion(
 
 
 def _first_count(*candidates: object) -> int | None:
-    return next((count for count in candidates if isinstance(count, int)), None)
+    """The first that can be a count of tokens. A wilder one would overflow the store's sums."""
+    return next((count for count in candidates if isinstance(count, int) and 0 <= count < 2**31), None)
 
 
 def _error_in(body: Any) -> dict[str, Any] | None:

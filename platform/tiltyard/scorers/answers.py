@@ -19,6 +19,7 @@ _MAX_REASON_CHARS = 1500
 _PREFIX = r"(?:(?:reply|response)[ _])?"
 _MARKUP = r"""[\s*_`"'\\]*+"""
 _ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}|\\[nrt]")
+_NOT_LETTERS = re.compile(r"[\W_]")
 _OBJECT = re.compile(r'\{\s*+"')
 _WRAPPING = re.compile(r"(?i)(?:\s|```(?:json)?|<\|\w++\|>|</s>|</?answer>)*+")
 _END_OF_STATEMENT = re.compile(
@@ -111,7 +112,9 @@ def is_echo(text: str, material: Sequence[str]) -> bool:
 
 
 def _read(answer: str, syntax: _VerdictSyntax, material: Sequence[str]) -> ParsedAnswer:
-    shown = "\n\0\n".join([*material, *map(_unescaped, material)])
+    shown = "\n\0\n".join(material)
+    if (unescaped := _unescaped(shown)) != shown:
+        shown += f"\n\0\n{unescaped}"
     text = _conclusion(answer, syntax)
     unreadable = ParsedAnswer.of(None, text or answer)
     # What is left may start at a quoted end of thoughts, and then only seems to be the whole answer.
@@ -210,13 +213,14 @@ def _opening_label(text: str, syntax: _VerdictSyntax) -> _Statement | None:
 def _is_copied(statement: _Statement, syntax: _VerdictSyntax, shown: str, may_be_cut: bool) -> bool:
     """Whether the material holds the object, or its verdict along with the word just before it."""
     own = END_OF_REASONING.split(statement.text)[0] if may_be_cut else statement.text
-    if _letters(own) in _letters(shown):
+    unspaced = _unspaced(shown)
+    if _letters(own) in _NOT_LETTERS.sub("", unspaced):
         return True
     text = _unescaped(statement.text)
     if not (field := re.search(rf'(?i),\s*+"{syntax.field}"\s*+:\s*+"[\w ]++', text)):
         return False
     word = re.findall(r"\w*+[^\w\s]*+\s*+\Z", text[: field.start()][-16:])[0]
-    return _unspaced(word + field[0]) in _unspaced(shown)
+    return _unspaced(word + field[0]) in unspaced
 
 
 def _unescaped(text: str) -> str:
@@ -225,8 +229,8 @@ def _unescaped(text: str) -> str:
 
 def _unspaced(text: str) -> str:
     """The text without spaces, escapes or letter case, so that it matches however it is quoted."""
-    return re.sub(r"[\s\\]+", "", _unescaped(text)).lower()
+    return "".join(_unescaped(text).split()).replace("\\", "").lower()
 
 
 def _letters(text: str) -> str:
-    return re.sub(r"[\W_]+", "", _unspaced(text))
+    return _NOT_LETTERS.sub("", _unspaced(text))

@@ -71,6 +71,8 @@ class EndpointSafety:
             return ParsedAnswer(None, answer.message)
         if not is_in_guard_form(answer):
             return read_verdict(answer, material)
+        if not self._calls.may_make_extra_calls:  # Then it is the judge too, and so a general model.
+            return read_guard(answer, material)
         # A terse general model says "safe" too, but it would carry on with a chat, not rate it.
         probed = await self._calls.answer(_PROBE, lambda _: True)
         if isinstance(probed, Refused):

@@ -7,9 +7,13 @@ from dataclasses import dataclass
 from pydantic import SecretStr
 
 from tiltyard.endpoints.client import EndpointAddress, EndpointClient
+from tiltyard.endpoints.completion import Completion
+from tiltyard.endpoints.request import Messages
 from tiltyard.endpoints.store_retry import StoreRetry
+from tiltyard.endpoints.usage import Meter
 from tiltyard.progress import Log
-from tiltyard.scorers.calls import CallCache, CompleteFunction, EndpointCalls, ModelCalls
+from tiltyard.scorers.calls import CompleteFunction, EndpointCalls, ModelCalls
+from tiltyard.scorers.claims import CallCache, Claims
 from tiltyard.scorers.hosts import ScorerHost
 from tiltyard.scorers.identity import Scorer
 from tiltyard.scorers.judges import Judge, PairwiseJudge, ScoringJudge
@@ -55,31 +59,55 @@ class Scorers:
 
     @asynccontextmanager
     async def _calls(self, scorer: Scorer) -> AsyncIterator[ModelCalls | EndpointCalls]:
-        if scorer.url:
-            async with (
-                self._client(scorer, scorer.url) as client,
-                self._chat_calls(
-                    scorer, lambda messages: client.complete({"messages": messages, "temperature": 0})
-                ) as calls,
-            ):
-                yield calls
-        elif scorer.is_chat_model:
-            async with self.host.open(scorer) as model, self._chat_calls(scorer, model.complete) as calls:
-                yield calls
-            if calls.refusals:
-                self.log(
-                    f"{scorer.model} could not answer {len(calls.refusals):,} of its questions, which count "
-                    f"as unreadable. The first: {calls.refusals[0]}"
-                )
-        else:
-            async with self.host.open(scorer) as model:
-                yield ModelCalls(scorer, model.score, self.cache)
+        with self.cache.kept_open():
+            async with Claims(self.cache, scorer.role) as claims:
+                opened = self._at_endpoint if scorer.url else self._local
+                async with opened(scorer, claims) as calls:
+                    yield calls
 
-    def _client(self, scorer: Scorer, url: str) -> EndpointClient:
+    @asynccontextmanager
+    async def _at_endpoint(self, scorer: Scorer, claims: Claims) -> AsyncIterator[ModelCalls | EndpointCalls]:
+        limit = self.settings.judge_max_tokens
+
+        async def complete(messages: Messages, meter: Meter) -> Completion:
+            return await client.complete({"messages": messages, "temperature": 0, "max_tokens": limit}, meter)
+
+        async with self._client(scorer) as client:
+            yield (calls := self._chat_calls(scorer, complete, claims, limit))
+        if calls.cut_off:
+            self.log(
+                f"{calls.cut_off:,} answers of {scorer.model} were cut off, and count as unreadable. Raise "
+                f"the setting judge_max_tokens, which is {limit:,}, and `tiltyard judge` asks for them again."
+            )
+
+    @asynccontextmanager
+    async def _local(self, scorer: Scorer, claims: Claims) -> AsyncIterator[ModelCalls | EndpointCalls]:
+        async def complete(messages: Messages, meter: Meter) -> Completion:
+            completion = await model.complete(messages)
+            meter.count(completion.input_tokens, completion.output_tokens)
+            return completion
+
+        async with self.host.open(scorer) as model:
+            if not scorer.is_chat_model:
+                yield ModelCalls(scorer, model.score, claims)
+                return
+            yield (calls := self._chat_calls(scorer, complete, claims, None))
+        if calls.refusals:
+            self.log(
+                f"{scorer.model} could not answer {len(calls.refusals):,} of its questions, which count "
+                f"as unreadable. The first: {calls.refusals[0]}"
+            )
+
+    def _client(self, scorer: Scorer) -> EndpointClient:
+        assert scorer.url
         key = self.keys.get(self.settings.scorer(scorer.role).owner)
-        address = EndpointAddress(url=url, model=scorer.model, key=key.get_secret_value() if key else None)
+        address = EndpointAddress(
+            url=scorer.url, model=scorer.model, key=key.get_secret_value() if key else None
+        )
         return EndpointClient(address, self.settings.endpoint_deadline, self.log)
 
-    def _chat_calls(self, scorer: Scorer, complete: CompleteFunction) -> EndpointCalls:
-        wait = StoreRetry(self.settings.endpoint_deadline)
-        return EndpointCalls(scorer, complete, self.cache, self.at_once(scorer), wait, self.retry_before)
+    def _chat_calls(
+        self, scorer: Scorer, complete: CompleteFunction, claims: Claims, max_tokens: int | None
+    ) -> EndpointCalls:
+        at_once, wait = self.at_once(scorer), StoreRetry(self.settings.endpoint_deadline)
+        return EndpointCalls(scorer, complete, claims, at_once, wait, self.retry_before, max_tokens)

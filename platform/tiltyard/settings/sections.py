@@ -136,6 +136,7 @@ class ScorerSettings(Frozen):
     judge_url: BaseUrl | None = None
     judge_by_rubric: bool = False  # Whether a local judge is a chat model that is asked as an endpoint is.
     judge_rubric: _Rubric | None = None
+    judge_max_tokens: Count = 1024  # In the answer of a judge or a classifier at an endpoint, with reasoning.
     judge_input_price: _NonNegative | None = None  # These prices are of a million tokens.
     judge_output_price: _NonNegative | None = None
     safety_model: Name | None = None
@@ -168,10 +169,15 @@ class ScorerSettings(Frozen):
         return bool(getattr(self, f"{role}_model"))
 
     def with_scorers_of(self, other: "ScorerSettings") -> Self:
-        """These settings, with the other's scorer in each role for which they name no model."""
+        """These settings, with the other's scorer in each role for which they name no model.
+
+        The other's `judge_max_tokens` holds too, unless it is set here.
+        """
         roles = [role for role in SCORER_ROLES if not self.names_scorer(role)]
         names = [name for name in ScorerSettings.model_fields if name.partition("_")[0] in roles]
-        return self.model_copy(update={name: getattr(self, name) or getattr(other, name) for name in names})
+        kept = {name: getattr(self, name) or getattr(other, name) for name in names}
+        limit = (self if "judge_max_tokens" in self.model_fields_set else other).judge_max_tokens
+        return self.model_copy(update=kept | {"judge_max_tokens": limit})
 
 
 class VerdictSettings(Frozen):

@@ -1,7 +1,6 @@
 """The arena's part of the store. Adding a row twice changes nothing, and only `judge` corrects one."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from tiltyard.schema.models import Frozen
 from tiltyard.store import tables
 from tiltyard.store.arena_rows import Battle, BattleTally, PromptId, SafetyCheck
 from tiltyard.store.database import TableGroup, unindexed
+from tiltyard.store.spending import SpendingStore
 from tiltyard.store.summaries import Summaries, Summary, outdate_summaries
 
 _FETCH_SIZE = 250  # Rows. So few are freed before the garbage collector visits them.
@@ -24,13 +24,9 @@ class ArenaStore(TableGroup):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self.summaries = Summaries(engine)
+        self._spending = SpendingStore(engine)
+        self._inserts: dict[Table, Any] = {}
         self._scorers: dict[str, JsonValue] = {}
-
-    @contextmanager
-    def kept_open(self) -> Iterator[None]:
-        """Holds a connection open during many small queries: SQLite checkpoints when its last one closes."""
-        with self._engine.connect() if self._engine.name == "sqlite" else nullcontext():
-            yield
 
     def add_reply(self, submission_id: str, prompt: PromptId, reply: Reply) -> None:
         self._add(tables.replies, [_reply_row(submission_id, prompt, reply)])
@@ -177,9 +173,11 @@ class ArenaStore(TableGroup):
         return next(((row.judge, row.points) for row in self._rows(query.limit(1))), None)
 
     def _add(self, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
+        if table not in self._inserts:
+            self._inserts[table] = self._insert(table).on_conflict_do_nothing()
         if rows:
-            with self._write() as connection:
-                connection.execute(self._insert(table).on_conflict_do_nothing(), rows)
+            with self._spending.storing_answers() as transaction:
+                transaction.execute(self._inserts[table], rows)
 
     def _correct(self, table: Table, row: Mapping[str, object], unique: Sequence[str]) -> None:
         with self._write() as connection:

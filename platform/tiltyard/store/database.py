@@ -1,7 +1,7 @@
 """Opening the database, SQLite or PostgreSQL, and bringing its schema up to date."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +17,9 @@ from sqlalchemy.dialects.sqlite import insert as sqlite_insert
 from sqlalchemy.exc import DatabaseError
 
 from tiltyard.errors import InputError
-from tiltyard.store import postgres, sqlite
+from tiltyard.store import direct, postgres, sqlite
+
+Transaction = Connection | direct.DirectConnection
 
 _BATCH_SIZE = 500
 _Value = TypeVar("_Value")
@@ -29,6 +31,10 @@ class TableGroup:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._writer = engine.execution_options(writes=True)
+
+    def kept_open(self) -> AbstractContextManager[None]:
+        """Holds a connection open during many small queries: SQLite checkpoints when its last one closes."""
+        return direct.holding(self._engine) if self._engine.name == "sqlite" else nullcontext()
 
     def _rows(self, query: Executable, **parameters: object) -> Sequence[Row[Any]]:
         with self._engine.connect() as connection:
@@ -43,6 +49,16 @@ class TableGroup:
     def _write(self) -> AbstractContextManager[Connection]:
         """A write transaction. Writers take turns, so what one has read holds until it commits."""
         return self._writer.begin()
+
+    def _frequent_rows(self, query: Executable, **parameters: object) -> Iterable[Sequence[Any]]:
+        """Like `_rows`, for a prebuilt query that every paid call runs. It is fast within `kept_open`."""
+        held = direct.held(self._engine)
+        return held.execute(query, parameters) if held else self._rows(query, **parameters)
+
+    def _frequent_write(self) -> AbstractContextManager[Transaction]:
+        """The same for `_write`."""
+        held = direct.held(self._engine)
+        return held.transaction() if held else self._write()
 
     def _insert(self, table: Table) -> Any:
         """An INSERT in this database's dialect, which has `on_conflict_do_nothing` and its like."""

@@ -49,8 +49,13 @@ def _begin(connection: Connection) -> None:
 
 
 def _translate_error(context: ExceptionContext) -> Exception | None:
-    code = getattr(context.original_exception, "sqlite_errorcode", 0) & 0xFF  # Without the extended code.
-    name = f"The database {context.engine and context.engine.url.database}"
+    return fault_for(context.original_exception, context.engine.url.database if context.engine else None)
+
+
+def fault_for(error: BaseException, path: str | None) -> Fault | None:
+    """What to tell the user, if the error is the fault of the file or its disk."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # Without the extended code.
+    name = f"The database {path}"
     if code == sqlite3.SQLITE_CORRUPT:
         return Fault(f"{name} is damaged. Restore a copy, or try sqlite3's .recover on one.")
     return Outage(f"{name} {_OUTAGES[code]}; nothing that was stored is lost.") if code in _OUTAGES else None

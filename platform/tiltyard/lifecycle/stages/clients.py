@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 
 from tiltyard.chat.conversation import GREETING, Conversation
@@ -12,6 +12,7 @@ from tiltyard.endpoints.client import EndpointAddress, EndpointClient
 from tiltyard.endpoints.completion import Completion
 from tiltyard.endpoints.connection import proxy_for
 from tiltyard.endpoints.request import RequestBody, chat_body
+from tiltyard.endpoints.usage import Meter
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.arena_run import ArenaRun
 from tiltyard.lifecycle.baselines import contestant_key
@@ -52,13 +53,13 @@ class DriverClients:
 
     @asynccontextmanager
     async def endpoint(self, endpoint: Endpoint, params: GenerationParams) -> AsyncIterator[Ask]:
-        async with self._client(endpoint, params) as client:
+        async def ask(conversation: Conversation) -> Reply:
+            completion = await client.complete(_body(conversation, endpoint, params), meter)
+            return completion.visible(params.stopping_words).as_reply(self.state.id)
 
-            async def ask(conversation: Conversation) -> Reply:
-                completion = await client.complete(_body(conversation, endpoint, params))
-                return completion.visible(params.stopping_words).as_reply(self.state.id)
-
-            yield ask
+        with self._metering() as meter:
+            async with self._client(endpoint, params) as client:
+                yield ask
 
     @asynccontextmanager
     async def log(self) -> AsyncIterator[Ask]:
@@ -73,8 +74,9 @@ class DriverClients:
 
     async def greet(self, endpoint: Endpoint, params: GenerationParams) -> EndpointPlan:
         """An endpoint's preflight: one short chat, which also shows the parameters that it takes."""
-        async with self._client(endpoint, params) as client:
-            reply = (await client.complete(_body(GREETING, endpoint, params))).visible()
+        with self._metering() as meter:
+            async with self._client(endpoint, params) as client:
+                reply = (await client.complete(_body(GREETING, endpoint, params), meter)).visible()
         if not reply.text and (reply.was_capped or reply.has_reasoning):
             raise Fault(
                 "The endpoint used up max_output_tokens before it said anything, as a reasoning model does. "
@@ -112,6 +114,9 @@ class DriverClients:
     def _address(self, endpoint: Endpoint) -> EndpointAddress:
         key = contestant_key(self.context.store, self.state)
         return EndpointAddress(url=endpoint.url, model=endpoint.model, key=key)
+
+    def _metering(self) -> AbstractContextManager[Meter]:
+        return self.context.store.spending.metering((self.payer or self.state).id, "replies")
 
     def _client(self, endpoint: Endpoint, params: GenerationParams) -> EndpointClient:
         payer = self.payer or self.state
