@@ -23,7 +23,7 @@ from tiltyard.submissions.served_model import ServedModel
 
 # These change no reply and no measurement, and a user may well change them after trouble.
 _FREE_SETTINGS = {
-    *("endpoint_concurrency", "endpoint_deadline", "stage_attempts", "stage_timeout"),
+    *("endpoint_concurrency", "endpoint_deadline", "judge_max_tokens", "stage_attempts", "stage_timeout"),
     *(f"{role}_{side}_price" for role in SCORER_ROLES for side in ("input", "output")),
     *VerdictSettings.model_fields,
 } - {"latency_limit"}
