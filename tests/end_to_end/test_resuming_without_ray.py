@@ -58,8 +58,10 @@ def life(run, cli, folder):
         killed.until(lambda: life.battle_calls_left < -16)
         killed.process.kill()
 
+        life.last = run(*arguments, env=env)
+        life.last.until_logged("Going on with")  # By now the judge has refused the killed run's last request.
         life.battle_calls_left = 10_000
-        life.last = run(*arguments, env=env).finish()
+        life.last.finish()
     return life
 
 
