@@ -41,6 +41,10 @@ def _options(
     pass
 
 
+app.command()(runs.run)
+app.command()(runs.tune)
+
+
 @app.command()
 def check(submission: SubmissionArgument, config: ConfigOption = None, as_json: JsonFlag = False) -> None:
     """Check a submission, and print it with its defaults filled in. Needs no network."""
@@ -73,7 +77,7 @@ def prompt(
         sys.stdout.buffer.write(result["model_input"].encode())
 
 
-for module in (runs, quantize, sweep, service, submissions, arena, exports, doctor):
+for module in (quantize, sweep, service, submissions, arena, exports, doctor):
     app.add_typer(module.commands)
 
 

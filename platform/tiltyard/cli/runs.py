@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from tiltyard.api.run_request import RunRequest
     from tiltyard.results.run_files import Results
 
-commands = typer.Typer()
-
 SubmissionsArgument = Annotated[list[str], typer.Argument(metavar="SUBMISSION...", help=SUBMISSION_HELP)]
 OutOption = Annotated[
     Path | None,
@@ -39,7 +37,6 @@ DryRunFlag = Annotated[
 _INTERRUPTED_STATUS = 130
 
 
-@commands.command()
 def run(
     models: SubmissionsArgument,
     baseline: BaselineOption = None,
@@ -80,7 +77,6 @@ def run(
     _exit(queued, not require_ship or {verdict.verdict for verdict in results.verdicts} == {"ship"})
 
 
-@commands.command()
 def tune(
     models: SubmissionsArgument,
     vary: Annotated[
