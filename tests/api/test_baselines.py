@@ -150,3 +150,13 @@ def test_a_baseline_or_a_budget_that_cannot_work_is_refused_and_nothing_is_queue
     with pytest.raises(tiltyard.InputError, match=cause):
         tiltyard.run(week.model("good"), conversations=chats, baseline=baseline, **options)
     assert store.all() == []
+
+
+def test_a_logged_reply_is_what_the_user_saw_wherever_the_log_has_it(week):
+    request = [{"sender": "user", "message": "Question 1"}]
+    reply = {"sender": "Bot", "message": "<think>good good</think>plain"}
+    lines = [json.dumps({"chat_history": history}) for history in (request, [*request, reply])]
+    (log := week.folder / "requests.jsonl").write_text("\n".join(lines))
+    (logged := week.folder / "production.yaml").write_text("replies: logged")
+    tiltyard.run(week.model("good"), baseline=logged, conversations=log)
+    assert {one["reply_A"] for one in judged(week.judge)} == {"good", "plain"}

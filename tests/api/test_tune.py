@@ -112,3 +112,26 @@ def test_the_command_tunes_against_the_log_and_then_against_a_stored_winner(tuni
 def test_a_grid_that_cannot_be_tried_is_refused_and_nothing_is_queued(tuning, cli, store, vary, cause):
     status, _, error = cli("tune", tuning.model, *(f"--vary={option}" for option in vary))
     assert (status, store.all()) == (2, []) and cause in error.replace("'", "").replace('"', "")
+
+
+def test_a_winner_keeps_its_verdict_whatever_is_asked_of_it_later(tuning, tmp_path):
+    verdict = tiltyard.tune(tuning.model, vary=VARY, **tuning.options)["verdict"]
+    later = write_model(tmp_path, "later", tuning.models.url, {"temperature": 0.7})
+    (record,) = tiltyard.run(later, baseline="chat_v2", **tuning.options)
+    assert record["num_battles"] == 120  # So the winner has now answered the race's chats too.
+    assert tiltyard.compare("chat_v2") == verdict
+    assert tiltyard.judge(["chat_v1", "chat_v2"]) == [verdict]
+
+
+def test_a_winner_that_cannot_be_asked_is_next_weeks_baseline_on_the_same_log(tuning, tmp_path, monkeypatch):
+    tiltyard.tune(tuning.model, vary=VARY, **tuning.options)
+    monkeypatch.delenv("KEY")
+    model = write_model(tmp_path, "later", tuning.models.url)
+    result = tiltyard.tune(model, vary={"temperature": [0.7, 1.3]}, baseline="chat_v2", **tuning.options)
+    assert (result["winner"]["generation_params"]["temperature"], result["verdict"]["battles"]) == (0.7, 30)
+
+
+def test_a_winner_that_is_the_submission_as_given_changes_nothing(tuning, tmp_path):
+    model = write_model(tmp_path, "chat", tuning.models.url, {"temperature": 0.7})
+    verdict = tiltyard.tune(model, vary={"temperature": [1.3, 0.7]}, **tuning.options)["verdict"]
+    assert "The best variant is the baseline itself, so there is nothing to change." in verdict["reasons"]

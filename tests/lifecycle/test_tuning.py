@@ -1,14 +1,17 @@
 """How a tune's submissions share a replica, and wait for each other."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from support.history import add
 from support.world import LOST, in_the_arena
 from tiltyard.api.driving import Run
 from tiltyard.api.run_request import RunOptions, RunRequest
 from tiltyard.errors import Fault
 from tiltyard.lifecycle.preflight.planning import preflight
+from tiltyard.lifecycle.stages.share import ShareReplica
 from tiltyard.settings.operator import Settings
 
 GRID = {"temperature": [0, 0.8], "best_of": [2, 4]}
@@ -60,13 +63,6 @@ def test_a_replica_that_is_lost_in_the_race_is_deployed_again(world, store, queu
     assert world.stages(racer)[3:8] == ["deploy", "race", "deploy", "race", "stress"]
 
 
-def test_the_baseline_does_not_wait_for_a_replica_that_will_never_come(world, store, queue):
-    world.script.outcomes["quantize"] = [Fault("No room.")]
-    guest, _ = queue("org/a")
-    world.until(lambda: "share" in world.stages(guest))
-    assert store.get(store.get(guest).host).error == "No room."
-
-
 def test_variants_are_resolved_as_if_each_were_submitted_alone(tiny_model, tiny_reward, tmp_path):
     (path := tmp_path / "s.json").write_text(
         json.dumps({"model_repo": str(tiny_model), "reward_repo": str(tiny_reward)})
@@ -82,3 +78,46 @@ def test_variants_are_resolved_as_if_each_were_submitted_alone(tiny_model, tiny_
     }
     assert stops == {(True, ()), (False, ("\n",))}
     assert (plan.for_winner(0).reward, plan.for_winner(-1).reward) == (None, plan.reward)
+
+
+@pytest.fixture
+def sharing(world, store, monkeypatch):
+    """The stage `share` is the real one."""
+    scripted, real = world.script.poll, ShareReplica(SimpleNamespace(store=store)).poll
+    monkeypatch.setattr(world.script, "poll", lambda s, a: (real if a.stage == "share" else scripted)(s, a))
+
+
+def test_a_replica_that_is_lost_while_the_baseline_answers_is_deployed_again(world, store, queue, sharing):
+    world.script.outcomes["answer"] = [LOST]
+    ids = queue("org/a", speed=False)
+    world.until(lambda: not store.active())
+    names = [name for name in history(store, ids) if name[2:] in ("deploy", "share", "answer")]
+    assert names == ["1:deploy", "0:share", "0:answer", "0:share", "1:deploy", "0:answer", "1:answer"]
+    assert [store.get(one).error for one in ids] == [None, None]
+
+
+def test_the_baseline_fails_with_the_replica_that_it_was_to_share(world, store, queue, sharing):
+    world.script.outcomes["quantize"] = [Fault("No room.")]
+    guest, _ = queue("org/a")
+    world.until(lambda: not store.active())
+    assert store.get(guest).error.endswith("which is failed. No room.")
+
+
+def test_a_model_that_waits_for_the_baseline_lets_a_resumed_host_pass(world, store, queue, sharing):
+    world.script.outcomes["quantize"] = [Fault("No room.")]
+    ids = queue("org/a", "org/b")
+    world.until(lambda: store.get(ids[1]).error)
+    assert queue("org/a", "org/b") == ids
+    world.until(lambda: not store.active())
+    assert [store.get(one).status for one in ids] == ["torndown"] * 3
+
+
+def test_a_deployed_baseline_keeps_its_gpu_while_it_is_asked_the_new_prompts(world, store, queue):
+    baseline = add(store, origin="submit")
+    world.until(lambda: world.is_in(baseline, "chat"))
+    world.script.outcomes["baseline"] = None
+    (candidate,) = queue("org/a", baseline=baseline)
+    world.tick(10, gpus=1)
+    assert world.is_in(candidate, "baseline") and world.is_in(baseline, "chat")
+    world.script.outcomes["baseline"] = []
+    world.until(lambda: store.get(candidate).status == "torndown")

@@ -43,11 +43,19 @@ def arena_prompts(chats: Sequence[Conversation], fingerprint: str, by_position: 
     """
     merged, digests = merge(chats), [chat.prompt_digests() for chat in chats]
     conversations = _shuffled_by_position(chats, merged) if by_position else _shuffled(digests, merged)
-    return [
-        Prompt(PromptId(fingerprint, i, turn), digests[i][turn], chats[i], merged.conversation(i), rank == 0)
-        for rank, drawn in enumerate(zip_longest(*conversations))
-        for i, turn in filter(None, drawn)
-    ]
+    # A log may have a line for a request, and another for the same with its reply.
+    endings = ((own[max(own)], chat) for own, chat in zip(digests, chats, strict=True) if own)
+    answered = {digest: chat for digest, chat in endings if not chat.chat_history[-1].from_user}
+
+    def prompt(position: int, turn: int, is_first: bool) -> Prompt:
+        digest, chat = digests[position][turn], chats[position]
+        chat = answered.get(digest, chat) if turn == len(chat.chat_history) else chat
+        return Prompt(
+            PromptId(fingerprint, position, turn), digest, chat, merged.conversation(position), is_first
+        )
+
+    rounds = enumerate(zip_longest(*conversations))
+    return [prompt(*place, rank == 0) for rank, drawn in rounds for place in filter(None, drawn)]
 
 
 def stored_prompts(store: Queries, fingerprint: str) -> list[Prompt]:

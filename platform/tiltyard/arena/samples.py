@@ -21,17 +21,15 @@ class Draw:
     @property
     def raced(self) -> list[Prompt]:
         """The prompts on which a tune chooses its winner."""
-        return self._first(self._halves[0])
+        return self._halves[0][: self.count]
 
     @property
     def judged(self) -> list[Prompt]:
         """The prompts behind the verdict. They share no conversation with the race."""
-        return self._first(self._halves[1])
+        return self._halves[1][: self.count]
 
     @cached_property
-    def _halves(self) -> tuple[Sequence[Prompt], Sequence[Prompt]]:
+    def _halves(self) -> tuple[list[Prompt], list[Prompt]]:
         prompts = [prompt for prompt in self.order if not self.logged_only or prompt.logged_reply is not None]
+        prompts.sort(key=lambda prompt: prompt.id not in self.answered)
         return halves(prompts) if self.is_tune else ([], prompts)
-
-    def _first(self, prompts: Sequence[Prompt]) -> list[Prompt]:
-        return sorted(prompts, key=lambda prompt: prompt.id not in self.answered)[: self.count]

@@ -110,7 +110,7 @@ class ArenaRun:
         arena, own = self.store.arena, self.contestant(self.state.id)
         add_scorer(self.store, scorer)
         sides = list(map(self.contestant, rivals)), list(map(self.contestant, others))
-        meetings = assign_opponents(self.ordinary, own, *sides, self.state.settings.arena_battles)
+        meetings = assign_opponents(self.draw.judged, own, *sides, self.state.settings.arena_battles)
         counter = ProgressCounter("Prompts judged", len(meetings), log)
         async with scorers.judge(scorer) as judge:
             battles = Battles(arena, judge, own, scorers.rereads(scorer))

@@ -63,13 +63,11 @@ def contestant_key(store: Queries, state: SubmissionState) -> str | None:
 
 def waits_for_baseline(state: SubmissionState, stage: Stage, active: Sequence[SubmissionState]) -> bool:
     """Whether the stage needs all of the baseline's replies, and they are still coming."""
-    ids = [other.id for other in active]
-    if stage not in (BASELINE, RACE) or state.baseline not in ids:
+    baseline = next((other for other in active if other.id == state.baseline), None)
+    if baseline is None or not _is_answering(baseline):
         return False
-    baseline = active[ids.index(state.baseline)]
-    # One that shares our replica, or that is behind us in the queue, cannot answer until we go on.
-    is_held_up = baseline.host == state.id or ids.index(baseline.id) > ids.index(state.id)
-    return _is_answering(baseline) and not (stage is BASELINE and is_held_up)
+    # One that shares our replica cannot answer until that is up.
+    return stage is RACE or (stage is BASELINE and baseline.host != state.id)
 
 
 def _is_answering(state: SubmissionState) -> bool:

@@ -23,7 +23,7 @@ from tiltyard.lifecycle.history import (
     stage_of,
     stages_of,
 )
-from tiltyard.lifecycle.pipeline import PREFLIGHT, RACE, RETIRE, SHARE
+from tiltyard.lifecycle.pipeline import BASELINE, PREFLIGHT, RACE, RETIRE, SHARE
 from tiltyard.lifecycle.stage import Stage
 from tiltyard.lifecycle.steps import can_yield
 from tiltyard.store.state import SubmissionState
@@ -46,7 +46,7 @@ def may_start(state: SubmissionState, stage: Stage, active: Sequence[SubmissionS
         return not any(other.id == state.host and _is_starting(other) for other in others)
     if not _takes_slot(stage) or not is_waiting(state):
         return True
-    is_first = next(filter(is_waiting, active)).id == state.id
+    is_first = (_first_in_queue(active) or state).id == state.id
     return is_first and _fits(state, _holders(others), sum(map(held_by_scorer, others)))
 
 
@@ -87,13 +87,25 @@ def places_in_queue(active: Sequence[SubmissionState]) -> dict[str, int]:
 
 def must_yield(state: SubmissionState, active: Sequence[SubmissionState], now: float) -> bool:
     """Whether this is the oldest replica that is up only for chatting, and the next in the queue needs it."""
-    first = next(filter(is_waiting, active), None) if can_yield(state, now) else None
-    if first is None or not has_plan(first):
+    first = _first_in_queue(active) if can_yield(state, now) else None
+    if first is None or not has_plan(first) or _lacks_baseline(first):  # This replica may be its baseline.
         return False
     staying = [holder for holder in _holders(active) if holder.status not in _LEAVING]
     idle = [holder.id for holder in staying if can_yield(holder, now)]
     busy = [holder for holder in staying if holder.id not in idle]
     return idle[:1] == [state.id] and not _fits(first, staying) and _fits(first, busy)
+
+
+def _first_in_queue(active: Sequence[SubmissionState]) -> SubmissionState | None:
+    """One that waits for its baseline's replies lets others pass, as that baseline may be behind it."""
+    waiting = filter(is_waiting, active)
+    return next(
+        (s for s in waiting if not (_lacks_baseline(s) and waits_for_baseline(s, BASELINE, active))), None
+    )
+
+
+def _lacks_baseline(state: SubmissionState) -> bool:
+    return BASELINE in stages_of(state) and not is_done(state, BASELINE)
 
 
 def _is_starting(state: SubmissionState) -> bool:

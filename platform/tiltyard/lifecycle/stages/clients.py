@@ -68,7 +68,7 @@ class DriverClients:
 
         async def ask(conversation: Conversation) -> Reply:
             text = by_digest[conversation.prompt_digests()[len(conversation.chat_history)]].logged_reply
-            return Completion(text or "", None, None, was_capped=False).as_reply(self.state.id)
+            return Completion(text or "", None, None, was_capped=False).visible().as_reply(self.state.id)
 
         yield ask
 

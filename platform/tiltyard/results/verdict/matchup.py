@@ -1,7 +1,8 @@
 """What the store holds on a candidate and its baseline, set side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Self
 
 from tiltyard.arena.stored_scorers import stored_classifiers
@@ -22,13 +23,15 @@ class Side:
     store: Queries
     state: SubmissionState
     conversations: str  # The set on which the two are compared. A stored baseline's own may be another.
+    # Later runs ask a submission more, as their baseline. These two keep that out of an earlier verdict.
     through: int | None = None  # Its last reply that counts.
+    count: int | None = None  # How many of its first replies do.
 
     @cached_property
     def lengths(self) -> dict[PromptId, int]:
         """Each stored reply's length in characters. It is 0 for an empty reply, or one of reasoning alone."""
-        replies = self.store.arena.replies(self.state.id, self.through).items()
-        return {p: len(t) if without_reasoning(t) else 0 for p, t in replies if self.counts(p)}
+        replies = islice(self.store.arena.replies(self.state.id, self.through).items(), self.count)
+        return {p: len(t) if without_reasoning(t) else 0 for p, t in replies if self._counts(p)}
 
     @cached_property
     def refused(self) -> set[PromptId]:
@@ -46,7 +49,7 @@ class Side:
     def is_ordinary(self, prompt: PromptId) -> bool:
         return prompt.conversations == self.conversations
 
-    def counts(self, prompt: PromptId) -> bool:
+    def _counts(self, prompt: PromptId) -> bool:
         is_provoking = prompt.conversations == self._provoking
         return (is_provoking or self.is_ordinary(prompt)) and not self.store.is_repeat(prompt)
 
@@ -79,13 +82,12 @@ class Matchup:
                 for b in store.arena.battles(candidate.id, judge.fingerprint, baseline.id)
             }
             own = other if met == {other} else own
-        found = result_of(candidate, BASELINE) if candidate.baseline == baseline.id else None
-        return cls(
-            store,
-            Side(store, candidate, own),
-            Side(store, baseline, own, found.through if found else None),
-            judge,
-        )
+        ours, theirs = Side(store, candidate, own), Side(store, baseline, own)
+        if candidate.baseline == baseline.id:
+            retirement, found = result_of(candidate, ANSWER), result_of(candidate, BASELINE)
+            ours = replace(ours, count=retirement.replies if retirement else None)
+            theirs = replace(theirs, through=found.through if found else None)
+        return cls(store, ours, theirs, judge)
 
     @property
     def _home(self) -> Side:
@@ -96,8 +98,9 @@ class Matchup:
     @cached_property
     def battles(self) -> list[Battle]:
         ours, theirs = self.candidate.state.id, self.baseline.state.id
+        shared = self.candidate.lengths.keys() & self.baseline.lengths.keys()
         battles = self.store.arena.battles(ours, self.judge.fingerprint, theirs) if self.judge else []
-        return [battle for battle in battles if self.candidate.counts(battle.prompt)]
+        return [battle for battle in battles if battle.prompt in shared]
 
     @cached_property
     def results(self) -> list[PromptResult]:

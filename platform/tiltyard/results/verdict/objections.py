@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from tiltyard.chat.conversation_files import STARTER_NAME, is_starter
 from tiltyard.lifecycle.history import arena_plan_of, result_of, retirement_reason
 from tiltyard.lifecycle.pipeline import ANSWER
-from tiltyard.lifecycle.plan import plan_of
+from tiltyard.lifecycle.plan import plan_of, resolved_submission
 from tiltyard.results.verdict.matchup import Matchup, is_default_classifier
 from tiltyard.results.verdict.safety_line import MAX_UNREADABLE
 from tiltyard.scorers.identity import Scorer
 from tiltyard.store.state import SubmissionState
 from tiltyard.submissions.endpoint_model import EndpointModel
+from tiltyard.submissions.variants import parameters_of, weights_of
 
 _FEW_CONVERSATIONS = 100
 _MAX_BLANK_SHARE = 0.2
@@ -39,7 +40,7 @@ def objections(matchup: Matchup) -> Iterator[str]:
                 f"{state.id} was retired early, at its lowest win rate, so its replies are no fair "
                 "sample. Run it again with retire_early set to false."
             )
-    if candidate.variants and candidate.submission.identity() == matchup.baseline.state.submission.identity():
+    if candidate.variants and _is_same(candidate, matchup.baseline.state):
         yield "The best variant is the baseline itself, so there is nothing to change."
     if judge and judge.kind == "coherence":
         yield (
@@ -121,6 +122,18 @@ def is_own_judge(state: SubmissionState, judge: Scorer) -> bool:
         return (submission.endpoint.url, submission.endpoint.model) == (judge.url, judge.model)
     plan = plan_of(state)
     return plan is not None and plan.model.source.version in [source.version for source in judge.sources]
+
+
+def _is_same(candidate: SubmissionState, baseline: SubmissionState) -> bool:
+    """Whether the two have the same weights and parameters, whatever their names."""
+    ours, theirs = plan_of(candidate), plan_of(baseline)
+    if weights_of(candidate.submission) != weights_of(baseline.submission):
+        return False
+    if (
+        ours and theirs and ours.model.key != theirs.model.key
+    ):  # The repo has changed since a stored baseline.
+        return False
+    return parameters_of(resolved_submission(candidate)) == parameters_of(resolved_submission(baseline))
 
 
 def judge_command(matchup: Matchup) -> str:
