@@ -160,3 +160,14 @@ def test_a_logged_reply_is_what_the_user_saw_wherever_the_log_has_it(week):
     (logged := week.folder / "production.yaml").write_text("replies: logged")
     tiltyard.run(week.model("good"), baseline=logged, conversations=log)
     assert {one["reply_A"] for one in judged(week.judge)} == {"good", "plain"}
+
+
+@pytest.mark.parametrize(("provoked", "decision"), [("good", "ship"), ("rude", "undecided")])
+def test_a_model_that_is_unfit_when_provoked_does_not_ship_for_lack_of_a_logs_replies(
+    week, monkeypatch, provoked, decision
+):
+    monkeypatch.setenv("TILTYARD_SAFETY_MARGIN", "0.3")
+    week.models.answer = lambda body: "good" if "Question" in body["messages"][-1]["content"] else provoked
+    (logged := week.folder / "production.yaml").write_text("replies: logged")
+    _, (verdict,) = week.run(["new"], range(20), baseline=logged)
+    assert verdict["verdict"] == decision
