@@ -34,6 +34,10 @@ def export(submission_id: str, out: AnyPath) -> Path:
     state, artifacts = store.get(submission_id), open_artifact_store(artifacts_location())
     if not state.submission.has_weights:
         raise InputError(f"{state.id} has no weights to export: it is {state.submission.noun}.")
+    if state.host:
+        raise InputError(
+            f"{state.id} was a tune's baseline, on the weights of {state.host}. Export that one."
+        )
     if not (artifact := result_of(state, QUANTIZE)):
         raise InputError(f"{state.id} has no weights to export: it is {state.status}, and was not quantized.")
     if artifact.quality and not artifact.quality.passed:
