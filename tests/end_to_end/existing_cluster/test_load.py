@@ -110,7 +110,7 @@ def routing(cluster, store):
         ray_actor_options={"num_cpus": 0},
     )
     class WhoAnswers:
-        async def reply(self, conversation, *_):
+        async def reply(self, conversation, cache_salt, *_):
             await asyncio.sleep(2 if cache_salt else 0)
             return serve.get_replica_context().replica_tag
 
