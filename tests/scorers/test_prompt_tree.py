@@ -5,9 +5,10 @@ import torch
 from transformers import AutoModelForSequenceClassification
 
 from support.chats import chat, words
-from support.models import CHATML, NARROW, build_reward_model
+from support.models import CHATML, NARROW, build_reward_model, change_weights
 from tiltyard.scorers import batches
 from tiltyard.scorers.classifier import DECODERS
+from tiltyard.scorers.loading import fuse_norms
 from tiltyard.scorers.reward import load_reward
 
 LONG = chat(*[("user" if turn % 2 else "Ann", words(f"t{turn}w", 4)) for turn in range(12)])
@@ -66,6 +67,37 @@ def test_a_request_that_is_more_than_a_batch_is_divided(tmp_path, monkeypatch):
 def test_a_context_that_fills_a_batch_is_still_read_once(tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "_TOKENS_ON_CPU", 256)
     assert compare_with_transformers(build(tmp_path)) < 0.5
+
+
+def with_uneven_norms(folder):
+    """A new model's norms all have the same weight, which would hide a wrong one."""
+    return change_weights(
+        folder, lambda tensors: [t.uniform_(0.5, 1.5) for name, t in tensors.items() if "norm.weight" in name]
+    )
+
+
+@pytest.mark.parametrize(
+    ("family", "fused"), [("llama", 5), ("mistral", 5), ("qwen2", 5), ("qwen3", 9), ("gemma2", 0)]
+)
+def test_fused_norms_give_the_same_scores(tmp_path, family, fused):
+    folder = with_uneven_norms(build(tmp_path, model_type=family, rms_norm_eps=0.01))
+    reward = load_reward(folder, "chat_template", 400, on_gpu=False)
+    expected = reward.score(LONG, REPLIES).rewards
+    fuse_norms(reward._model)
+    assert sum(isinstance(layer, torch.nn.RMSNorm) for layer in reward._model.modules()) == fused
+    assert reward.score(LONG, REPLIES).rewards == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("family", ["llama", "qwen3", "gemma2"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.1)])
+def test_a_gpu_gives_the_scores_of_a_cpu(tmp_path, family, dtype, tolerance):
+    folder = with_uneven_norms(build(tmp_path, model_type=family, dtype=dtype))
+    on_cpu, on_gpu = (
+        load_reward(folder, "chat_template", 400, gpu).score_all(REQUESTS) for gpu in (False, True)
+    )
+    for expected, found in zip(on_cpu, on_gpu, strict=True):
+        assert found.rewards == pytest.approx(expected.rewards, abs=tolerance)
 
 
 def test_no_kv_cache_is_made(tmp_path):

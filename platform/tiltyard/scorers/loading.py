@@ -11,6 +11,8 @@ from tiltyard.engines.hardware import is_amd_with_avx512
 
 # oneDNN keeps a kernel for each count of rows that it meets. With every count, they grow to gigabytes.
 _ROW_STEP, _MAX_ROWS = 16, 512
+# The families whose norm is Llama's. Gemma's, for one, adds 1 to its weights.
+_PLAIN_NORMS = {f"{family}RMSNorm" for family in ("Llama", "Mistral", "Qwen2", "Qwen3")}
 
 
 class OneDnnLinear(torch.nn.Linear):
@@ -34,11 +36,21 @@ def load_scorer(auto_class: Any, folder: Path, on_gpu: bool) -> Any:
     if on_gpu:
         # cuDNN's attention builds a graph for each new length, which takes longer than the batch.
         torch.backends.cuda.enable_cudnn_sdp(False)
+        fuse_norms(model)
     elif is_amd_with_avx512() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         for layer in model.modules():
             if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32:
                 layer.__class__ = OneDnnLinear
     return model
+
+
+def fuse_norms(model: Any) -> None:
+    """Swaps in torch's RMS norm, which on a GPU is one kernel where transformers' is eight."""
+    for name, layer in list(model.named_modules()):
+        if type(layer).__name__ in _PLAIN_NORMS:
+            fused = torch.nn.RMSNorm(layer.weight.shape, layer.variance_epsilon)
+            fused.weight = layer.weight
+            model.set_submodule(name, fused)
 
 
 def score_in_float32(classifier: Any) -> Any:
