@@ -3,12 +3,14 @@
 import json
 
 import pytest
+from transformers import AutoConfig, AutoTokenizer
 
 from support.chats import chat, render
 from support.models import CHATML, build_tokenizer, edit_json, mislabel_tokenizer
 from support.tokenizers import write_tekken
 from tiltyard.chat.tokenizer import Tokenizer
 from tiltyard.engines.checkpoint import load_tokenizer
+from tiltyard.engines.vllm import save_tokenizer
 
 TEXT = "Two pears, Odo?\nThat is 12 coins."
 
@@ -17,6 +19,12 @@ def test_a_byte_level_tokenizer_that_is_labelled_as_llamas_keeps_its_spaces(mode
     tokenizer = load_tokenizer(mislabel_tokenizer(model_copy))
     assert tokenizer.encode(TEXT) == build_tokenizer().encode(TEXT)
     assert tokenizer.decode(tokenizer.encode(TEXT), skip_special_tokens=True) == TEXT
+
+
+def test_the_copy_for_vllm_has_the_config_that_it_looks_for_and_keeps_our_fixes(model_copy, tmp_path):
+    save_tokenizer(mislabel_tokenizer(model_copy), target := tmp_path / "for-vllm")
+    tokenizer = AutoTokenizer.from_pretrained(target, config=AutoConfig.from_pretrained(target))
+    assert tokenizer.decode(build_tokenizer().encode(TEXT), skip_special_tokens=True) == TEXT
 
 
 def test_a_template_in_the_processors_file_is_found(model_copy):

@@ -4,8 +4,10 @@ vLLM is imported late, because it reads its environment at import.
 """
 
 import os
+import shutil
 import tempfile
 import uuid
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tiltyard.chat.stop_words import StopWords
@@ -92,6 +94,13 @@ def _on_cpu(config: EngineConfig) -> dict[str, Any]:
     return arguments
 
 
+def save_tokenizer(checkpoint: Path, target: Path) -> None:
+    """vLLM matches stop strings in its own decoding, so it needs the tokenizer with our fixes."""
+    load_tokenizer(checkpoint).save_pretrained(target)
+    # Without it, each of vLLM's processes logs two errors, and sleeps for 2 s between them.
+    shutil.copyfile(checkpoint / "config.json", target / "config.json")
+
+
 def vllm_config(config: EngineConfig, memory: GpuMemory | None, tokenizer_folder: str) -> Any:
     """vLLM's own configuration. What we leave open is as in `vllm serve`."""
     from vllm.engine.arg_utils import AsyncEngineArgs
@@ -135,9 +144,8 @@ class VllmEngine:
         import torch
         from vllm.v1.engine.async_llm import AsyncLLM
 
-        # vLLM matches stop strings in its own decoding, so it needs the tokenizer with our fixes.
         self._tokenizer_folder = tempfile.TemporaryDirectory(prefix="tiltyard-tokenizer-")
-        load_tokenizer(config.folder).save_pretrained(self._tokenizer_folder.name)
+        save_tokenizer(config.folder, Path(self._tokenizer_folder.name))
         memory = GpuMemory(*torch.cuda.mem_get_info(0)) if config.on_gpu else None
         resolved = vllm_config(config, memory, self._tokenizer_folder.name)
         logging = {name: config.arguments.get(name, default) for name, default in _LOGGING.items()}
