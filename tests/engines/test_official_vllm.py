@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -92,6 +93,20 @@ def resolved(official, tmp_path_factory):
 def test_the_limits_follow_the_gpu(resolved, case, requests, sequences, step_tokens):
     names = ("requests", "max_num_seqs", "max_num_batched_tokens", "prefix_caching")
     assert [resolved[case][name] for name in names] == [requests, sequences, step_tokens, True]
+
+
+def test_candidates_get_smaller_cache_blocks_than_vllms_default(resolved):
+    assert [resolved[case]["block_size"] for case in ("H100", "H100, best of 1")] == [16, 64]
+
+
+@pytest.mark.parametrize("family", ["deepseek_v3", "qwen3_next"])
+def test_a_model_with_another_kind_of_cache_keeps_vllms_block_size(tmp_path, monkeypatch, family):
+    from vllm.engine.arg_utils import AsyncEngineArgs
+
+    monkeypatch.setattr(AsyncEngineArgs, "get_batch_defaults", lambda _: (None, defaultdict(lambda: 1024)))
+    tiny_config(family).save_pretrained(tmp_path)
+    config = EngineConfig(name="vllm", folder=tmp_path, context_tokens=1088, on_gpu=True, candidates=8)
+    assert "block_size" not in ours.engine_arguments(config, ours.GpuMemory(2**36, 2**36))
 
 
 def test_the_operators_arguments_arrive(resolved):

@@ -41,6 +41,7 @@ def resolve(name, gib, fields):
     cache = resolved.cache_config
     return limits_of(resolved, config.candidates).model_dump() | {
         "share": cache.gpu_memory_utilization,
+        "block_size": cache.block_size,
         "cache_dtype": cache.cache_dtype,
         "prefix_caching": cache.enable_prefix_caching,
     }

@@ -21,6 +21,11 @@ def cache_shape(config: Any) -> CacheShape:
     return CacheShape(cache_heads, per_layer * config_int(text, "num_hidden_layers"))
 
 
+def has_latent_attention(config: Any) -> bool:
+    """Whether keys and values are cached in a compressed form, as DeepSeek's are."""
+    return bool(config_int(config.get_text_config(), "kv_lora_rank"))
+
+
 def has_recurrent_state(config: Any) -> bool:
     """Whether some layers keep a state in place of keys and values, as Mamba's and Qwen3.5's do."""
     from transformers import MODEL_FOR_CAUSAL_LM_MAPPING

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tiltyard.schema.models import Frozen
 
-_BLOCK_TOKENS = 16  # Of the KV cache. Each candidate has its own copy of the prompt's last block.
+BLOCK_TOKENS = 16  # Of the KV cache. Each candidate has its own copy of the prompt's last block.
 # vLLM gives each sequence of such a model a block of state, and does not start if it has too few.
 _SEQUENCES_WITH_RECURRENT_STATE = 128
 
@@ -41,7 +41,7 @@ def max_sequences(default: int, cache_tokens: int, work: Workload, has_recurrent
     takes the sampler's memory from the cache, so there are at most twice the default, and no more than the
     cache could hold with the shortest prompts.
     """
-    own = work.reply_tokens + _BLOCK_TOKENS
+    own = work.reply_tokens + BLOCK_TOKENS
     with_full_prompts = cache_tokens // (work.prompt_tokens + work.candidates * own) * work.candidates
     sequences = min(max(default, with_full_prompts), 2 * default, cache_tokens // own)
     if has_recurrent_state:

@@ -15,8 +15,8 @@ from tiltyard.concurrency import map_concurrently
 from tiltyard.engines.checkpoint import load_tokenizer, quantization_config, read_config
 from tiltyard.engines.engine import EngineConfig, Generation
 from tiltyard.engines.hardware import ENGINE_ACTIVATION_BYTES, ENGINE_CONTEXT_BYTES, GIB, choose_dtype
-from tiltyard.engines.kv_cache import estimate_cache_tokens, has_recurrent_state
-from tiltyard.engines.limits import EngineLimits, Workload, max_sequences
+from tiltyard.engines.kv_cache import estimate_cache_tokens, has_latent_attention, has_recurrent_state
+from tiltyard.engines.limits import BLOCK_TOKENS, EngineLimits, Workload, max_sequences
 from tiltyard.errors import Fault
 from tiltyard.submissions.generation import GenerationParams
 
@@ -83,7 +83,12 @@ def _on_gpu(config: EngineConfig, memory: GpuMemory) -> dict[str, Any]:
     )
     if isinstance(step_tokens := config.arguments.get("max_num_batched_tokens"), int):
         sequences = min(sequences, step_tokens)  # Each takes a token of every step.
-    return {"gpu_memory_utilization": share, "max_num_seqs": sequences}
+    arguments = {"gpu_memory_utilization": share, "max_num_seqs": sequences}
+    # Each candidate computes the prompt's last partial block again, and vLLM's default is 64 tokens.
+    # The kernels for latent attention and for recurrent layers need sizes of their own.
+    if config.candidates > 1 and not (has_latent_attention(model) or has_recurrent_state(model)):
+        arguments["block_size"] = BLOCK_TOKENS
+    return arguments
 
 
 def _on_cpu(config: EngineConfig) -> dict[str, Any]:
