@@ -43,7 +43,7 @@ _USERS, _SECONDS = 16, 20
 _TURNS, _JOINED = 16, 6
 _NO_SPINNING = {"OMP_WAIT_POLICY": "PASSIVE"}  # Or torch's idle threads would take a core from each side.
 _REWARD_REQUESTS = 32 if ON_GPU else 1
-_SCORE_TOLERANCE = 0.05 if ON_GPU else 1e-3  # In bfloat16, and in float32.
+_SCORE_TOLERANCE = 0.1 if ON_GPU else 1e-3  # bfloat16 puts each side up to 0.05 from float32's scores.
 
 
 def compare(wanted: list[str], options: Options) -> None:
