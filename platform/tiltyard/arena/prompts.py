@@ -55,7 +55,7 @@ def arena_prompts(chats: Sequence[Conversation], fingerprint: str, by_position: 
         )
 
     rounds = enumerate(zip_longest(*conversations))
-    return [prompt(*place, rank == 0) for rank, drawn in rounds for place in filter(None, drawn)]
+    return [prompt(i, turn, rank == 0) for rank, drawn in rounds for i, turn in filter(None, drawn)]
 
 
 def stored_prompts(store: Queries, fingerprint: str) -> list[Prompt]:
