@@ -10,7 +10,7 @@ from support.world import LOST, in_the_arena
 from tiltyard.api.driving import Run
 from tiltyard.api.run_request import RunOptions, RunRequest
 from tiltyard.errors import Fault
-from tiltyard.lifecycle.preflight.planning import preflight
+from tiltyard.lifecycle.preflight.planning import check_room_for_judge, preflight
 from tiltyard.lifecycle.stages.share import ShareReplica
 from tiltyard.settings.operator import Settings
 
@@ -121,3 +121,24 @@ def test_a_deployed_baseline_keeps_its_gpu_while_it_is_asked_the_new_prompts(wor
     assert world.is_in(candidate, "baseline") and world.is_in(baseline, "chat")
     world.script.outcomes["baseline"] = []
     world.until(lambda: store.get(candidate).status == "torndown")
+
+
+@pytest.mark.parametrize(("gpus", "other_starts"), [(2, False), (3, True)])
+def test_a_race_keeps_a_gpu_for_a_chat_model_that_judges_it(world, store, queue, gpus, other_starts):
+    in_the_arena(world, kind="chat model", scorer_gpus=1)
+    world.script.outcomes["race"] = None
+    _, racer = queue("org/a")
+    world.until(lambda: world.is_in(racer, "race"), gpus)
+    other = add(store, "org/other")
+    world.tick(10, gpus)
+    assert ("quantize" in world.stages(other)) == other_starts
+    world.script.outcomes["race"] = []
+    world.until(lambda: not store.active(), gpus)
+
+
+def test_a_tune_is_refused_if_its_model_and_its_judge_cannot_both_have_a_gpu(world):
+    in_the_arena(world, kind="chat model", scorer_gpus=1)
+    plan = world.script.results["preflight"]
+    check_room_for_judge(plan.arena, plan, Settings().for_hardware(2))
+    with pytest.raises(Fault, match="takes 2 GPUs, and there are 1"):
+        check_room_for_judge(plan.arena, plan, Settings().for_hardware(1))

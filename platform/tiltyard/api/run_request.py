@@ -87,16 +87,11 @@ class RunRequest:
     def _checked(cls, store: Store, lineup: Lineup, settings: Settings, options: RunOptions) -> Self:
         path, out = path_or_none(options.conversations), path_or_none(options.out)
         chats = read_conversations(path)
-        merged, name = merge(chats), path.name if path else STARTER_NAME
-        conversations = ConversationSet(
-            name=name,
-            fingerprint=fingerprint_of(chats),
-            conversations=merged.conversations,
-            prompts=merged.prompts,
-        )
+        name = path.name if path else STARTER_NAME
+        conversations = ConversationSet.of(name, fingerprint_of(chats), merge(chats))
         if any(submission.is_logged for submission in lineup.submissions):
             check_has_replies(name, chats)
-        if lineup.is_tune and merged.conversations < 2:
+        if lineup.is_tune and conversations.conversations < 2:
             raise InputError(f"{name} is one conversation. A tune races on some, and judges on others.")
         check_budget(settings, lineup, conversations)
         if out:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import JsonValue
 
+from tiltyard.chat.merging import MergedChats
 from tiltyard.schema.models import Frozen
 from tiltyard.settings.stored import ResolvedSettings, StoredSettings
 from tiltyard.store.origins import POLICIES, Origin, Policy
@@ -20,6 +21,12 @@ class ConversationSet(Frozen):
     fingerprint: str  # A hash of the content.
     conversations: int  # Chats that continue or repeat each other count once.
     prompts: int
+
+    @classmethod
+    def of(cls, name: str, fingerprint: str, merged: MergedChats) -> Self:
+        return cls(
+            name=name, fingerprint=fingerprint, conversations=merged.conversations, prompts=merged.prompts
+        )
 
 
 class ServiceConfig(Frozen):

@@ -55,9 +55,7 @@ class Store(Queries):
                     connection.execute(insert(tables.conversations).values(fingerprint=fingerprint), rows)
         merged = merge(conversations)
         self._cache_merges(fingerprint, merged)
-        return ConversationSet(
-            name=name, fingerprint=fingerprint, conversations=merged.conversations, prompts=merged.prompts
-        )
+        return ConversationSet.of(name, fingerprint, merged)
 
     def add(
         self,
