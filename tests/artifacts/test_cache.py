@@ -44,6 +44,20 @@ def test_two_processes_download_an_entry_once_and_unpin_it_when_they_exit(python
     assert names(Cache.of_this_node()) == []
 
 
+def test_a_release_deletes_the_draft_that_a_crash_left_but_not_one_that_is_being_written(python):
+    cache = Cache.of_this_node()
+    script = (
+        "import os; from tiltyard.artifacts.cache import Cache\n"
+        "with Cache.of_this_node().draft('crashed') as draft: (draft / 'weights').touch(); os._exit(0)"
+    )
+    python("-c", script).finish()
+    with cache.draft("busy") as busy:
+        (busy / "weights").touch()
+        assert len(list(cache.root.glob("drafts/*/*/weights"))) == 2
+        cache.delete_drafts("another")
+        assert list(cache.root.glob("drafts/*/*/weights")) == [busy / "weights"]
+
+
 def test_a_full_disk_says_what_to_change_and_leaves_no_partial_entry(tmp_path):
     def fill(folder):
         (folder / "first").write_text("x")

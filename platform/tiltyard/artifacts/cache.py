@@ -5,13 +5,15 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
 from tiltyard.errors import Fault
 from tiltyard.settings.storage import cache_bytes, cache_folder
+
+_EXCLUSIVE_OR_FAIL = fcntl.LOCK_EX | fcntl.LOCK_NB
 
 # An entry is not evicted while a process that pinned it lives. Replicas and quantizers live for one model.
 _pinned: dict[Path, IO[str]] = {}
@@ -48,13 +50,18 @@ class Cache:
     @contextmanager
     def draft(self, owner: str) -> Iterator[Path]:
         """An empty folder on the cache's disk, so that a rename can turn it into an entry."""
-        with self._disk_errors():
-            (drafts := self.root / "drafts" / owner).mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=drafts) as scratch:
-            yield Path(scratch)
+        with ExitStack() as stack:
+            with self._disk_errors():
+                stack.enter_context(self._locked(f"{owner}.draft", fcntl.LOCK_SH))
+                (drafts := self.root / "drafts" / owner).mkdir(parents=True, exist_ok=True)
+            yield Path(stack.enter_context(tempfile.TemporaryDirectory(dir=drafts)))
 
     def delete_drafts(self, owner: str) -> None:
+        """Also deletes the drafts of any owner that has died, as this node may have missed its release."""
         shutil.rmtree(self.root / "drafts" / owner, ignore_errors=True)
+        for drafts in self.root.glob("drafts/*"):
+            with suppress(BlockingIOError), self._locked(f"{drafts.name}.draft", _EXCLUSIVE_OR_FAIL):
+                shutil.rmtree(drafts, ignore_errors=True)
 
     def delete(self, prefix: str) -> None:
         """Deletes the entries whose names have this prefix, except pinned ones."""
@@ -75,9 +82,9 @@ class Cache:
                 excess -= entry_size
 
     def _evict(self, entry: Path) -> bool:
-        name, nonblocking = entry.name.removesuffix(".part"), fcntl.LOCK_EX | fcntl.LOCK_NB
+        name = entry.name.removesuffix(".part")
         try:
-            with self._locked(f"{name}.fill", nonblocking), self._locked(name, nonblocking):
+            with self._locked(f"{name}.fill", _EXCLUSIVE_OR_FAIL), self._locked(name, _EXCLUSIVE_OR_FAIL):
                 doomed = entry.with_name(f"{name}.part")  # So that a kill leaves no partial entry.
                 if entry != doomed:
                     shutil.rmtree(doomed, ignore_errors=True)
