@@ -54,6 +54,7 @@ class Machine:
     def __init__(self, address, folder, public_key, hidden):
         """Of the folder `hidden`, which holds the test's files and the other machines', it sees nothing."""
         self.address, self.folder, self.home = address, folder, folder / "home"
+        self.cache = self.home / ".cache/tiltyard"
         name = f"node-{address.rpartition('.')[2]}"
         for made in ("home", "tmp"):
             (folder / made).mkdir(parents=True)
@@ -94,9 +95,13 @@ class Machine:
             except psutil.NoSuchProcess:
                 continue
 
+    def replace(self):
+        """A crash from which it comes back with an empty cache, as a cloud's new instance does."""
+        self.crash()
+        shutil.rmtree(self.cache)
+
     def cached(self):
-        cache = self.home / ".cache/tiltyard"
-        return [path.name for pattern in ("models/*", "drafts/*/*") for path in cache.glob(pattern)]
+        return [path.name for pattern in ("models/*", "drafts/*/*") for path in self.cache.glob(pattern)]
 
     def close(self):
         everything = psutil.Process(self._process.pid).children(recursive=True)

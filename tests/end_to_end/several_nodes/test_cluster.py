@@ -88,7 +88,8 @@ def outages(laptop, folder, tiny_reward):
     laptop.wait_for_nodes()
     laptop.until_logged("tried_v1", "Batch size 2: 80 requests", job)
     (serving,) = laptop.nodes_of(f"::{name}#", "ALIVE")
-    laptop.machines[serving].crash()
+    # The job may end before this node is back, and only the caches of nodes that are up can be cleared.
+    laptop.machines[serving].replace()
     laptop.finish(job)
 
     tried = record(laptop.store, laptop.store.get("tried_v1")).model_dump(mode="json")
